@@ -24,7 +24,7 @@ test-board: $(VENV)
 
 test-faults: $(VENV)
 	$(TOOLCHAIN) micropython wasm
-	FAULT_TRIALS=10000 $(BIN)/pytest -n auto tests/host/test_faults.py $(ARGS)
+	FAULT_TRIALS=10000 $(BIN)/pytest -n auto tests/host/wire/test_faults.py $(ARGS)
 
 bench: $(VENV)
 	$(TOOLCHAIN) micropython wasm inspector $(if $(UF2),emulator)

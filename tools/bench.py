@@ -16,8 +16,8 @@ import mpy_cross
 
 from etwire_host import Options, flash, load
 from etwire_host.boards.repl import Repl
-from etwire_host.etdump.reference import build_one_by_one
-from etwire_host.resources import DEVICE_PACKAGE
+from etwire_host.core.resources import DEVICE_PACKAGE
+from etwire_host.formats.etdump.reference import build_one_by_one
 from support import tool
 from support.boards import FAST
 from support.interpreters import UNIX, WASM32

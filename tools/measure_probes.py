@@ -13,8 +13,8 @@ from importlib import import_module
 from pathlib import Path
 
 from etwire_host import Options, Report, Trace, flash, instrument_program, load, load_program
+from etwire_host.core.text import byte_size, duration
 from etwire_host.link.run import run_program
-from etwire_host.text import byte_size, duration
 
 CALLS = 20
 QUERIES = f"""

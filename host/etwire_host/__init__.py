@@ -12,22 +12,22 @@ if TYPE_CHECKING:
     from .analysis.diff import diff as diff
     from .boards.discovery import find_boards as find_boards
     from .boards.flashing import flash as flash
-    from .delegate_map import DelegateMappingBuilder as DelegateMappingBuilder
-    from .demo import run_demo as run_demo
-    from .errors import EtwireError as EtwireError
-    from .etdump.writer import write_etdump as write_etdump
+    from .core.errors import EtwireError as EtwireError
+    from .core.options import Options as Options
     from .export.writing import export_trace as export_trace
-    from .filtering import Filter as Filter
-    from .instrument.build import instrument_program as instrument_program
+    from .formats.delegate_map import DelegateMappingBuilder as DelegateMappingBuilder
+    from .formats.etdump.writer import write_etdump as write_etdump
+    from .formats.loading import load as load
     from .link.capture import capture as capture
     from .link.control import Control as Control
+    from .link.demo import run_demo as run_demo
     from .link.run import run_program as run_program
     from .link.watcher import Watcher as Watcher
-    from .loading import load as load
-    from .options import Options as Options
-    from .program import load_program as load_program
+    from .model.filtering import Filter as Filter
+    from .model.trace import Trace as Trace
+    from .program.instrument.build import instrument_program as instrument_program
+    from .program.program import load_program as load_program
     from .report.model import Report as Report
-    from .trace import Trace as Trace
     from .wire.decoder import Decoder as Decoder
 
 _HOME_OF = {
@@ -36,23 +36,23 @@ _HOME_OF = {
     "compare": "analysis.compare",
     "Control": "link.control",
     "Decoder": "wire.decoder",
-    "DelegateMappingBuilder": "delegate_map",
+    "DelegateMappingBuilder": "formats.delegate_map",
     "diff": "analysis.diff",
-    "EtwireError": "errors",
+    "EtwireError": "core.errors",
     "export_trace": "export.writing",
-    "Filter": "filtering",
+    "Filter": "model.filtering",
     "find_boards": "boards.discovery",
     "flash": "boards.flashing",
-    "instrument_program": "instrument.build",
-    "load": "loading",
-    "load_program": "program",
-    "Options": "options",
+    "instrument_program": "program.instrument.build",
+    "load": "formats.loading",
+    "load_program": "program.program",
+    "Options": "core.options",
     "Report": "report.model",
-    "run_demo": "demo",
+    "run_demo": "link.demo",
     "run_program": "link.run",
-    "Trace": "trace",
+    "Trace": "model.trace",
     "Watcher": "link.watcher",
-    "write_etdump": "etdump.writer",
+    "write_etdump": "formats.etdump.writer",
 }
 __all__ = sorted(_HOME_OF)
 

@@ -10,7 +10,7 @@ import pytest
 import etwire
 from etwire.probe_frames import Resumable
 from etwire_host.boards.package import source_files
-from etwire_host.resources import DEVICE_PACKAGE
+from etwire_host.core.resources import DEVICE_PACKAGE
 from support import DATA, REPO, replay
 from support.interpreters import CPYTHON, UNIX
 

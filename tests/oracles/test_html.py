@@ -3,8 +3,8 @@
 import pytest
 
 from etwire_host import Report
-from etwire_host.columns import Counters
-from etwire_host.trace import Value
+from etwire_host.model.columns import Counters
+from etwire_host.model.trace import Value
 from support.made_traces import named_everywhere, trace_of
 from support.viewers import ask
 

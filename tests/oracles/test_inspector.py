@@ -11,7 +11,7 @@ import pytest
 
 from etwire.scalar_type import ScalarType
 from etwire_host import load, write_etdump
-from etwire_host.tensors import Tensor
+from etwire_host.model.tensors import Tensor
 from support import GOLDEN, REPO, tool
 from support.etdumps import save, span
 from support.inspector_cases import HARMLESS, TRAPS

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from etwire_host import CallGraph, export_trace, load
-from etwire_host.columns import Allocations, Counters, Marks, Sends
-from etwire_host.trace import Boot, Gap, IncompleteSpan
+from etwire_host.model.columns import Allocations, Counters, Marks, Sends
+from etwire_host.model.trace import Boot, Gap, IncompleteSpan
 from support import GOLDEN, tool
 from support.made_traces import random_calls, random_intervals, trace_of
 from support.viewers import ask

@@ -4,7 +4,7 @@ import math
 import struct
 from typing import NamedTuple
 
-from etwire_host.tensors import SCALAR_TYPE_NAMES
+from etwire_host.model.tensors import SCALAR_TYPE_NAMES
 from support.etdumps import allocation, delegate, save, span, tensor, value
 
 BUFFER = bytes(range(256)) + struct.pack("<f", math.nan)

@@ -12,7 +12,7 @@ import tty
 
 from etwire_host import Watcher, capture
 from etwire_host.boards.package import source_files
-from etwire_host.options import Options
+from etwire_host.core.options import Options
 from support.sim_board import SimBoard
 
 PATIENCE = 60  # seconds before a test gives up; nothing should take that long

@@ -4,8 +4,8 @@ import random
 
 import numpy as np
 
-from etwire_host.columns import Allocations, Blocks, Counters, Marks, Spans
-from etwire_host.trace import Boot, Trace, Track, Value
+from etwire_host.model.columns import Allocations, Blocks, Counters, Marks, Spans
+from etwire_host.model.trace import Boot, Trace, Track, Value
 
 
 def trace_of(*spans, **fields):

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from etwire_host import instrument_program
-from etwire_host.program import load_program
+from etwire_host.program.program import load_program
 from etwire_host.wire.decoder import Decoder
 from support import DATA
 

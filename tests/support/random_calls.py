@@ -6,7 +6,7 @@ import struct
 from dataclasses import dataclass, field
 
 from etwire.scalar_type import ITEM_SIZES
-from etwire_host.tensors import SCALAR_TYPE_NAMES, Tensor
+from etwire_host.model.tensors import SCALAR_TYPE_NAMES, Tensor
 
 CLOCKS = [
     {"hz": 10**6, "period": 1 << 30, "coarse": True},

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..columns import NONE, Column
+from ..model.columns import NONE, Column
 
 NEVER = np.iinfo(np.int64).max  # later than any time
 _BATCH = 1 << 15  # searches at a time: they stay in the cache, and bound the memory

@@ -8,7 +8,7 @@ import numpy as np
 
 from etwire.probe_tasks import STEP_COUNTER
 
-from ..columns import NONE, Column
+from ..model.columns import NONE, Column
 from .arrays import covered_before, groups
 from .call_graph import CallGraph
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ..columns import NONE, Column
-from ..errors import UsageError
-from ..trace import Trace
+from ..core.errors import UsageError
+from ..model.columns import NONE, Column
+from ..model.trace import Trace
 from .arrays import covered_before, groups, least_later, sum_by, sum_to_root
 from .nesting import Nesting, block_by_block, on_restarting_clock
 from .threads import ThreadMerge, merge_tracks

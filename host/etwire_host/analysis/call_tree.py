@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..columns import NONE, Column
+from ..model.columns import NONE, Column
 from .arrays import groups, outermost_link, sum_by, sum_to_root
 from .call_graph import CallGraph
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..columns import Column
+from ..model.columns import Column
 
 
 class Closeness(NamedTuple):

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..columns import Column
-from ..errors import EtwireError, UsageError
-from ..files import StrPath
-from ..loading import load
-from ..tensors import Tensor
-from ..text import counted, listing
-from ..trace import Trace
+from ..core.errors import EtwireError, UsageError
+from ..core.files import StrPath
+from ..core.text import counted, listing
+from ..formats.loading import load
+from ..model.columns import Column
+from ..model.tensors import Tensor
+from ..model.trace import Trace
 from .closeness import Closeness, closeness
 from .pairing import (
     Part,

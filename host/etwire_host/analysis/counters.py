@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..columns import Column, Marks
-from ..trace import Trace
+from ..model.columns import Column, Marks
+from ..model.trace import Trace
 from .arrays import groups
 
 

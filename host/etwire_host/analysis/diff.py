@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..columns import Column
-from ..errors import EtwireError, UsageError
-from ..trace import Trace
+from ..core.errors import EtwireError, UsageError
+from ..model.columns import Column
+from ..model.trace import Trace
 from .call_graph import CallGraph
 from .noise import (
     MIN_SAMPLES,

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..columns import NONE
-from ..errors import OVERFLOW_HINT
-from ..tensors import Tensor
-from ..text import counted, duration
-from ..trace import Trace
+from ..core.errors import OVERFLOW_HINT
+from ..core.text import counted, duration
+from ..model.columns import NONE
+from ..model.tensors import Tensor
+from ..model.trace import Trace
 from .call_graph import CallGraph
 from .memory import allocator_names
 from .values import labelled_parts, type_name

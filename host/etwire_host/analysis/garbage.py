@@ -6,7 +6,7 @@ import numpy as np
 
 from etwire.probe_heap import ALLOCATOR, COLLECTION
 
-from ..columns import NONE
+from ..model.columns import NONE
 from .call_graph import CallGraph
 from .memory import AllocatorStatistics
 

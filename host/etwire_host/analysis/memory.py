@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..columns import NONE, Allocations, Column
-from ..trace import UNNAMED, Trace
+from ..model.columns import NONE, Allocations, Column
+from ..model.trace import UNNAMED, Trace
 from .arrays import groups
 from .call_graph import CallGraph
 from .statistics import exact_sum

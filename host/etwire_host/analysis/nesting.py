@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..columns import NONE, Column
+from ..model.columns import NONE, Column
 from .arrays import NEVER, first_at_most, groups
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..columns import Column
+from ..model.columns import Column
 
 MIN_SAMPLES = 3  # fewer say nothing about noise
 _SIGMAS = 3

@@ -9,9 +9,9 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from ..columns import Column
-from ..tensors import Tensor
-from ..trace import Trace
+from ..model.columns import Column
+from ..model.tensors import Tensor
+from ..model.trace import Trace
 from .values import labelled_parts
 
 Shape = tuple[int, ...]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..columns import NONE, Column
-from ..trace import FIRST_TASK_ID, Boot
+from ..model.columns import NONE, Column
+from ..model.trace import FIRST_TASK_ID, Boot
 from .arrays import covered_before, groups, sum_by
 from .call_graph import CallGraph
 from .statistics import rows_by_name

@@ -7,9 +7,9 @@ from tokenize import TokenError
 
 import numpy as np
 
-from ..columns import Column
-from ..errors import EtwireError, FormatError
-from ..files import StrPath
+from ..core.errors import EtwireError, FormatError
+from ..core.files import StrPath
+from ..model.columns import Column
 
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 _NPY_MAGIC = b"\x93NUM"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..columns import NONE, Column
+from ..model.columns import NONE, Column
 from .arrays import NEVER, groups, sum_by
 from .call_graph import CallGraph
 

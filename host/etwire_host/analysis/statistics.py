@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..columns import NONE, Column
+from ..model.columns import NONE, Column
 from .arrays import groups
 from .call_graph import CallGraph
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..columns import Column
-from ..errors import UsageError
-from ..trace import Trace
+from ..core.errors import UsageError
+from ..model.columns import Column
+from ..model.trace import Trace
 
 ThreadMerge = Callable[[int, int], int] | Mapping[int, int] | Mapping[int, Mapping[int, int]]
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from etwire.scalar_type import ScalarType
 
-from ..columns import Column
-from ..tensors import SCALAR_TYPE_NAMES, Tensor
-from ..trace import Trace, Value
+from ..model.columns import Column
+from ..model.tensors import SCALAR_TYPE_NAMES, Tensor
+from ..model.trace import Trace, Value
 
 MAX_SHAPES = 8
 _BATCH_BYTES = 1 << 22

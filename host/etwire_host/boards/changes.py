@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ..errors import EtwireError
+from ..core.errors import EtwireError
 from .repl import NoAnswer
 from .storage import Storage
 

@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import EtwireError
-from ..text import listing
+from ..core.errors import EtwireError
+from ..core.text import listing
 from .changes import Changes
 from .drives import mounted_drives
 from .profiles import Profile

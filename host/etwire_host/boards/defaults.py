@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ..errors import UsageError
+from ..core.errors import UsageError
 from .profiles import BUFFER_SIZES, CIRCUITPYTHON, DEFAULT_BUFFER_SIZE, LINKS, Profile, Uart
 
 _MODULE = """\

@@ -10,9 +10,9 @@ from pathlib import Path
 from serial.tools import list_ports
 from serial.tools.list_ports_common import ListPortInfo
 
-from ..errors import EtwireError
-from ..options import Options
-from ..text import listing
+from ..core.errors import EtwireError
+from ..core.options import Options
+from ..core.text import listing
 from .drives import mounted_drives
 from .profiles import MICROPYTHON, Profile, load_profile, profiles, usb_match
 

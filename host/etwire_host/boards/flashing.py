@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import EtwireError, UsageError
-from ..files import StrPath
-from ..options import Options
+from ..core.errors import EtwireError, UsageError
+from ..core.files import StrPath
+from ..core.options import Options
 from .changes import Changes, apply, package_changes
 from .circuitpy import enable_usb_data, remove_own_boot_file
 from .defaults import adjusted, board_module

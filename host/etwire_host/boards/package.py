@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ..resources import DEVICE_PACKAGE, DISABLED_PACKAGE
+from ..core.resources import DEVICE_PACKAGE, DISABLED_PACKAGE
 from .compiler import compiled
 from .firmware import Firmware
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import serial
 
-from ..errors import EtwireError, UsageError
+from ..core.errors import EtwireError, UsageError
 from .profiles import Profile
 
 

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..errors import FormatError, UsageError
-from ..resources import BOARDS
+from ..core.errors import FormatError, UsageError
+from ..core.resources import BOARDS
 
 T = TypeVar("T")
 

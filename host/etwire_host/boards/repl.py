@@ -12,8 +12,8 @@ import serial
 from mpremote.transport import TransportError
 from mpremote.transport_serial import SerialTransport
 
-from ..errors import EtwireError
-from ..options import Options
+from ..core.errors import EtwireError
+from ..core.options import Options
 from .discovery import board_at, choose_port, in_bootloader, profile_for
 from .firmware import QUESTION, Firmware
 from .port import acknowledge, close_port, open_port

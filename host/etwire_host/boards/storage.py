@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
-from ..errors import EtwireError
+from ..core.errors import EtwireError
 from .repl import BoardError, Repl
 
 _ON_BOARD = """\

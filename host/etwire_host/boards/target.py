@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..errors import EtwireError
-from ..options import Options
+from ..core.errors import EtwireError
+from ..core.options import Options
 from .circuitpy import boot_out, check_drive, find_drive
 from .discovery import NoBoard, choose_port, profile_for
 from .firmware import Firmware, from_boot_out

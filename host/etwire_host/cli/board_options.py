@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import fields
 
-from ..options import Options
+from ..core.options import Options
 
 
 def add_board_arguments(parser: argparse.ArgumentParser) -> None:

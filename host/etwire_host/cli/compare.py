@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
-from ..text import counted, listing
+from ..core.text import counted, listing
 from .console import CHECK_FAILED, warn
 from .output import print_json, print_sections
 from .trace_input import add_trace_arguments, exit_status, filter_from, open_trace

@@ -3,7 +3,7 @@
 import argparse
 from difflib import get_close_matches
 
-from ..errors import EtwireError
+from ..core.errors import EtwireError
 from .board_options import add_board_arguments, options_from
 from .console import warn
 from .output import print_json

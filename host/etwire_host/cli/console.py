@@ -2,7 +2,7 @@
 
 import sys
 
-from ..text import printable
+from ..core.text import printable
 
 CHECK_FAILED = 3  # the exit status of --strict and of thresholds
 

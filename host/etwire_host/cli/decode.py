@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..text import byte_size, printable
+from ..core.text import byte_size, printable
 from .console import note
 from .progress import showing_progress
 from .trace_input import add_trace_arguments, exit_status, open_trace
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..etdump.writer import write_etdump
+    from ..formats.etdump.writer import write_etdump
 
     trace = open_trace(arguments, arguments.trace)
     with showing_progress(f"writing {arguments.output}") as progress:

@@ -3,7 +3,7 @@
 import argparse
 import shutil
 
-from ..text import byte_size, printable
+from ..core.text import byte_size, printable
 from .trace_input import tell_about
 
 _PATTERN = r"conv\d(\..*)?"
@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..demo import run_demo
-    from ..filtering import Filter
+    from ..link.demo import run_demo
+    from ..model.filtering import Filter
     from ..report.model import span_table
     from .live_view import PlainView
 

@@ -5,7 +5,7 @@ import math
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from ..text import duration, listing
+from ..core.text import duration, listing
 from .console import CHECK_FAILED, warn
 from .output import print_json, print_sections
 from .trace_input import add_trace_arguments, exit_status, open_trace

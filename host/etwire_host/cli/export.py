@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..files import check_output, leftovers
+from ..core.files import check_output, leftovers
 from .console import note, warn
 from .ranks import add_rank_arguments, input_files, open_ranks, thread_merge
 from .trace_input import exit_status

@@ -4,8 +4,8 @@ import argparse
 
 from ..boards.flashing import Flashed, flash
 from ..boards.profiles import LINKS
-from ..errors import UsageError
-from ..text import byte_size, counted, printable
+from ..core.errors import UsageError
+from ..core.text import byte_size, counted, printable
 from .board_options import add_board_arguments, options_from
 from .console import note
 from .progress import showing_progress

@@ -4,13 +4,13 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import EtwireError, UsageError
-from ..text import counted
+from ..core.errors import EtwireError, UsageError
+from ..core.text import counted
 from .console import note, warn
 
 if TYPE_CHECKING:
-    from ..instrument.build import Instrumented
-    from ..program import Program
+    from ..program.instrument.build import Instrumented
+    from ..program.program import Program
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +61,7 @@ def refuse_probe_arguments(arguments: argparse.Namespace) -> None:
 def instrumented(
     program: "Program", arguments: argparse.Namespace, standalone: bool
 ) -> "Instrumented":
-    from ..instrument.build import DEFAULT_MAX_TASKS, instrument_program
+    from ..program.instrument.build import DEFAULT_MAX_TASKS, instrument_program
 
     result = instrument_program(
         program,
@@ -79,7 +79,7 @@ def instrumented(
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..program import load_program
+    from ..program.program import load_program
 
     program = load_program(_main_script(Path(arguments.source)))
     result = instrumented(program, arguments, standalone=True)
@@ -102,7 +102,7 @@ def _main_script(source: Path) -> Path:
 
 
 def _never_imported(scripts: list[Path]) -> list[Path]:
-    from ..program import load_program
+    from ..program.program import load_program
 
     imported = {path for script in scripts for path in list(load_program(script).sources)[1:]}
     return [script for script in scripts if script.name not in imported | {"boot.py"}]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ..errors import UsageError
+from ..core.errors import UsageError
 from .board_options import add_board_arguments
 from .console import CHECK_FAILED, note, warn
 from .trace_input import add_filter_arguments, filter_from

@@ -9,11 +9,11 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from ..core.text import byte_size, counted, duration, encodable, printable
 from ..link.control import Control
 from ..link.watcher import LiveStatus, Watcher
 from ..report.layout import Heading, Row, Section
 from ..report.text import render_table
-from ..text import byte_size, counted, duration, encodable, printable
 from .console import note
 from .keys import reading_keys
 

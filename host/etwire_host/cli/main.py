@@ -11,7 +11,7 @@ from importlib import import_module
 
 from etwire import __version__
 
-from ..errors import EtwireError, UsageError
+from ..core.errors import EtwireError, UsageError
 from .console import tell
 
 COMMANDS = {

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ..text import encodable, json_text
+from ..core.text import encodable, json_text
 
 if TYPE_CHECKING:
     from ..report.layout import Section

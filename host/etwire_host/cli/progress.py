@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ..text import printable
+from ..core.text import printable
 
 QUIET_SECONDS = 0.5
 _REDRAW_SECONDS = 0.1

@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ..errors import UsageError
-from ..files import StrPath
+from ..core.errors import UsageError
+from ..core.files import StrPath
 from .trace_input import add_trace_arguments, open_trace
 
 if TYPE_CHECKING:
-    from ..trace import Trace
+    from ..model.trace import Trace
 
 
 def add_rank_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +36,7 @@ def add_rank_arguments(parser: argparse.ArgumentParser) -> None:
 
 def input_files(arguments: argparse.Namespace) -> list[StrPath]:
     """Every file that is read, and so must not be written over."""
-    from ..etdump.schema import debug_buffer_beside
+    from ..formats.etdump.schema import debug_buffer_beside
 
     named = filter(None, (arguments.debug_buffer, arguments.delegate_map))
     return [*arguments.traces, *named, *map(debug_buffer_beside, arguments.traces)]

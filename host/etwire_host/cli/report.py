@@ -5,8 +5,8 @@ import os
 import shutil
 import sys
 
-from ..files import check_output, replacing
-from ..text import encodable
+from ..core.files import check_output, replacing
+from ..core.text import encodable
 from .console import note
 from .ranks import add_rank_arguments, input_files, open_ranks, thread_merge
 from .trace_input import exit_status

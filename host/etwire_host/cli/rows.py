@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..text import printable
+from ..core.text import printable
 
 
 def print_rows(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterable
 
-from ..errors import EtwireError
+from ..core.errors import EtwireError
 from .board_options import options_from
 from .console import warn
 from .instrument import add_probe_arguments, instrumented, refuse_probe_arguments
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from ..link.run import run_program
-    from ..program import load_program
+    from ..program.program import load_program
 
     control = control_from(arguments)
     if not arguments.instrument:

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ..files import StrPath
-from ..text import counted, listing
+from ..core.files import StrPath
+from ..core.text import counted, listing
 from .console import CHECK_FAILED, note, warn
 from .progress import showing_progress
 
 if TYPE_CHECKING:
-    from ..filtering import Filter
-    from ..trace import Trace
+    from ..model.filtering import Filter
+    from ..model.trace import Trace
 
 _FILTER_HELP = {
     "include": "keep only events whose whole name matches",
@@ -66,14 +66,14 @@ def add_trace_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def filter_from(arguments: argparse.Namespace) -> "Filter":
-    from ..filtering import Filter
+    from ..model.filtering import Filter
 
     return Filter(**{name: getattr(arguments, name) or () for name in _FILTER_HELP})
 
 
 def open_trace(arguments: argparse.Namespace, path: StrPath) -> "Trace":
     """Load and filter a trace, and say on standard error what is amiss with it."""
-    from ..loading import load
+    from ..formats.loading import load
 
     chosen = filter_from(arguments)
     with showing_progress(f"reading {path}") as progress:

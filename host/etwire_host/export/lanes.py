@@ -5,7 +5,7 @@ import heapq
 import numpy as np
 
 from ..analysis.call_graph import CallGraph
-from ..columns import NONE, Column
+from ..model.columns import NONE, Column
 
 MAX_STACK = 250  # Perfetto drops what is nested much deeper
 

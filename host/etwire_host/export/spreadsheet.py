@@ -7,8 +7,8 @@ from typing import BinaryIO
 import numpy as np
 
 from ..analysis.call_graph import CallGraph
-from ..columns import NONE, Column
-from ..text import printable
+from ..core.text import printable
+from ..model.columns import NONE, Column
 
 _BATCH = 1 << 15
 _HEADER = (

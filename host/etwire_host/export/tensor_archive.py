@@ -7,10 +7,10 @@ from typing import BinaryIO
 import numpy as np
 
 from ..analysis.values import labelled_parts
-from ..columns import Column
-from ..errors import EtwireError
-from ..tensors import Tensor
-from ..trace import Trace
+from ..core.errors import EtwireError
+from ..model.columns import Column
+from ..model.tensors import Tensor
+from ..model.trace import Trace
 
 # Always escaped: what a zip file or np.load would misread, and what looks like an escape.
 _SPECIAL = re.compile(r"[\x00-\x1f\x7f-\x9f\\\ud800-\udfff]|%(?=[0-9a-fA-F]{2})|\.(?=npy\Z)")

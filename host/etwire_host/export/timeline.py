@@ -14,8 +14,8 @@ import numpy as np
 from ..analysis.arrays import groups
 from ..analysis.call_graph import CallGraph
 from ..analysis.memory import allocator_names
-from ..columns import NONE, Column
-from ..text import counted, printable
+from ..core.text import counted, printable
+from ..model.columns import NONE, Column
 from .lanes import assign_lanes, in_call_order
 
 _BATCH = 1 << 14

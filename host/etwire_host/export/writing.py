@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from ..analysis.call_graph import CallGraph
-from ..errors import UsageError
-from ..files import StrPath, check_output, replacing
-from ..trace import Trace
+from ..core.errors import UsageError
+from ..core.files import StrPath, check_output, replacing
+from ..model.trace import Trace
 from .spreadsheet import write_csv
 from .tensor_archive import named_arrays, write_npz
 from .timeline import Timeline

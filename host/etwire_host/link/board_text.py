@@ -3,7 +3,7 @@
 import codecs
 import re
 
-from ..text import printable
+from ..core.text import printable
 
 # What firmware prints as a matter of course: a window title, colours, and clearing the line.
 _ROUTINE = re.compile(r"\x1b\]0;[^\x1b\x07\n]{0,256}(?:\x1b\\|\x07)|\x1b\[[0-9;]{0,32}[mKG]")

@@ -10,9 +10,9 @@ import serial
 from ..boards.discovery import Board, NoBoard, board_at, choose_port, profile_for
 from ..boards.port import PortError, close_port, open_port
 from ..boards.repl import Repl
-from ..errors import EtwireError
-from ..files import StrPath
-from ..options import Options
+from ..core.errors import EtwireError
+from ..core.files import StrPath
+from ..core.options import Options
 from .capture_file import CaptureFile
 from .control import Control
 from .session import Limits, Session, ports_of, sibling_of

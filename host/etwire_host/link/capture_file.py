@@ -5,9 +5,9 @@ import tempfile
 from io import FileIO
 from pathlib import Path
 
-from ..errors import EtwireError
-from ..files import StrPath
-from ..text import byte_size
+from ..core.errors import EtwireError
+from ..core.files import StrPath
+from ..core.text import byte_size
 
 
 class CaptureFile:

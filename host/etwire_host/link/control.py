@@ -6,8 +6,8 @@ from itertools import cycle
 
 from etwire import control
 
-from ..errors import UsageError
-from ..filtering import Filter
+from ..core.errors import UsageError
+from ..model.filtering import Filter
 from ..wire.commands import ANY_BOOT, SERIALS, Command, encode_command
 from ..wire.host_notes import encode_note
 from ..wire.monitor import LiveBoot, Monitor

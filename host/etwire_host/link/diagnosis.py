@@ -2,7 +2,7 @@
 
 import re
 
-from ..text import counted
+from ..core.text import counted
 
 _NOISE = re.compile("[\0-\x03\x05-\x08\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f\ufffd]")
 _NO_PACKAGE = re.compile(r"no module named '?etwire'?\s", re.IGNORECASE)

@@ -16,10 +16,10 @@ from ..boards.discovery import Board, board_at
 from ..boards.port import close_port, open_port
 from ..boards.profiles import MICROPYTHON, profiles
 from ..boards.repl import BoardError, Repl
-from ..errors import EtwireError
-from ..files import StrPath, check_output
-from ..options import Options
-from ..program import Program
+from ..core.errors import EtwireError
+from ..core.files import StrPath, check_output
+from ..core.options import Options
+from ..program.program import Program
 from ..wire.monitor import Monitor
 from .capture_file import CaptureFile
 from .control import Control

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import serial
 
 from ..boards.discovery import Board, find_boards
-from ..errors import UsageError
-from ..text import counted
+from ..core.errors import UsageError
+from ..core.text import counted
 from ..wire.monitor import Monitor
 from .board_text import BoardText
 from .capture_file import CaptureFile

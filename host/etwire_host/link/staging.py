@@ -10,10 +10,10 @@ from pathlib import Path
 
 from ..boards.compiler import compiled
 from ..boards.firmware import Firmware
-from ..errors import EtwireError
-from ..program import Program
-from ..source import parse
-from ..text import listing
+from ..core.errors import EtwireError
+from ..core.text import listing
+from ..program.program import Program
+from ..program.source import parse
 
 _FOLDER = "/etwire-run"
 _MAIN = "_etwire_main"

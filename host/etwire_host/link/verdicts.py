@@ -6,9 +6,9 @@ from itertools import groupby
 
 from etwire import control, gate
 
-from ..errors import UsageError
-from ..filtering import Decision, Filter
-from ..instructions import WRAPPERS
+from ..core.errors import UsageError
+from ..model.filtering import Decision, Filter
+from ..model.instructions import WRAPPERS
 from ..wire.commands import Command
 
 _KEEP_ALL = gate.KEPT | gate.VALUE_INCLUDED  # what a board assumes until it is told

@@ -13,7 +13,7 @@ from ..analysis.arrays import groups
 from ..analysis.counters import rows_by_event_name
 from ..analysis.runs import RunIndex
 from ..analysis.statistics import rows_by_name
-from ..text import duration
+from ..core.text import duration
 from .layout import Section
 from .markup import Markup, tag
 from .plots import counter_plot, distribution

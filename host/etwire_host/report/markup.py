@@ -3,7 +3,7 @@
 import html
 from collections.abc import Iterable
 
-from ..text import printable
+from ..core.text import printable
 
 
 class Markup(str):

@@ -19,10 +19,10 @@ from ..analysis.runs import run_statistics
 from ..analysis.statistics import exact_sum, span_statistics
 from ..analysis.threads import ThreadMerge
 from ..analysis.values import value_statistics
-from ..columns import NONE
-from ..errors import UsageError
-from ..text import json_text
-from ..trace import Loss, Trace
+from ..core.errors import UsageError
+from ..core.text import json_text
+from ..model.columns import NONE
+from ..model.trace import Loss, Trace
 from .sections import all_sections, span_section
 from .text import render_table, render_text
 

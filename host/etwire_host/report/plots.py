@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..columns import Column
-from ..text import counted, duration
+from ..core.text import counted, duration
+from ..model.columns import Column
 from .markup import Markup, tag
 from .sections import number
 

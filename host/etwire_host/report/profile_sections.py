@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ..analysis.probe_cost import FunctionTime
-from ..text import byte_size, counted, duration
+from ..core.text import byte_size, counted, duration
 from .layout import Heading, Row, Section, cut
 
 if TYPE_CHECKING:

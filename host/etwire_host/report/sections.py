@@ -8,7 +8,7 @@ from ..analysis.call_tree import CallNode
 from ..analysis.runs import Run
 from ..analysis.statistics import SpanStatistics
 from ..analysis.values import ValueStatistics
-from ..text import byte_size, counted, duration, listing
+from ..core.text import byte_size, counted, duration, listing
 from .layout import Heading, Row, Section, cut
 from .profile_sections import corrected_times, garbage_makers, loop_blockers
 

@@ -9,8 +9,8 @@ from ..analysis.arrays import groups
 from ..analysis.call_graph import CallGraph
 from ..analysis.call_tree import CallNode, CallTree
 from ..analysis.runs import RunIndex
-from ..columns import Column
-from ..text import counted, duration
+from ..core.text import counted, duration
+from ..model.columns import Column
 from .markup import Markup, tag
 from .sections import percent
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len, chop_cells
 
-from ..text import printable
+from ..core.text import printable
 from .layout import Section
 
 MIN_WIDTH = 40

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..columns import Column
+from ..model.columns import Column
 from .raw import RawAllocations, track_of
 
 _MOST_UNSEEN = 256  # of a track's allocators in a block: a number is not trusted for more

@@ -7,7 +7,8 @@ import numpy as np
 
 from etwire import control
 
-from ..columns import (
+from ..core.errors import OVERFLOW_HINT
+from ..model.columns import (
     NONE,
     Allocations,
     Blocks,
@@ -19,8 +20,17 @@ from ..columns import (
     Table,
     distinct_or_all,
 )
-from ..errors import OVERFLOW_HINT
-from ..trace import FIRST_TASK_ID, UNNAMED, Boot, Gap, IncompleteSpan, Loss, Trace, Track, Value
+from ..model.trace import (
+    FIRST_TASK_ID,
+    UNNAMED,
+    Boot,
+    Gap,
+    IncompleteSpan,
+    Loss,
+    Trace,
+    Track,
+    Value,
+)
 from . import raw
 from .allocators import number_allocators
 from .batch import Batch, decode_batch

@@ -7,7 +7,7 @@ import numpy as np
 
 from etwire import wire
 
-from ..columns import NONE, Column
+from ..model.columns import NONE, Column
 from .raw import (
     DROPS,
     TRACK_BITS,

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from ..columns import Column
+from ..model.columns import Column
 
 FRAME_START = 0xFFFFFF
 _POLYNOMIAL = 0xDF3261  # 0x864CFB, reflected

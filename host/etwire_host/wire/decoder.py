@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..joining import join_boots
-from ..trace import Trace
+from ..model.joining import join_boots
+from ..model.trace import Trace
 from .assemble import assemble
 from .boots import BootSorter
 from .frames import HOST, Damage, FrameScanner, Piece, Text

@@ -6,7 +6,7 @@ import zlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..errors import FormatError
+from ..core.errors import FormatError
 from .checksum import crc24_of_each, from_digits, to_digits
 
 VERSION = 1

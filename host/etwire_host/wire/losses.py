@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..columns import NONE, Column
-from ..trace import Gap
+from ..model.columns import NONE, Column
+from ..model.trace import Gap
 from .boots import BootFrames
 from .raw import FrameFacts, Status
 from .records import COUNT_MASK

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..columns import NONE
-from ..trace import UNNAMED
+from ..model.columns import NONE
+from ..model.trace import UNNAMED
 from .batch import Batch, decode_batch
 from .boots import unwrapped
 from .frames import EVENTS, HOST, Damage, Frame, FrameScanner, Text

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..columns import Column, Table, column
+from ..model.columns import Column, Table, column
 
 TRACK_BITS = 5
 FIRST_NUMBERED = 1024  # from here up, a name's number means the same on every track

@@ -8,7 +8,7 @@ import numpy as np
 
 from etwire import wire
 
-from ..columns import Column
+from ..model.columns import Column
 
 CELL = 5
 COUNT_MASK = 0xFFFFFFF

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from ..tensors import Tensor, contiguous_strides
+from ..model.tensors import Tensor, contiguous_strides
 from .raw import TensorBytes
 
 _HAS_STRIDES = 128

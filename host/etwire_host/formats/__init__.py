@@ -1,0 +1,1 @@
+"""The kinds of file that etwire reads and writes, and how it tells them apart."""

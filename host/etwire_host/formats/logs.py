@@ -1,0 +1,58 @@
+"""Streams in files: captures, and logs as terminals and shells save them."""
+
+import codecs
+import os
+from collections.abc import Callable, Iterator
+
+from ..core.errors import FormatError
+from ..core.files import StrPath
+from ..core.text import counted
+from ..model.trace import Trace
+from ..wire.decoder import Decoder
+
+_CHUNK = 1 << 18
+
+
+def load_stream(path: StrPath, progress: Callable[[int, int], None] | None = None) -> Trace | None:
+    """None if the file has no sign of a frame."""
+    decoder = Decoder()
+    size, read = os.path.getsize(path), 0
+    for chunk in read_chunks(path):
+        decoder.feed(chunk)
+        read = min(size, read + len(chunk))
+        if progress:
+            progress(read // 2, size)
+    trace = decoder.finish(
+        progress
+        and (lambda done, total: progress((size + size * done // max(total, 1)) // 2, size))
+    )
+    if trace is None and decoder.damaged_frames:
+        damaged = counted(decoder.damaged_frames, "damaged frame")
+        raise FormatError(
+            f"{path} holds no whole frame, only {damaged}: "
+            "it is cut short, or the link or the program that saved it changed the text"
+        )
+    return trace
+
+
+def read_chunks(path: StrPath) -> Iterator[bytes]:
+    """A file's bytes, with UTF-16 turned into UTF-8."""
+    with open(path, "rb") as file:
+        chunk = file.read(_CHUNK)
+        encoding = _wide_encoding(chunk)
+        narrow = encoding and codecs.getincrementaldecoder(encoding)(errors="replace")
+        chunk = chunk.removeprefix("\ufeff".encode(encoding or "utf-8"))
+        while chunk:
+            yield narrow.decode(chunk).encode() if narrow else chunk
+            chunk = file.read(_CHUNK)
+
+
+def _wide_encoding(head: bytes) -> str | None:
+    """By the text and not the byte order mark, which line noise can fake and tools can omit."""
+    if b"~E1" in head:
+        return None
+    for encoding, high in (("utf-16-le", 1), ("utf-16-be", 0)):
+        zeros, others = head[high::2].count(0), head[1 - high :: 2].count(0)
+        if zeros > 4 * others and zeros > len(head) // 4:
+            return encoding
+    return None

@@ -1,0 +1,1 @@
+"""The Trace, and the ways to join, select and filter one."""
