@@ -14,12 +14,40 @@ class Heading:
 
 
 @dataclass(frozen=True, slots=True)
+class Place:
+    """Where a row or a sentence leads in the HTML page: a name, a line of source, a moment.
+
+    Give what is known. Times are the trace's own, in nanoseconds.
+    """
+
+    name: str | None = None  # of a function or a span
+    file: str | None = None
+    line: int | None = None
+    start_ns: int | None = None
+    end_ns: int | None = None
+    rank: int = 0
+    boot: int = 0
+
+
+class Sentence(str):
+    """A note that is about a place. As text it is an ordinary string."""
+
+    place: Place
+
+    def __new__(cls, text: str, place: Place) -> "Sentence":
+        sentence = super().__new__(cls, text)
+        sentence.place = place
+        return sentence
+
+
+@dataclass(frozen=True, slots=True)
 class Row:
     """A name, indented by `depth`, and a cell for each further column."""
 
     name: str
     cells: Sequence[str] = ()
     depth: int = 0
+    place: Place | None = None  # without one, the page goes by the row's name
 
 
 @dataclass(frozen=True, slots=True)
