@@ -17,9 +17,9 @@ import mpy_cross
 from etwire_host import Options, flash, load
 from etwire_host.boards.repl import Repl
 from etwire_host.core.resources import DEVICE_PACKAGE
-from etwire_host.formats.etdump.reference import build_one_by_one
 from support import tool
 from support.boards import FAST
+from support.etdump_reference import build_one_by_one
 from support.interpreters import UNIX, WASM32
 
 Row = tuple[str, str]

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from .model.trace import Trace as Trace
     from .program.instrument.build import instrument_program as instrument_program
     from .program.program import load_program as load_program
-    from .report.model import Report as Report
+    from .report.forms import Report as Report
     from .wire.decoder import Decoder as Decoder
 
 _HOME_OF = {
@@ -47,7 +47,7 @@ _HOME_OF = {
     "load": "formats.loading",
     "load_program": "program.program",
     "Options": "core.options",
-    "Report": "report.model",
+    "Report": "report.forms",
     "run_demo": "link.demo",
     "run_program": "link.run",
     "Trace": "model.trace",

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from ..link.demo import run_demo
     from ..model.filtering import Filter
-    from ..report.model import span_table
+    from ..report.forms import span_table
     from .live_view import PlainView
 
     demo = run_demo(arguments.output, force=arguments.force)

@@ -2,7 +2,8 @@
 
 import argparse
 
-from ..core.files import check_output, leftovers
+from ..core.files import leftovers
+from ..export.formats import FORMATS, ending_of, format_of
 from .console import note, warn
 from .ranks import add_rank_arguments, input_files, open_ranks, thread_merge
 from .trace_input import exit_status
@@ -14,11 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--output",
         required=True,
         metavar="FILE",
-        help="F.json or F.json.gz for Perfetto and HTA, F.csv for spans, F.npz for tensors",
+        help="; ".join(f"F.{name}: {format.purpose}" for name, format in FORMATS.items()),
     )
-    parser.add_argument(
-        "--format", choices=("json", "json.gz", "csv", "npz"), help="if FILE's name does not say"
-    )
+    parser.add_argument("--format", choices=FORMATS, help="if FILE's name does not say")
     parser.add_argument("--force", action="store_true", help="overwrite an input or a capture")
     add_rank_arguments(parser)
 
@@ -26,13 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from ..analysis.call_graph import CallGraph
     from ..analysis.findings import nesting_findings
-    from ..export.writing import ending_of, export_trace, format_of
+    from ..export.writing import export_trace
+    from ..formats.overwriting import check_output
 
     format = format_of(arguments.output, arguments.format)
     check_output(arguments.output, input_files(arguments), arguments.force)
     traces = open_ranks(arguments)
     graph = CallGraph(traces, thread_merge(arguments, traces))
-    if format != "npz":
+    if FORMATS[format].nests_spans:
         for finding in nesting_findings(graph):
             warn(f"{arguments.traces[finding.rank]}: {finding.message}")
     written = export_trace(graph, arguments.output, format=format, force=arguments.force)

@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 
-from ..core.files import check_output, replacing
+from ..core.files import replacing
 from ..core.text import encodable
 from .console import note
 from .ranks import add_rank_arguments, input_files, open_ranks, thread_merge
@@ -35,7 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..report.model import DEFAULT_WIDTH, Report
+    from ..formats.overwriting import check_output
+    from ..report.forms import DEFAULT_WIDTH, Report
 
     if arguments.html is not None:
         check_output(arguments.html, input_files(arguments), arguments.force)

@@ -109,7 +109,7 @@ def exit_status(arguments: argparse.Namespace, *traces: "Trace") -> int:
 
 
 def _has_events(trace: "Trace") -> bool:
-    tables = trace.spans, trace.allocations, trace.counters, trace.marks
+    tables = [table for table in trace.event_tables().values() if table is not trace.sends]
     return bool(trace.values) or any(map(len, tables))
 
 

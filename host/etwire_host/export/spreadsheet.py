@@ -2,6 +2,7 @@
 
 import csv
 import io
+from functools import partial
 from typing import BinaryIO
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ..analysis.call_graph import CallGraph
 from ..core.text import printable
 from ..model.columns import NONE, Column
+from .formats import Files
 
 _BATCH = 1 << 15
 _HEADER = (
@@ -63,3 +65,7 @@ def _cells(texts: list[str]) -> Column:
     cells = map(printable, texts)
     safe = [f"'{cell}" if cell.lstrip().startswith(tuple("=+-@")) else cell for cell in cells]
     return np.array(safe, object)
+
+
+def spreadsheet_files(graph: CallGraph) -> Files:
+    yield "", partial(write_csv, graph)

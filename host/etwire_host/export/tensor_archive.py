@@ -2,15 +2,18 @@
 
 import re
 import zipfile
+from functools import partial
 from typing import BinaryIO
 
 import numpy as np
 
+from ..analysis.call_graph import CallGraph
 from ..analysis.values import labelled_parts
 from ..core.errors import EtwireError
 from ..model.columns import Column
 from ..model.tensors import Tensor
 from ..model.trace import Trace
+from .formats import Files, rank_tag
 
 # Always escaped: what a zip file or np.load would misread, and what looks like an escape.
 _SPECIAL = re.compile(r"[\x00-\x1f\x7f-\x9f\\\ud800-\udfff]|%(?=[0-9a-fA-F]{2})|\.(?=npy\Z)")
@@ -64,3 +67,8 @@ def write_npz(arrays: dict[str, Column | list[Column]], file: BinaryIO) -> None:
 
 def _escaped(match: re.Match[str]) -> str:
     return "".join(f"%{byte:02X}" for byte in match[0].encode(errors="surrogatepass"))
+
+
+def archive_files(graph: CallGraph) -> Files:
+    for rank, trace in enumerate(graph.traces):
+        yield rank_tag(rank), partial(write_npz, named_arrays(trace))

@@ -3,11 +3,13 @@
 Complete events are spans and nothing else, since HTA takes each of them for a call.
 """
 
+import gzip
 import itertools
 import json
 import math
 from collections.abc import Iterator
-from typing import BinaryIO
+from functools import partial
+from typing import BinaryIO, cast
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from ..analysis.call_graph import CallGraph
 from ..analysis.memory import allocator_names
 from ..core.text import counted, printable
 from ..model.columns import NONE, Column
+from .formats import Files, rank_tag
 from .lanes import assign_lanes, in_call_order
 
 _BATCH = 1 << 14
@@ -193,3 +196,24 @@ def _readable(data: bytes) -> str:
 def _microseconds(ns: int) -> str:
     whole, rest = divmod(ns, 1000)
     return f"{whole}.{rest:03}" if rest else str(whole)
+
+
+def timeline_files(graph: CallGraph, zipped: bool = False) -> Files:
+    """A file for each rank and boot."""
+    for rank, trace in enumerate(graph.traces):
+        for boot in range(len(trace.boots)):
+            tag = rank_tag(rank) + (f".boot{boot + 1}" if boot else "")
+            yield tag, partial(_write_timeline, graph, rank, boot, zipped)
+
+
+def zipped_timeline_files(graph: CallGraph) -> Files:
+    return timeline_files(graph, zipped=True)
+
+
+def _write_timeline(graph: CallGraph, rank: int, boot: int, zipped: bool, file: BinaryIO) -> None:
+    timeline = Timeline(graph, rank, boot)
+    if zipped:
+        with gzip.GzipFile("", "wb", 3, file, mtime=0) as packed:
+            timeline.write(cast(BinaryIO, packed))
+    else:
+        timeline.write(file)

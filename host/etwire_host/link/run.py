@@ -17,8 +17,9 @@ from ..boards.port import close_port, open_port
 from ..boards.profiles import MICROPYTHON, profiles
 from ..boards.repl import BoardError, Repl
 from ..core.errors import EtwireError
-from ..core.files import StrPath, check_output
+from ..core.files import StrPath
 from ..core.options import Options
+from ..formats.overwriting import check_output
 from ..program.program import Program
 from ..wire.monitor import Monitor
 from .capture_file import CaptureFile

@@ -1,8 +1,13 @@
-"""Tables of events, one NumPy array a field."""
+"""Tables of events, with one NumPy array for each field.
+
+Each column says what it means: a `reference` holds rows of another part of the Trace, and a
+`moment` holds times. Joining, splitting, selecting and filtering go by that alone, so a new table
+needs only its class and a field on Trace.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -13,6 +18,19 @@ NONE = -1  # in a column of indexes or ids
 
 def column(dtype: DTypeLike, default: int = 0) -> Any:
     return field(metadata={"dtype": dtype, "default": default})
+
+
+def reference(target: str, default: int = NONE) -> Any:
+    """A column of rows in `target`, which names a list or a table of the Trace."""
+    return field(metadata={"dtype": np.int32, "default": default, "target": target})
+
+
+def moment(default: int = 0) -> Any:
+    """A column of nanoseconds on the boot's time line.
+
+    A table with one such column holds instants. With two, they are a stretch's start and end.
+    """
+    return field(metadata={"dtype": np.int64, "default": default, "is_moment": True})
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +56,15 @@ class Table:
             return filled[0] if filled else cls.of()
         names = [each.name for each in fields(cls)]
         return cls.of(**{name: _join([getattr(t, name) for t in filled]) for name in names})
+
+    @classmethod
+    def references(cls) -> dict[str, str]:
+        """The columns that hold rows of something else, and what that is."""
+        return {f.name: f.metadata["target"] for f in fields(cls) if "target" in f.metadata}
+
+    @classmethod
+    def moments(cls) -> list[str]:
+        return [each.name for each in fields(cls) if "is_moment" in each.metadata]
 
     def __len__(self) -> int:
         return len(getattr(self, fields(self)[0].name))
@@ -72,30 +99,35 @@ def _join(parts: list[Column]) -> Column:
 class Blocks(Table):
     """ExecuTorch's event blocks: one for each run. Events refer to them by row."""
 
-    name: Column = column(np.int32, NONE)
+    name: Column = reference("names")
     bundled_index: Column = column(np.int32, NONE)
-    boot: Column = column(np.int32)
+    boot: Column = reference("boots", 0)
     damaged: Column = column(np.bool_)  # some of its events may have been lost
     lists_events: Column = column(np.bool_)  # an ETDump gave it `events`, even if empty
 
 
 @dataclass(frozen=True, eq=False)
 class Events(Table):
-    block: Column = column(np.int32)
-    track: Column = column(np.int32)
+    """A table of things that happened. If it has a `name` column, filters go by that."""
+
+    block: Column = reference("blocks", 0)
+    track: Column = reference("tracks", 0)
     order: Column = column(np.int64)  # place among the events of all kinds; rows ascend by it
+
+
+EventsT = TypeVar("EventsT", bound=Events)
 
 
 @dataclass(frozen=True, eq=False)
 class Spans(Events):
     """Finished profiling events, in the order in which they ended. Times are nanoseconds."""
 
-    start: Column = column(np.int64)
-    end: Column = column(np.int64)
-    name: Column = column(np.int32, NONE)
-    delegate_name: Column = column(np.int32, NONE)
+    start: Column = moment()
+    end: Column = moment()
+    name: Column = reference("names")
+    delegate_name: Column = reference("names")
     delegate_id: Column = column(np.int32, NONE)
-    metadata: Column = column(np.int32, NONE)  # row of Trace.metadata
+    metadata: Column = reference("metadata")
     chain: Column = column(np.int32, NONE)
     handle: Column = column(np.int32)
 
@@ -104,13 +136,13 @@ class Spans(Events):
 class Allocations(Events):
     allocator: Column = column(np.int32)  # counts from 1 in each block
     size: Column = column(np.uint64)
-    time: Column = column(np.int64, NONE)  # an ETDump has none
+    time: Column = moment(NONE)  # an ETDump has none
 
 
 @dataclass(frozen=True, eq=False)
 class Marks(Events):
-    name: Column = column(np.int32, NONE)
-    time: Column = column(np.int64)
+    name: Column = reference("names")
+    time: Column = moment()
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,5 +154,5 @@ class Counters(Marks):
 class Sends(Events):
     """Stretches that the tracer spent writing to its sink."""
 
-    start: Column = column(np.int64)
-    end: Column = column(np.int64)
+    start: Column = moment()
+    end: Column = moment()

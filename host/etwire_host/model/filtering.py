@@ -4,17 +4,15 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import re2
 
 from ..core.errors import UsageError
-from .columns import NONE, Column, Marks, Spans
+from .columns import NONE, Column, Events, Spans
 from .instructions import WRAPPERS, instruction_numbers
 from .trace import UNNAMED, Trace, Value
-
-MarksT = TypeVar("MarksT", bound=Marks)
 
 # What a name or an id matches, as bits, so that the names of one event combine with `|`.
 _INCLUDED, _EXCLUDED, _VALUE_INCLUDED, _VALUE_EXCLUDED, _KEPT = 1, 2, 4, 8, 16
@@ -84,16 +82,13 @@ class Filter:
         name_bits = np.array([*map(self._name_bits, trace.names), 0], np.uint8)
         span_bits = self._span_bits(trace, name_bits)
 
-        def kept(table: MarksT) -> MarksT:
-            return table.take(self._keeps(name_bits[table.name]))
-
+        named = _named_tables(trace).items()
+        kept = {key: table.take(self._keeps(name_bits[names])) for key, (table, names) in named}
         return replace(
-            trace,
+            trace.with_tables(kept),
             spans=trace.spans.take(self._keeps(span_bits)),
             values=self._kept_values(trace, span_bits),
             allocations=trace.allocations.take(slice(0 if self.has_inclusion else None)),
-            counters=kept(trace.counters),
-            marks=kept(trace.marks),
             incomplete=[span for span in trace.incomplete if self._keeps_label(trace, span.name)],
         )
 
@@ -102,7 +97,8 @@ class Filter:
         if not self:
             return []
         ids = _ids(trace.spans, trace.values)
-        names = _names(trace, trace.spans, trace.values, trace.counters.name, trace.marks.name)
+        columns = [names for _, names in _named_tables(trace).values()]
+        names = _names(trace, trace.spans, trace.values, *columns)
         names |= {span.name for span in trace.incomplete if not _ID_SPELLING.fullmatch(span.name)}
         value_names: set[str] = set()
         if self.include_values or self.exclude_values:
@@ -187,6 +183,15 @@ class Filter:
 
         kept &= self._includes_value(bits) & (bits & _VALUE_EXCLUDED == 0)
         return [value for value, stays in zip(values, kept.tolist(), strict=True) if stays]
+
+
+def _named_tables(trace: Trace) -> dict[str, tuple[Events, Column]]:
+    """The tables whose events a name alone decides, each with its names."""
+    return {
+        key: (table, vars(table)["name"])
+        for key, table in trace.event_tables().items()
+        if key != "spans" and table.references().get("name") == "names"
+    }
 
 
 def _within(ids: Column, ranges: Iterable[range]) -> Column:

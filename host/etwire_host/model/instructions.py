@@ -1,18 +1,27 @@
 """Joins values without a name to the spans of the instruction that produced them."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
-from .columns import NONE, Column
-
-if TYPE_CHECKING:
-    from .trace import Trace
+from .columns import NONE, Column, Spans
+from .values import Value
 
 WRAPPERS = ("OPERATOR_CALL", "DELEGATE_CALL")  # the runtime puts one around each instruction
 
 
-def instruction_numbers(trace: "Trace") -> tuple[Column, Column]:
+class Recorded(Protocol):
+    """The part of a Trace that is read here."""
+
+    @property
+    def names(self) -> list[str]: ...
+    @property
+    def spans(self) -> Spans: ...
+    @property
+    def values(self) -> list[Value]: ...
+
+
+def instruction_numbers(trace: Recorded) -> tuple[Column, Column]:
     """A number for each span and each value, equal where block, chain and handle are equal.
 
     It is NONE for a value with a name or an unset chain, and for a span that no value joins.
@@ -34,7 +43,7 @@ def instruction_numbers(trace: "Trace") -> tuple[Column, Column]:
     ), of_values
 
 
-def operator_spans(trace: "Trace") -> Column:
+def operator_spans(trace: Recorded) -> Column:
     """For each value, the row of the span that names its instruction, or NONE."""
     of_spans, of_values = instruction_numbers(trace)
     found = np.full(len(of_values), NONE)

@@ -1,60 +1,20 @@
 """The one model of a trace, whether it came from a capture or an ETDump."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from .columns import NONE, Allocations, Blocks, Column, Counters, Events, Marks, Sends, Spans
+from .columns import NONE, Allocations, Blocks, Column, Counters, Events, Marks, Sends, Spans, Table
 from .instructions import operator_spans
-from .tensors import Tensor
+from .values import StoredValue as StoredValue
+from .values import Value as Value
 
 UNNAMED = "<unnamed>"
 FIRST_TASK_ID = 33  # the thread id of the first asyncio task, after the root and its 31 tracks
-EventsT = TypeVar("EventsT", bound=Events)
-
-
-class StoredValue(NamedTuple):
-    """The fields of ETDump's Value table. None is an absent field."""
-
-    kind: int
-    tensor: Tensor | None = None
-    tensor_list: tuple[Tensor, ...] | None = None
-    int_value: int | None = None
-    float_value: float | None = None
-    double_value: float | None = None
-    bool_value: bool | None = None
-    output: bool | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Value:
-    """A logged value. Only a delegate's values have a name or an id."""
-
-    block: int
-    order: int
-    data: bool | int | float | Tensor | list[Tensor] | None
-    chain: int = NONE
-    handle: int = 0
-    delegate_name: str | None = None
-    delegate_id: int = NONE
-    is_output: bool = False
-    track: int = 0
-    time: int = NONE  # an ETDump has none
-    name: str | None = None  # ETDump has the field, though ETDumpGen leaves it out
-    # Set if an ETDump held the value in another form than ETDumpGen's, which a rewrite keeps.
-    stored: StoredValue | None = field(default=None, compare=False, repr=False)
-
-    @property
-    def tensors(self) -> list[Tensor]:
-        if isinstance(self.data, Tensor):
-            return [self.data]
-        return self.data if isinstance(self.data, list) else []
-
-    @property
-    def is_named(self) -> bool:
-        return self.delegate_id != NONE or self.delegate_name is not None or self.name is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +77,10 @@ class Boot:
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """Name columns index `names`; block, track and boot fields index their tables."""
+    """Name columns index `names`; block, track and boot fields index their tables.
+
+    The fields below are the only list of the tables. What is known of a single boot goes on Boot.
+    """
 
     names: list[str] = field(default_factory=list)
     metadata: list[bytes] = field(default_factory=list)
@@ -142,6 +105,17 @@ class Trace:
     @property
     def loss(self) -> Loss:
         return sum((boot.loss for boot in self.boots), Loss())
+
+    def tables(self) -> dict[str, Table]:
+        """Every table, by the name of its field."""
+        found = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {name: table for name, table in found.items() if isinstance(table, Table)}
+
+    def event_tables(self) -> dict[str, Events]:
+        return {name: table for name, table in self.tables().items() if isinstance(table, Events)}
+
+    def with_tables(self, tables: Mapping[str, Any]) -> "Trace":
+        return replace(self, **tables)
 
     def name_at(self, index: int) -> str:
         return UNNAMED if index == NONE else self.names[index]
@@ -196,36 +170,72 @@ class Trace:
         """The events of one boot, as a trace of their own."""
         if len(self.boots) == 1 and boot == 0:
             return self
-        has_block = self.blocks.boot == boot
-        has_track = np.array([track.boot == boot for track in self.tracks])
-        new_block = (np.cumsum(has_block) - 1).astype(np.int32)
-        new_track = (np.cumsum(has_track) - 1).astype(np.int32)
+        return self._of_boot(boot, self._rows_by_boot())
 
-        def own(table: EventsT) -> EventsT:
-            kept = table.take(has_track[table.track])
-            blocks = np.append(new_block, np.int32(NONE))[kept.block]
-            return replace(kept, block=blocks, track=new_track[kept.track])
+    def split_boots(self) -> Iterator["Trace"]:
+        """Each boot as a trace of its own, at the cost of one pass over the events."""
+        if len(self.boots) == 1:
+            return iter([self])
+        rows = self._rows_by_boot()
+        return (self._of_boot(boot, rows) for boot in range(len(self.boots)))
 
-        blocks = self.blocks.take(has_block)
+    def _rows_by_boot(self) -> dict[str, "_Grouping"]:
+        """For each list and table whose rows belong to boots. The others are shared by all."""
+        of_track = np.array([track.boot for track in self.tracks], np.int32)
+        boot_of: dict[str, Column] = {
+            "boots": np.arange(len(self.boots)),
+            "tracks": of_track,
+            "values": of_track[[value.track for value in self.values]],
+            "incomplete": of_track[[span.track for span in self.incomplete]],
+        }
+        for name, table in self.tables().items():
+            for column, target in table.references().items():
+                if target in ("boots", "tracks"):
+                    boot_of[name] = boot_of[target][getattr(table, column)]
+        return {name: _Grouping(boots, len(self.boots)) for name, boots in boot_of.items()}
+
+    def _of_boot(self, boot: int, by_boot: dict[str, "_Grouping"]) -> "Trace":
+        own = {name: grouping.rows(boot) for name, grouping in by_boot.items()}
+        tables = {}
+        for name, table in self.tables().items():
+            if name in own and len(table):
+                table = table.take(own[name])
+                renumbered = {
+                    column: by_boot[target].place[getattr(table, column)]
+                    for column, target in table.references().items()
+                    if target in by_boot
+                }
+                tables[name] = replace(table, **renumbered)
+        block, track = by_boot["blocks"].place, by_boot["tracks"].place
+        values = (self.values[row] for row in own["values"].tolist())
+        incomplete = (self.incomplete[row] for row in own["incomplete"].tolist())
+        blocks = own["blocks"].tolist() if self.allocators else []
         return replace(
-            self,
-            blocks=replace(blocks, boot=np.zeros_like(blocks.boot)),
-            allocators={int(new_block[b]): a for b, a in self.allocators.items() if has_block[b]},
-            spans=own(self.spans),
-            allocations=own(self.allocations),
-            counters=own(self.counters),
-            marks=own(self.marks),
-            sends=own(self.sends),
+            self.with_tables(tables),
+            allocators={int(block[b]): self.allocators[b] for b in blocks if b in self.allocators},
             values=[
-                replace(value, block=int(new_block[value.block]), track=int(new_track[value.track]))
-                for value in self.values
-                if has_track[value.track]
+                replace(v, block=int(block[v.block]), track=int(track[v.track])) for v in values
             ],
-            incomplete=[
-                replace(span, track=int(new_track[span.track]))
-                for span in self.incomplete
-                if has_track[span.track]
-            ],
-            tracks=[replace(track, boot=0) for track in self.tracks if track.boot == boot],
+            incomplete=[replace(span, track=int(track[span.track])) for span in incomplete],
+            tracks=[replace(self.tracks[row], boot=0) for row in own["tracks"].tolist()],
             boots=[self.boots[boot]],
         )
+
+
+class _Grouping:
+    """The rows of one list or table, sorted into boots."""
+
+    def __init__(self, boots: Column, count: int) -> None:
+        self._order = np.argsort(boots, kind="stable")
+        self._bounds = np.searchsorted(boots[self._order], np.arange(count + 1))
+
+    def rows(self, boot: int) -> Column:
+        return self._order[self._bounds[boot] : self._bounds[boot + 1]]
+
+    @cached_property
+    def place(self) -> Column:
+        """Each row's place among its boot's rows. The last entry maps NONE to itself."""
+        places = np.full(len(self._order) + 1, NONE, np.int32)
+        firsts = np.repeat(self._bounds[:-1], np.diff(self._bounds))
+        places[self._order] = np.arange(len(self._order)) - firsts
+        return places

@@ -5,7 +5,6 @@ import hashlib
 import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,19 +15,17 @@ from ..analysis.statistics import rows_by_name
 from ..core.text import duration
 from .layout import Section
 from .markup import Markup, tag
+from .model import Figures
 from .plots import counter_plot, distribution
 from .sections import all_sections, of_rank
 from .stacks import Colours, flame_graph, timeline
-
-if TYPE_CHECKING:
-    from .model import Report
 
 MAX_ROWS = 200
 MAX_PLOTS = 12
 _COLOURS = 10  # classes in page.css
 
 
-def render_html(report: "Report") -> str:
+def render_html(report: Figures) -> str:
     colours = {row.name: f"c{place % _COLOURS}" for place, row in enumerate(report.spans)}
     sections = all_sections(report, MAX_ROWS)
     body = [_section(section, colours) for section in sections if section.key in _LEADING]
@@ -82,7 +79,7 @@ def _table(section: Section, colours: Colours) -> Markup:
     return tag("table", heading, tag("tbody", lines))
 
 
-def _flame_graphs(report: "Report", colours: Colours) -> Iterator[Markup]:
+def _flame_graphs(report: Figures, colours: Colours) -> Iterator[Markup]:
     for tree in report.call_trees:
         if any(call.total_ns for call in tree.calls):
             if len(report.call_trees) > 1:
@@ -90,7 +87,7 @@ def _flame_graphs(report: "Report", colours: Colours) -> Iterator[Markup]:
             yield flame_graph(tree, colours)
 
 
-def _timelines(report: "Report", colours: Colours) -> Iterator[Markup]:
+def _timelines(report: Figures, colours: Colours) -> Iterator[Markup]:
     for rank, kinds in itertools.groupby(report.runs, lambda runs: runs.rank):
         runs, index = next(kinds), RunIndex(report.graph, rank)
         shown = {"Typical" if runs.count > 1 else "The only": runs.typical}
@@ -103,7 +100,7 @@ def _timelines(report: "Report", colours: Colours) -> Iterator[Markup]:
             yield timeline(index, run.block, scale, colours)
 
 
-def _distributions(report: "Report", colours: Colours) -> Iterator[Markup]:
+def _distributions(report: Figures, colours: Colours) -> Iterator[Markup]:
     graph = report.graph
     names = [row.name for row in report.spans if row.count > 1][:MAX_PLOTS]
     plots = {
@@ -115,7 +112,7 @@ def _distributions(report: "Report", colours: Colours) -> Iterator[Markup]:
         yield tag("div", (plots[name] for name in names), class_="plots")
 
 
-def _counters(report: "Report", colours: Colours) -> Iterator[Markup]:
+def _counters(report: Figures, colours: Colours) -> Iterator[Markup]:
     def plots() -> Iterator[Markup]:
         for rank, trace in enumerate(report.graph.traces):
             counters = trace.counters.take(np.isfinite(trace.counters.value))
@@ -131,7 +128,7 @@ def _counters(report: "Report", colours: Colours) -> Iterator[Markup]:
 
 
 _LEADING = ("overview", "findings")  # the sections above the charts
-_CHARTS: list[tuple[str, str, Callable[["Report", Colours], Iterator[Markup]]]] = [
+_CHARTS: list[tuple[str, str, Callable[[Figures, Colours], Iterator[Markup]]]] = [
     ("Flame graph", "Width is total time. Click a frame to zoom.", _flame_graphs),
     ("Timelines", "Grey: spans too short to draw. Red: the tracer sending.", _timelines),
     ("Latency", "The spans with the most self time. Dashes: p50 and p99.", _distributions),

@@ -1,4 +1,4 @@
-"""All the figures of a report, and its three forms."""
+"""All the figures of a report."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -20,14 +20,8 @@ from ..analysis.statistics import exact_sum, span_statistics
 from ..analysis.threads import ThreadMerge
 from ..analysis.values import value_statistics
 from ..core.errors import UsageError
-from ..core.text import json_text
 from ..model.columns import NONE
 from ..model.trace import Loss, Trace
-from .sections import all_sections, span_section
-from .text import render_table, render_text
-
-DEFAULT_ROWS = 30
-DEFAULT_WIDTH = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +50,10 @@ class DelegateId:
     handles: tuple[int, ...]
 
 
-class Report:
+class Figures:
     """Where time and memory went in one trace, or in several, each a rank.
 
-    `names` says what to call each trace. Every attribute but `graph` is a key of `to_json()`.
+    `names` says what to call each trace. Every attribute but `graph` is a key of the JSON report.
     """
 
     def __init__(
@@ -99,28 +93,6 @@ class Report:
             for number, handles in sorted(trace.delegate_handles.items())
         ]
         self.marks = [row for rank, trace in ranks for row in mark_counts(trace, rank)]
-
-    def to_json(self) -> str:
-        figures = {name: value for name, value in vars(self).items() if name != "graph"}
-        return json_text(figures)
-
-    def to_text(
-        self, width: int = DEFAULT_WIDTH, top: int | None = DEFAULT_ROWS, bold: bool = False
-    ) -> str:
-        """`top` limits the rows of each table; `bold` adds terminal codes to the headings."""
-        return render_text(all_sections(self, top), width, bold)
-
-    def to_html(self) -> str:
-        """One page that needs no network, and does not grow with the number of spans."""
-        from .html import render_html
-
-        return render_html(self)
-
-
-def span_table(trace: Trace, width: int = DEFAULT_WIDTH, top: int | None = DEFAULT_ROWS) -> str:
-    """The table of spans from the text report, alone."""
-    section = span_section("", span_statistics(CallGraph(trace)), top)
-    return "".join(f"{line}\n" for line in render_table(section, width))
 
 
 def _source(graph: CallGraph, rank: int, name: str) -> Source:

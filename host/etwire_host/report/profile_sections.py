@@ -1,17 +1,14 @@
 """The sections that an instrumented program adds to a report."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from ..analysis.probe_cost import FunctionTime
 from ..core.text import byte_size, counted, duration
 from .layout import Heading, Row, Section, cut
-
-if TYPE_CHECKING:
-    from .model import Report
+from .model import Figures
 
 
-def corrected_times(report: "Report", top: int | None) -> Iterator[Section]:
+def corrected_times(report: Figures, top: int | None) -> Iterator[Section]:
     cost = report.probe_cost
     if cost is None:
         return
@@ -54,7 +51,7 @@ def _time_cells(row: FunctionTime) -> list[str]:
     return [f"{row.count:,}", *map(duration, times), ", ".join(flags)]
 
 
-def loop_blockers(report: "Report", top: int | None) -> Iterator[Section]:
+def loop_blockers(report: Figures, top: int | None) -> Iterator[Section]:
     headings = [
         *map(Heading, ("blocked by", "times", "longest", "in all")),
         Heading("task", is_text=True),
@@ -70,7 +67,7 @@ def loop_blockers(report: "Report", top: int | None) -> Iterator[Section]:
     yield cut(Section("blockers", title, headings, rows), top)
 
 
-def garbage_makers(report: "Report", top: int | None) -> Iterator[Section]:
+def garbage_makers(report: Figures, top: int | None) -> Iterator[Section]:
     headings = list(map(Heading, ("function", "calls", "allocated", "a call", "collections")))
     rows = [
         Row(

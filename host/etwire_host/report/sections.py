@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from ..analysis.call_tree import CallNode
 from ..analysis.runs import Run
@@ -10,18 +9,16 @@ from ..analysis.statistics import SpanStatistics
 from ..analysis.values import ValueStatistics
 from ..core.text import byte_size, counted, duration, listing
 from .layout import Heading, Row, Section, cut
+from .model import Figures
 from .profile_sections import corrected_times, garbage_makers, loop_blockers
 
-if TYPE_CHECKING:
-    from .model import Report
 
-
-def all_sections(report: "Report", top: int | None) -> list[Section]:
+def all_sections(report: Figures, top: int | None) -> list[Section]:
     made = [section for make in SECTIONS for section in make(report, top)]
     return [section for section in made if section.rows or section.notes]
 
 
-def _overview(report: "Report", top: int | None) -> Iterator[Section]:
+def _overview(report: Figures, top: int | None) -> Iterator[Section]:
     for source in report.sources:
         counts = [counted(source.span_count, "span"), counted(source.blocks, "block")]
         if source.boots > 1:
@@ -38,12 +35,12 @@ def _overview(report: "Report", top: int | None) -> Iterator[Section]:
         yield Section("overview", of_rank(report, source.rank, source.name), notes=[line])
 
 
-def _findings(report: "Report", top: int | None) -> Iterator[Section]:
+def _findings(report: Figures, top: int | None) -> Iterator[Section]:
     lines = [of_rank(report, finding.rank, finding.message) for finding in report.findings]
     yield Section("findings", "Findings", notes=lines)
 
 
-def _spans(report: "Report", top: int | None) -> Iterator[Section]:
+def _spans(report: Figures, top: int | None) -> Iterator[Section]:
     for rank, table in enumerate(report.spans_by_rank or [report.spans]):
         yield span_section(of_rank(report, rank, "Spans, by self time"), table, top)
 
@@ -77,7 +74,7 @@ def span_section(title: str, table: Sequence[SpanStatistics], top: int | None) -
     return cut(Section("spans", title, headings, rows), top)
 
 
-def _call_tree(report: "Report", top: int | None) -> Iterator[Section]:
+def _call_tree(report: Figures, top: int | None) -> Iterator[Section]:
     shown = _heaviest([call for tree in report.call_trees for call in tree.calls], top)
     rows, hidden = [], report.spans_beyond_call_trees
 
@@ -118,7 +115,7 @@ def _heaviest(roots: list[CallNode], top: int | None) -> set[int]:
     return chosen
 
 
-def _runs(report: "Report", top: int | None) -> Iterator[Section]:
+def _runs(report: Figures, top: int | None) -> Iterator[Section]:
     headings = [*map(Heading, ("run", "time", "over p50")), Heading("because of", is_text=True)]
     for runs in report.runs:
         rows = [row for run in runs.slowest for row in _slow_run(run, runs.p50_ns)]
@@ -137,7 +134,7 @@ def _slow_run(run: Run, median: float) -> Iterator[Row]:
     yield from (Row("", ("", "", cause)) for cause in causes[1:])
 
 
-def _allocations(report: "Report", top: int | None) -> Iterator[Section]:
+def _allocations(report: Figures, top: int | None) -> Iterator[Section]:
     def cells(count: int, total: int, largest: int) -> tuple[str, ...]:
         return f"{count:,}", byte_size(total), byte_size(largest)
 
@@ -164,7 +161,7 @@ def _allocations(report: "Report", top: int | None) -> Iterator[Section]:
     yield Section("allocations", "Allocations", headings, rows, notes)
 
 
-def _values(report: "Report", top: int | None) -> Iterator[Section]:
+def _values(report: Figures, top: int | None) -> Iterator[Section]:
     headings = [
         Heading("value"),
         Heading("count", spare=1),
@@ -198,7 +195,7 @@ def _value_cells(row: ValueStatistics) -> list[str]:
     ]
 
 
-def _counters(report: "Report", top: int | None) -> Iterator[Section]:
+def _counters(report: Figures, top: int | None) -> Iterator[Section]:
     rows = [
         Row(
             of_rank(report, row.rank, row.name),
@@ -210,12 +207,12 @@ def _counters(report: "Report", top: int | None) -> Iterator[Section]:
     yield cut(Section("counters", "Counters", headings, rows), top)
 
 
-def _marks(report: "Report", top: int | None) -> Iterator[Section]:
+def _marks(report: Figures, top: int | None) -> Iterator[Section]:
     rows = [Row(of_rank(report, row.rank, row.name), [f"{row.count:,}"]) for row in report.marks]
     yield cut(Section("marks", "Marks", [Heading("mark"), Heading("count")], rows), top)
 
 
-def _delegates(report: "Report", top: int | None) -> Iterator[Section]:
+def _delegates(report: Figures, top: int | None) -> Iterator[Section]:
     rows = [
         Row(of_rank(report, row.rank, row.label), [str(row.id), listing([*map(str, row.handles)])])
         for row in report.delegates
@@ -224,7 +221,7 @@ def _delegates(report: "Report", top: int | None) -> Iterator[Section]:
     yield cut(Section("delegates", "Delegate ids", headings, rows), top)
 
 
-SECTIONS: list[Callable[["Report", int | None], Iterator[Section]]] = [
+SECTIONS: list[Callable[[Figures, int | None], Iterator[Section]]] = [
     _overview,
     _findings,
     corrected_times,
@@ -241,7 +238,7 @@ SECTIONS: list[Callable[["Report", int | None], Iterator[Section]]] = [
 ]
 
 
-def of_rank(report: "Report", rank: int, text: str) -> str:
+def of_rank(report: Figures, rank: int, text: str) -> str:
     return f"rank {rank}: {text}" if len(report.sources) > 1 else text
 
 

@@ -34,7 +34,7 @@ from ..model.trace import (
 from . import raw
 from .allocators import number_allocators
 from .batch import Batch, decode_batch
-from .boots import BootFrames
+from .ledger import BootAccount
 from .losses import account, errors_of, find_gaps, superseded
 from .raw import TRACK_BITS, Placed, track_of
 from .tensor_bytes import read_tensors
@@ -48,33 +48,44 @@ PlacedT = TypeVar("PlacedT", bound=Placed)
 
 
 def assemble(
-    boot: BootFrames, host_names: Mapping[int, str], advance: Callable[[int], None]
+    boot: BootAccount,
+    events: dict[int, bytes],
+    data: Mapping[int, bytes],
+    advance: Callable[[int], None],
 ) -> Trace:
     """`advance` is told of each piece of work done, in characters."""
-    batches = list(_batches(boot, advance))
+    batches = list(_batches(boot, events, advance))
     if not batches:
-        lost = Loss(max(1, boot.latest + 1 - len(boot.data)), None)
-        return Trace(boots=[Boot(id=boot.id, terminated=False, loss=lost)])
-    return _Assembly(boot, batches, host_names).trace()
+        frames = max(boot.lost_frames, int(bool(data)))
+        loss = Loss(frames, None if frames else 0)
+        facts = Boot(id=boot.id, terminated=boot.ended, loss=loss, errors=dict(boot.errors))
+        return Trace(boots=[facts])
+    return _Assembly(boot, batches, data).trace()
 
 
-def _batches(boot: BootFrames, advance: Callable[[int], None]) -> Iterator[Batch]:
-    numbers = sorted(boot.events)
-    sizes = np.cumsum([len(boot.events[number]) for number in numbers], dtype=np.int64)
+def _batches(
+    boot: BootAccount, events: dict[int, bytes], advance: Callable[[int], None]
+) -> Iterator[Batch]:
+    numbers = sorted(events)
+    sizes = np.cumsum([len(events[number]) for number in numbers], dtype=np.int64)
     last: Batch | None = None
     for group in np.split(numbers, np.flatnonzero(np.diff(sizes // _BATCH_CHARACTERS)) + 1):
-        frames = [(number, boot.events.pop(number)) for number in group.tolist()]
+        frames = [(number, events.pop(number)) for number in group.tolist()]
         batch = decode_batch(frames, last.next_item if last else 0, last.clock if last else None)
         advance(sum(len(body) for _, body in frames))
+        for number in set(group.tolist()).difference(
+            batch.frames.sequence.tolist() if batch else ()
+        ):
+            boot.strike(number)
         if batch:
             yield (last := batch)
 
 
 class _Assembly:
-    def __init__(self, boot: BootFrames, batches: list[Batch], host_names: Mapping[int, str]):
-        self._boot, self._batches = boot, batches
+    def __init__(self, boot: BootAccount, batches: list[Batch], data: Mapping[int, bytes]):
+        self._boot, self._batches, self._data = boot, batches, data
         self._clock = batches[0].clock
-        self._text_of = {number << TRACK_BITS: name for number, name in host_names.items()}
+        self._text_of = {number << TRACK_BITS: name for number, name in boot.names.items()}
         for batch in batches:
             self._text_of |= batch.names
         self._names: dict[str, int] = {}
@@ -327,7 +338,7 @@ class _Assembly:
             given = dict(zip(columns, row, strict=True))
             key, block_key = given.pop("key"), given.pop("block_key")
             if isinstance(given["data"], raw.TensorBytes):
-                given["data"] = read_tensors(given["data"], self._boot.data)
+                given["data"] = read_tensors(given["data"], self._data)
             if given["data"] is None:
                 lost.append(block_key)
             else:
@@ -383,7 +394,7 @@ class _Assembly:
                 sum(g.frames for g in gaps), None if events is None else events + lost_values
             ),
             gaps=tuple(gaps),
-            errors=errors_of(list(statuses.values())),
+            errors=errors_of(list(statuses.values())) | self._boot.errors,
             values_withheld=any(status.values_withheld for status in statuses.values()),
             probe_numbers={
                 text: key >> TRACK_BITS

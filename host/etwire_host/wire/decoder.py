@@ -1,24 +1,28 @@
 """The stream decoder: bytes in, the board's text and at last a Trace out. It does no I/O."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
 from ..model.joining import join_boots
 from ..model.trace import Trace
 from .assemble import assemble
-from .boots import BootSorter
-from .frames import HOST, Damage, FrameScanner, Piece, Text
-from .host_notes import HostNotes
+from .frames import DATA, EVENTS, FrameScanner, Piece, Text
+from .kinds import FURTHER_KINDS
+from .ledger import BootAccount, Ledger
 
 
 class Decoder:
     """Feed it a stream in pieces of any size, then call `finish` once."""
 
     def __init__(self) -> None:
-        self.damaged_frames = 0
         self._scanner = FrameScanner()
-        self._sorter = BootSorter()
-        self._notes = HostNotes()
+        self._ledger = Ledger()
+        self._bodies: dict[tuple[BootAccount, str], dict[int, bytes]] = defaultdict(dict)
+
+    @property
+    def damaged_frames(self) -> int:
+        return self._ledger.damaged_frames
 
     def feed(self, data: bytes) -> bytes:
         """Returns the text among these bytes: what the board printed."""
@@ -27,10 +31,11 @@ class Decoder:
     def finish(self, progress: Callable[[int, int], None] | None = None) -> Trace | None:
         """None if no frame arrived whole."""
         self._take(self._scanner.finish())
-        boots = self._sorter.boots
+        boots = self._ledger.boots
         if not boots:
             return None
-        done, total = 0, sum(len(body) for boot in boots for body in boot.events.values())
+        done = 0
+        total = sum(len(body) for boot in boots for body in self._bodies[boot, EVENTS].values())
 
         def advance(characters: int) -> None:
             nonlocal done
@@ -38,23 +43,23 @@ class Decoder:
             if progress:
                 progress(done, total)
 
-        trace = join_boots([assemble(boot, self._notes.names, advance) for boot in boots])
-        return replace(trace, notes=[*trace.notes, *self._notes.lines])
+        trace = join_boots([self._read(boot, advance) for boot in boots])
+        return replace(trace, notes=[*trace.notes, *self._ledger.notes.lines])
+
+    def _read(self, boot: BootAccount, advance: Callable[[int], None]) -> Trace:
+        trace = assemble(boot, self._bodies[boot, EVENTS], self._bodies[boot, DATA], advance)
+        for letter, kind in FURTHER_KINDS.items():
+            if bodies := self._bodies.get((boot, letter)):
+                trace = kind.read(trace, boot, sorted(bodies.items()))
+        return trace
 
     def _take(self, pieces: list[Piece]) -> bytes:
-        text = []
-        for piece in pieces:
-            if isinstance(piece, Text):
-                text.append(piece.data)
-            elif isinstance(piece, Damage):
-                self.damaged_frames += 1
-                if not piece.at_end:  # stopping a capture cuts a frame; that is "unterminated"
-                    self._sorter.add_damage()
-            elif piece.kind == HOST:
-                self._notes.add(piece.body)
-            else:
-                self._sorter.add(piece)
-        return b"".join(text)
+        for boot, number, frame in self._ledger.add(pieces):
+            if kind := FURTHER_KINDS.get(frame.kind):
+                kind.tally(boot, number, frame.body)
+            if boot.fingerprint(number):
+                self._bodies[boot, frame.kind][number] = frame.body
+        return b"".join(piece.data for piece in pieces if isinstance(piece, Text))
 
 
 def decode(data: bytes) -> Trace | None:

@@ -14,21 +14,25 @@ MAX_FRAME = 24576  # characters; the largest track behind the largest buffer mak
 _HEADER = 11
 EVENTS, DATA, HOST = "E", "D", "H"
 
+# The kinds whose body is text under a CRC-24, and those whose body is base64 under a CRC-32.
+TEXT_KINDS, BASE64_KINDS = b"E", b"DH"
+_KINDS = TEXT_KINDS + BASE64_KINDS
+
 _WHOLE = re.compile(
-    rb"~(?:E[0-o]{9}[!-|]{0,%d}+\}[0-o]{4}|[DH][0-o]{9}[!-|]{0,%d}+\}[0-o]{8})"
-    % (MAX_FRAME, MAX_FRAME)
+    rb"~(?:[%b][0-o]{9}[!-|]{0,%d}+\}[0-o]{4}|[%b][0-o]{9}[!-|]{0,%d}+\}[0-o]{8})"
+    % (TEXT_KINDS, MAX_FRAME, BASE64_KINDS, MAX_FRAME)
 )
 _BINARY = re.compile(rb"~B[0-o]{13}")
 _BINARY_SO_FAR = re.compile(rb"~B[0-o]{0,12}\Z")
-_MARKER = re.compile(rb"~[EDHB][1-9][0-o]{3}")
+_MARKER = re.compile(rb"~[B%b][1-9][0-o]{3}" % _KINDS)
 
 # What terminals and status bars put into the middle of a line; the CRC says if it was only that.
 _ESCAPE = rb"\x1b\[[0-?]{0,32}[ -/]?[@-~]|\x1b\][^\x1b\x07]{0,512}(?:\x1b\\|\x07)"
 _ESCAPE_SO_FAR = rb"\x1b(?:\[[0-?]{0,32}[ -/]?|\][^\x1b\x07]{0,512}\x1b?)?"
 _NOISE = re.compile(rb"%b|[\r\n\0]" % _ESCAPE)
 _NOISY = re.compile(
-    rb"~(?:%b)*+(?:(?P<kind>[EDH])(?:%b)*+(?:[1-9](?:[!-|]|%b){0,%d}+(?P<close>\})?)?)?"
-    % (_ESCAPE, _ESCAPE, _NOISE.pattern, MAX_FRAME)
+    rb"~(?:%b)*+(?:(?P<kind>[%b])(?:%b)*+(?:[1-9](?:[!-|]|%b){0,%d}+(?P<close>\})?)?)?"
+    % (_ESCAPE, _KINDS, _ESCAPE, _NOISE.pattern, MAX_FRAME)
 )
 _NOISY_CHECKSUM = {
     count: re.compile(rb"(?:(?:%b){0,8}+[0-o]){%d}" % (_NOISE.pattern, count)) for count in (4, 8)
@@ -43,7 +47,7 @@ class Frame(NamedTuple):
     kind: str
     boot: int
     sequence: int
-    body: bytes  # for EVENTS, the records as sent; otherwise the bytes that it carries
+    body: bytes  # for TEXT_KINDS, the text as sent; otherwise the bytes that it carries
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +122,7 @@ def _frame_at(data: bytes, at: int, is_last: bool) -> tuple[Piece | bytes, int] 
     elif _BINARY_SO_FAR.match(data, at):
         is_cut = True
     elif noisy := _NOISY.match(data, at):
-        digits = _NOISY_CHECKSUM[4 if noisy["kind"] == b"E" else 8]
+        digits = _NOISY_CHECKSUM[4 if (noisy["kind"] or b"?") in TEXT_KINDS else 8]
         if noisy["close"] and (checksum := digits.match(data, noisy.end())):
             cleaned = _NOISE.sub(b"", data[at : checksum.end()])
             if _WHOLE.fullmatch(cleaned):
@@ -136,7 +140,7 @@ def _frame_at(data: bytes, at: int, is_last: bool) -> tuple[Piece | bytes, int] 
 
 
 def _opened(text: bytes) -> Piece | bytes:
-    if text[1] == ord(EVENTS):
+    if text[1] in TEXT_KINDS:
         return text
     digits = text[_HEADER:-9]
     try:
@@ -149,7 +153,7 @@ def _opened(text: bytes) -> Piece | bytes:
 def _data_frame(header: bytes, payload: bytes, checksum: bytes) -> Frame | Damage:
     if checksum != _data_checksum(header, payload):
         return Damage()
-    return _frame(HOST if header[1] == ord(HOST) else DATA, header, payload)
+    return _frame(DATA if header[1] == ord("B") else chr(header[1]), header, payload)
 
 
 def _data_checksum(header: bytes, payload: bytes) -> bytes:
@@ -172,7 +176,7 @@ def _checked(pieces: list[Piece | bytes]) -> list[Piece]:
     def check(text: bytes) -> Piece:
         if next(crcs) != from_digits(text[-4:]):
             return Damage()
-        return _frame(EVENTS, text, text[_HEADER:-5])
+        return _frame(chr(text[1]), text, text[_HEADER:-5])
 
     return [check(piece) if isinstance(piece, bytes) else piece for piece in pieces]
 

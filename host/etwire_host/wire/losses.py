@@ -7,7 +7,7 @@ import numpy as np
 
 from ..model.columns import NONE, Column
 from ..model.trace import Gap
-from .boots import BootFrames
+from .ledger import BootAccount
 from .raw import FrameFacts, Status
 from .records import COUNT_MASK
 
@@ -39,10 +39,10 @@ def superseded(frames: FrameFacts) -> Column:
 
 
 def find_gaps(
-    frames: FrameFacts, boot: BootFrames, to_ns: Callable[[Column], Column]
+    frames: FrameFacts, boot: BootAccount, to_ns: Callable[[Column], Column]
 ) -> tuple[list[Gap], int | None]:
     """The runs of missing frames, and the number of the last frame that is missing."""
-    arrived = np.sort(np.append(frames.sequence, np.array([*boot.data, boot.latest + 1])))
+    arrived = np.append(boot.arrived(), boot.latest + 1)
     missing = np.diff(arrived, prepend=-1) - 1
     resumed_at = arrived[missing > 0]
     ends = [None, *to_ns(np.maximum.accumulate(frames.last_tick)).tolist()]

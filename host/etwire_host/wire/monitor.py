@@ -2,15 +2,16 @@
 
 from collections import deque
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import numpy as np
 
 from ..model.columns import NONE
 from ..model.trace import UNNAMED
 from .batch import Batch, decode_batch
-from .boots import unwrapped
-from .frames import EVENTS, HOST, Damage, Frame, FrameScanner, Text
-from .host_notes import HostNotes
+from .frames import EVENTS, FrameScanner, Text
+from .kinds import FURTHER_KINDS
+from .ledger import BootAccount, Entry, Ledger
 from .raw import TRACK_BITS, Ack, Status, track_of
 
 _MOST_BOOTS = 16  # that are remembered, for tracers whose frames interleave
@@ -21,12 +22,9 @@ _MOST_IDS = 4096  # int ids with a total of their own
 class LiveBoot:
     """One tracer, as far as it has been heard."""
 
-    id: int
-    first: int  # the number of the first frame heard
-    latest: int = -1
+    account: BootAccount
     root_frames: int = 0  # the board reads its input before each of these
     is_listening: bool = False
-    ended: bool = False
     acks: deque[Ack] = field(default_factory=lambda: deque(maxlen=256))
     names: dict[int, str] = field(default_factory=dict)  # by raw.name_key
     statuses: dict[int, Status] = field(default_factory=dict)  # by track
@@ -34,19 +32,46 @@ class LiveBoot:
     block: int | None = None
     in_run: bool = False
 
+    @property
+    def id(self) -> int:
+        return self.account.id
+
+    @property
+    def first(self) -> int:
+        return self.account.first
+
+    @property
+    def latest(self) -> int:
+        return self.account.latest
+
+    @property
+    def ended(self) -> bool:
+        return self.account.ended
+
 
 class Monitor:
-    """An estimate for people to watch. `Decoder` has the exact account."""
+    """The figures of the live view. Boots and losses come from a Ledger, as the decoder's do."""
 
     def __init__(self) -> None:
-        self.bytes = self.frames = self.damaged_frames = self.lost_frames = 0
-        self.events = self.boots = self.sending_ns = 0
+        self.bytes = self.frames = self.events = self.sending_ns = 0
         self.runs = 0  # blocks, other than "Default", that were seen from beginning to end
         self.boot: LiveBoot | None = None  # the one heard last
         self.listener: LiveBoot | None = None  # the one that takes commands
         self._scanner = FrameScanner()
-        self._notes = HostNotes()
-        self._boots: dict[int, LiveBoot] = {}
+        self._ledger = Ledger()
+        self._boots: dict[BootAccount, LiveBoot] = {}
+
+    @property
+    def boots(self) -> int:
+        return len(self._ledger.boots)
+
+    @property
+    def damaged_frames(self) -> int:
+        return self._ledger.damaged_frames
+
+    @property
+    def lost_frames(self) -> int:
+        return sum(boot.lost_frames for boot in self._ledger.boots)
 
     @property
     def ended(self) -> bool:
@@ -62,17 +87,8 @@ class Monitor:
         """Returns the text among these bytes. `is_last`: the link has ended or broken off."""
         self.bytes += len(data)
         pieces = self._scanner.feed(data) + (self._scanner.finish() if is_last else [])
-        self.damaged_frames += sum(isinstance(p, Damage) and not p.at_end for p in pieces)
-        groups: list[list[Frame]] = []
-        for frame in (piece for piece in pieces if isinstance(piece, Frame)):
-            if frame.kind == HOST:
-                self._notes.add(frame.body)
-            elif groups and frame.boot == groups[-1][0].boot and frame.sequence:
-                groups[-1].append(frame)
-            else:
-                groups.append([frame])
-        for frames in groups:
-            self._take(frames[0].boot, frames)
+        for account, entries in groupby(self._ledger.add(pieces), lambda entry: entry.boot):
+            self._take(account, list(entries))
         if is_last:
             self.listener = None  # what comes back may be another program
         return b"".join(piece.data for piece in pieces if isinstance(piece, Text))
@@ -92,29 +108,23 @@ class Monitor:
         if key <= 0:
             return f"#{~key}" if key else UNNAMED
         number = key >> TRACK_BITS
-        return boot.names.get(key) or self._notes.names.get(number, f"<unknown:{number}>")
+        return boot.names.get(key) or boot.account.names.get(number, f"<unknown:{number}>")
 
-    def _take(self, boot_id: int, frames: list[Frame]) -> None:
-        boot = self._boots.get(boot_id)
-        if boot is None or frames[0].sequence == 0 < boot.latest < 1 << 23:
-            boot = self._boots[boot_id] = LiveBoot(boot_id, frames[0].sequence)
+    def _take(self, account: BootAccount, entries: list[Entry]) -> None:
+        boot = self._boots.get(account)
+        if boot is None:
+            boot = self._boots[account] = LiveBoot(account)
             self.listener = None  # a reset, unless it is heard again
-            self.boots += 1
             if len(self._boots) > _MOST_BOOTS:
                 del self._boots[next(iter(self._boots))]
         self.boot = boot
-        bodies = []
-        for frame in frames:
-            number = frame.sequence if boot.latest < 0 else unwrapped(frame.sequence, boot.latest)
-            if number == boot.latest:
-                continue
-            # What came before the host attached is not the link's loss; a late frame fills a gap.
-            if boot.latest >= 0:
-                self.lost_frames = max(0, self.lost_frames + max(-1, number - boot.latest - 1))
-            boot.latest = max(boot.latest, number)
-            self.frames += 1
-            if frame.kind == EVENTS:
-                bodies.append((number, frame.body))
+        self.frames += len(entries)
+        events = account.events
+        for _, number, frame in entries:
+            if kind := FURTHER_KINDS.get(frame.kind):
+                kind.tally(account, number, frame.body)
+        self.events += account.events - events
+        bodies = [(number, frame.body) for _, number, frame in entries if frame.kind == EVENTS]
         if batch := decode_batch(bodies):
             self.events += int(batch.frames.events.sum())
             self.sending_ns += int(
@@ -157,4 +167,4 @@ class Monitor:
                 boot.block = key
         if batch.end_tally is not None:
             self.runs += boot.in_run
-            boot.ended, boot.in_run = True, False
+            boot.account.ended, boot.in_run = True, False

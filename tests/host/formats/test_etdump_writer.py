@@ -10,12 +10,12 @@ from etwire_host import load, write_etdump
 from etwire_host.core.errors import AddressSpaceOverflow, EtwireError
 from etwire_host.formats.etdump import bulk
 from etwire_host.formats.etdump.encoder import Encoding
-from etwire_host.formats.etdump.reference import build_one_by_one
 from etwire_host.model.columns import Allocations, Blocks, Spans
 from etwire_host.model.joining import join_boots
 from etwire_host.model.tensors import SCALAR_TYPE_NAMES, Tensor, contiguous_strides
 from etwire_host.model.trace import Trace, Value
 from support import GOLDEN, flatc
+from support.etdump_reference import build_one_by_one
 from support.etdumps import allocation, delegate, save, span, tensor, value
 
 GOLDEN_DUMPS = sorted(GOLDEN.glob("*.etdp"))

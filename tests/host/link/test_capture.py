@@ -48,6 +48,10 @@ def output(tmp_path):
 
 @pytest.fixture(scope="module")
 def stream():
+    return new_stream()
+
+
+def new_stream():
     """20,000 spans in 200 runs, and the end record."""
     return UNIX.run("""
         import etwire
@@ -72,12 +76,13 @@ def test_every_byte_is_kept_and_the_end_record_ends_it(output, stream):
 
 
 def test_follow_goes_past_the_end_record(output, stream):
+    second = new_stream()
     with BarePort() as port, Capturing(output, port.name, follow=True) as capturing:
         port.write(stream)
         capturing.wait_for(lambda status: status.ended)
-        port.write(stream)
+        port.write(second)
         capturing.wait_for(lambda status: status.events == 40_000)
-    assert output.read_bytes() == stream * 2 and capturing.result.boots == 2
+    assert output.read_bytes() == stream + second and capturing.result.boots == 2
 
 
 def test_reset_restarts_the_program_and_its_old_end_does_not_count(
@@ -294,13 +299,13 @@ def test_a_receiver_that_is_not_emptied_stops_reading(monkeypatch):
 
 
 def test_the_monitor_does_not_grow_with_the_stream(stream):
-    monitor, held = Monitor(), []
+    monitor, held, streams = Monitor(), [], [new_stream() for _ in range(6)]
     tracemalloc.start()
-    for _ in range(12):
-        monitor.feed(stream)
+    for each in streams:
+        monitor.feed(each)
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert monitor.events == 240_000 and held[-1] - held[1] < len(stream) / 4
+    assert monitor.events == 120_000 and held[-1] - held[1] < len(stream) / 4
 
 
 @pytest.mark.parametrize("size", [1, 3, 100])

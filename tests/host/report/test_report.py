@@ -14,7 +14,7 @@ from etwire_host.core.resources import EXAMPLES
 from etwire_host.model.columns import Allocations, Blocks, Counters, Marks, Sends
 from etwire_host.model.tensors import Tensor
 from etwire_host.model.trace import Boot, IncompleteSpan, Loss, Trace, Value
-from etwire_host.report.model import span_table
+from etwire_host.report.forms import span_table
 from support import GOLDEN
 from support.interpreters import UNIX
 from support.made_traces import named_everywhere, random_calls, random_intervals, trace_of

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from ...core.errors import AddressSpaceOverflow
-from ...core.files import StrPath, check_output, leftovers, replacing
+from ...core.files import StrPath, leftovers, replacing
 from ...core.options import Options
-from ...model.columns import NONE, Blocks
-from ...model.trace import EventsT, Trace
+from ...model.columns import NONE, Blocks, EventsT
+from ...model.trace import Trace
+from ..overwriting import check_output
 from .debug_buffer import DebugBuffer
 from .encoder import Encoding, event_sequence
 from .inspector_layout import laid_out_for_inspector

@@ -8,12 +8,19 @@ from functools import cache
 
 from flatbuffers import Builder
 
-from ...model.columns import NONE
-from ...model.trace import Trace
-from . import built
-from .debug_buffer import DebugBuffer
-from .schema import AllocationEvent, DebugEvent, Event, Kind, ProfileEvent, RunData
-from .times import stored_times
+from etwire_host.formats.etdump import built
+from etwire_host.formats.etdump.debug_buffer import DebugBuffer
+from etwire_host.formats.etdump.schema import (
+    AllocationEvent,
+    DebugEvent,
+    Event,
+    Kind,
+    ProfileEvent,
+    RunData,
+)
+from etwire_host.formats.etdump.times import stored_times
+from etwire_host.model.columns import NONE
+from etwire_host.model.trace import Trace
 
 
 def build_one_by_one(trace: Trace) -> bytes:

@@ -1,0 +1,32 @@
+"""Keeps a derived file from replacing what cannot be made again."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..core.errors import EtwireError, FormatError, UsageError
+from ..core.files import StrPath
+from ..wire.decoder import decode
+from .logs import read_chunks
+
+
+def check_output(path: StrPath, inputs: Iterable[StrPath] = (), force: bool = False) -> None:
+    """Refuse to write a derived file over an input or a capture, unless forced."""
+    if os.fspath(path) in ("", "-"):
+        raise UsageError(f"{os.fspath(path)!r} is not a file to write: name one, or /dev/stdout")
+    if os.path.isdir(path):
+        raise EtwireError(f"{path} is a folder: name a file in it")
+    if force or not os.path.isfile(path):
+        return
+    if any(os.path.exists(source) and os.path.samefile(path, source) for source in inputs):
+        raise EtwireError(f"{path} is an input: choose another output, or pass --force")
+    if Path(path).suffix.lower() == ".etw" or _starts_with_frames(path):
+        raise EtwireError(f"{path} is a capture: choose another output, or pass --force")
+
+
+def _starts_with_frames(path: StrPath) -> bool:
+    """A terminal's log is as hard to get back as a capture, whatever it is called."""
+    try:
+        return decode(next(read_chunks(path), b"")) is not None
+    except FormatError:  # They are frames of a newer version.
+        return True

@@ -1,0 +1,27 @@
+"""Further kinds of frame, beside the tracer's events and tensors and the host's notes.
+
+To add one, put its letter in `frames.TEXT_KINDS` or `frames.BASE64_KINDS`, and a row in
+FURTHER_KINDS. Its frames are numbered with the boot's others, so the ledger sorts them into boots,
+drops their repeats and counts their losses.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ..model.trace import Trace
+from .ledger import BootAccount
+
+Bodies = Sequence[tuple[int, bytes]]  # Each frame's number and body.
+
+
+@dataclass(frozen=True)
+class FrameKind:
+    # Called once for each frame as it arrives, by the decoder and the live monitor alike. It sets
+    # the account's `ended`, `events` and `errors`, and may `strike` a frame that makes no sense.
+    tally: Callable[[BootAccount, int, bytes], None]
+    # Called at the end with one boot's trace and frames, in order. Gives the trace with what the
+    # frames add to it. The trace's Boot already has the account's losses, errors and end.
+    read: Callable[[Trace, BootAccount, Bodies], Trace]
+
+
+FURTHER_KINDS: dict[str, FrameKind] = {}

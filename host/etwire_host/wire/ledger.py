@@ -1,0 +1,136 @@
+"""The one account of a stream: which boots it has, which frames repeat, and what is missing.
+
+The decoder and the live monitor each pass every piece of the stream through a Ledger, so they
+cannot disagree. It keeps a four-byte fingerprint of each frame, and never the frame itself.
+"""
+
+import zlib
+from array import array
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..model.columns import Column
+from .frames import HOST, Damage, Frame, Piece
+from .host_notes import HostNotes
+
+_SEQUENCES = 1 << 24
+# No board holds back its first frame, so it comes late only if the link repeats a run of bytes.
+_FURTHEST_REPEAT = 256
+_PAGE = 64  # Fingerprints are kept in pages of this many, so that a jump in numbers costs nothing.
+
+
+class BootAccount:
+    """One boot, as far as it has been heard. Frames of all kinds share one count, from 0."""
+
+    def __init__(self, id: int, first: int, names: dict[int, str]) -> None:
+        self.id = id
+        self.first = self.latest = first  # The numbers of the first frame heard, and the highest.
+        self.names = names  # The names that the host gave to probes, by number.
+        self.frames = 0
+        self.damaged_after = 0  # Damaged frames since the latest, which no number tells of yet.
+        self.ended = False  # The board has said that it closed.
+        self.events = 0
+        self.errors: Counter[str] = Counter()  # What the board could not record, and how often.
+        self._pages: dict[int, array[int]] = {}
+
+    @property
+    def lost_frames(self) -> int:
+        return self.latest + 1 - self.frames + (0 if self.ended else self.damaged_after)
+
+    def arrived(self) -> Column:
+        """The numbers of the frames that arrived, ascending."""
+        pages = sorted(self._pages.items())
+        return np.concatenate([np.flatnonzero(page) + at * _PAGE for at, page in pages])
+
+    def number_of(self, sequence: int) -> int:
+        """The frame number nearest to the latest that has these low 24 bits."""
+        half = _SEQUENCES // 2
+        return self.latest + (sequence - self.latest + half) % _SEQUENCES - half
+
+    def fingerprint(self, number: int) -> int:
+        """0 for a frame that has not arrived."""
+        page = self._pages.get(number // _PAGE)
+        return page[number % _PAGE] if page else 0
+
+    def enter(self, number: int, fingerprint: int) -> None:
+        at, place = divmod(number, _PAGE)
+        if at not in self._pages:
+            self._pages[at] = array("I", bytes(4 * _PAGE))
+        self._pages[at][place] = fingerprint
+        self.frames += 1
+        if number > self.latest:
+            self.latest, self.damaged_after = number, 0
+
+    def strike(self, number: int) -> None:
+        """Count a frame as lost after all: it passed its checksum, but breaks the format."""
+        self._pages[number // _PAGE][number % _PAGE] = 0
+        self.frames -= 1
+
+
+class Entry(NamedTuple):
+    """A frame that is new to its boot."""
+
+    boot: BootAccount
+    number: int
+    frame: Frame
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.boots: list[BootAccount] = []
+        self.current: BootAccount | None = None  # The boot that was heard last.
+        self.damaged_frames = 0
+        self.notes = HostNotes()
+        self._by_id: dict[int, BootAccount] = {}
+        self._repeated_opening: list[Frame] = []
+
+    def add(self, pieces: Iterable[Piece]) -> list[Entry]:
+        entries: list[Entry] = []
+        for piece in pieces:
+            if isinstance(piece, Frame):
+                if piece.kind == HOST:
+                    self.notes.add(piece.body)
+                else:
+                    self._add_frame(piece, entries)
+            elif isinstance(piece, Damage):
+                self.damaged_frames += 1
+                if self.current and not piece.at_end:  # Stopping a capture may cut a frame.
+                    self.current.damaged_after += 1
+        return entries
+
+    def _add_frame(self, frame: Frame, entries: list[Entry]) -> None:
+        fingerprint = _fingerprint(frame)
+        boot = self.current = self._by_id.get(frame.boot)
+        if boot is None:
+            return self._begin_boot([frame], entries)
+        number = boot.number_of(frame.sequence)
+        known, opening = boot.fingerprint(number), self._repeated_opening
+        follows_opening = number == len(opening) and (not opening or opening[0].boot == boot.id)
+        if known == fingerprint:
+            # A boot with the same id may open with the same frames, and differ only later.
+            if number == 0:
+                self._repeated_opening = [frame]
+            elif follows_opening and number < _FURTHEST_REPEAT:
+                opening.append(frame)
+        elif known or number < 0 or number == 0 and boot.latest > _FURTHEST_REPEAT:
+            self._begin_boot([*opening, frame] if follows_opening else [frame], entries)
+        else:
+            boot.enter(number, fingerprint)
+            entries.append(Entry(boot, number, frame))
+            opening.clear()
+
+    def _begin_boot(self, frames: list[Frame], entries: list[Entry]) -> None:
+        boot = BootAccount(frames[0].boot, frames[0].sequence, self.notes.names)
+        self.current = self._by_id[boot.id] = boot
+        self.boots.append(boot)
+        self._repeated_opening = []
+        for frame in frames:
+            boot.enter(frame.sequence, _fingerprint(frame))
+            entries.append(Entry(boot, frame.sequence, frame))
+
+
+def _fingerprint(frame: Frame) -> int:
+    return zlib.crc32(frame.body) or 1
