@@ -10,6 +10,7 @@ import numpy as np
 
 from .columns import NONE, Allocations, Blocks, Column, Counters, Events, Marks, Sends, Spans, Table
 from .instructions import operator_spans
+from .profile import Profile
 from .values import StoredValue as StoredValue
 from .values import Value as Value
 
@@ -73,6 +74,7 @@ class Boot:
     probe_numbers: dict[str, int] = field(default_factory=dict)  # of instrumented functions
     wrapped: bool = False  # an ETDump's 32-bit times were unwrapped; a rewrite wraps them again
     id: int | None = None  # the random number in each of its frames
+    profile: Profile | None = None  # what the profiler's own stream told
 
 
 @dataclass(frozen=True, eq=False)

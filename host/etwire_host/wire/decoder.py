@@ -10,6 +10,7 @@ from .assemble import assemble
 from .frames import DATA, EVENTS, FrameScanner, Piece, Text
 from .kinds import FURTHER_KINDS
 from .ledger import BootAccount, Ledger
+from .profile_stream import tie_profiles
 
 
 class Decoder:
@@ -43,7 +44,7 @@ class Decoder:
             if progress:
                 progress(done, total)
 
-        trace = join_boots([self._read(boot, advance) for boot in boots])
+        trace = join_boots(tie_profiles([self._read(boot, advance) for boot in boots]))
         return replace(trace, notes=[*trace.notes, *self._ledger.notes.lines])
 
     def _read(self, boot: BootAccount, advance: Callable[[int], None]) -> Trace:

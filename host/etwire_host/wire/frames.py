@@ -12,10 +12,10 @@ from .checksum import crc24_of_each, from_digits, to_digits
 VERSION = 1
 MAX_FRAME = 24576  # characters; the largest track behind the largest buffer makes 21,000
 _HEADER = 11
-EVENTS, DATA, HOST = "E", "D", "H"
+EVENTS, DATA, HOST, PROFILE = "E", "D", "H", "P"
 
 # The kinds whose body is text under a CRC-24, and those whose body is base64 under a CRC-32.
-TEXT_KINDS, BASE64_KINDS = b"E", b"DH"
+TEXT_KINDS, BASE64_KINDS = b"E", b"DHP"
 _KINDS = TEXT_KINDS + BASE64_KINDS
 
 _WHOLE = re.compile(

@@ -9,7 +9,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..model.trace import Trace
+from .frames import PROFILE
 from .ledger import BootAccount
+from .profile_stream import read_profile, tally_profile
 
 Bodies = Sequence[tuple[int, bytes]]  # Each frame's number and body.
 
@@ -24,4 +26,4 @@ class FrameKind:
     read: Callable[[Trace, BootAccount, Bodies], Trace]
 
 
-FURTHER_KINDS: dict[str, FrameKind] = {}
+FURTHER_KINDS: dict[str, FrameKind] = {PROFILE: FrameKind(tally_profile, read_profile)}

@@ -8,11 +8,12 @@ import zlib
 from array import array
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..model.columns import Column
+from .attachments import Attachments
 from .frames import HOST, Damage, Frame, Piece
 from .host_notes import HostNotes
 
@@ -29,6 +30,7 @@ class BootAccount:
         self.id = id
         self.first = self.latest = first  # The numbers of the first frame heard, and the highest.
         self.names = names  # The names that the host gave to probes, by number.
+        self.attachments: dict[str, Any] = {}  # What else the host added, such as source text.
         self.frames = 0
         self.damaged_after = 0  # Damaged frames since the latest, which no number tells of yet.
         self.ended = False  # The board has said that it closed.
@@ -84,6 +86,7 @@ class Ledger:
         self.current: BootAccount | None = None  # The boot that was heard last.
         self.damaged_frames = 0
         self.notes = HostNotes()
+        self._attachments = Attachments()
         self._by_id: dict[int, BootAccount] = {}
         self._repeated_opening: list[Frame] = []
 
@@ -93,6 +96,7 @@ class Ledger:
             if isinstance(piece, Frame):
                 if piece.kind == HOST:
                     self.notes.add(piece.body)
+                    self._attachments.add(piece.body)
                 else:
                     self._add_frame(piece, entries)
             elif isinstance(piece, Damage):
@@ -124,6 +128,7 @@ class Ledger:
 
     def _begin_boot(self, frames: list[Frame], entries: list[Entry]) -> None:
         boot = BootAccount(frames[0].boot, frames[0].sequence, self.notes.names)
+        boot.attachments = self._attachments.values
         self.current = self._by_id[boot.id] = boot
         self.boots.append(boot)
         self._repeated_opening = []

@@ -1,0 +1,187 @@
+"""The profiler's stream and session. docs/profiler-internals.md describes both.
+
+A profiling mode, and anything else with something to report, appends a function to `parts`. Each
+`send` calls all the parts, which add their records, and then writes one frame. Records are added
+nowhere else, so the buffer has one writer. Everything here stays on the heap for the whole run,
+which is why it is a module of plain functions.
+"""
+
+import os
+import sys
+import time
+from struct import pack_into
+
+if False:
+    from typing import Any
+
+try:
+    from micropython import const
+except ImportError:  # CPython
+
+    def const(value: int) -> int:
+        return value
+
+
+_START = const(0)
+_SEND = const(1)
+_CLOSE = const(4)
+_SENT = const(5)
+_HEAD_AT = const(11)  # after the marker, the boot and the sequence number
+_RECORDS_AT = const(38)
+
+parts: "list[Any]" = []
+buffer: "Any" = None  # None unless a session is running
+write: "Any" = None
+sends = 0
+ticks: "Any"
+hz: int
+mask: int
+encode: "Any"
+b2a_base64: "Any"
+crc32: "Any"
+_milliseconds: "Any"
+_lock: "Any"
+
+# The words of `_state`. One list takes less heap than a global for each.
+_AT = const(0)
+_END = const(1)
+_SEQUENCE = const(2)
+_BUSY = const(3)
+_MODE = const(4)  # from here on, the fields of a frame's head
+_EVENT = const(5)
+_FAULTS = const(7)
+_NOW = const(9)
+_COARSE = const(10)
+_SPENT = const(11)
+_state: "list[int]"
+
+
+def start(mode: int, size: int = 384, clock: "Any" = None, tie: int = 0) -> None:
+    """`clock` is (read, hz, bits). `tie` is the boot id of a tracer that uses the same clock."""
+    global buffer, write, ticks, hz, mask, encode, b2a_base64, crc32, _milliseconds, _lock, _state
+    if buffer:
+        return
+    source: Any = time
+    if not hasattr(time, "ticks_us"):
+        from . import other_firmware as source
+    _milliseconds = source.ticks_ms
+    ticks, hz, bits = clock or getattr(source, "CLOCK", None) or (source.ticks_us, 1000000, 30)
+    mask = (1 << bits - 1) - 1 << 1 | 1  # in this order, it stays a small int
+    write = write or getattr(source, "write", sys.stdout.write)
+    try:
+        from binascii import b2a_base64, crc32
+
+        encode = _encode
+    except ImportError:
+        from .portable import encode
+    try:
+        _lock = __import__("_thread").allocate_lock()
+    except ImportError:
+        _lock = None
+    _state = [_RECORDS_AT, _RECORDS_AT + 3 + size, 0, 0, mode, 0, bits, 0, hz, 0, 0, 0, tie]
+    boot = ticks()
+    try:
+        boot ^= int.from_bytes(os.urandom(3), "little")
+    except Exception:
+        pass  # the host also tells boots apart by their frame numbers
+    buffer = bytearray(size * 4 // 3 + 68)
+    buffer[:3] = b"~P1"
+    digits(3, boot & 0xFFFFFF)
+    send(_START)
+
+
+def send(event: int = _SEND, detail: "Any" = None) -> bool:
+    """False if no session is running, or if this call interrupted another."""
+    global sends
+    if not buffer or _state[_BUSY] or _lock and not _lock.acquire(0):
+        return False
+    state = _state
+    try:
+        state[_BUSY] = 1
+        state[_NOW] = ticks() & mask
+        state[_COARSE] = _milliseconds() & 0x1FFFFFFF
+        state[_EVENT] = event
+        sends = sends + 1 & 0xFFFFFF
+        _tell(event, detail)
+        state[_EVENT] |= 128  # this send's last frame
+        _flush()
+        _tell(_SENT, None)
+        state[_SPENT] = state[_SPENT] - mask + (ticks() - state[_NOW] & mask) - 1 & mask
+    except Exception:
+        state[_FAULTS] += state[_FAULTS] < 255
+    finally:
+        state[_BUSY] = 0
+        if _lock:
+            _lock.release()
+    return True
+
+
+def close() -> None:
+    global buffer
+    for _ in range(100):  # another thread may be in the middle of a send
+        if not buffer or send(_CLOSE):
+            break
+        time.sleep(0.01)
+    buffer = None
+    parts.clear()
+
+
+def reserve(kind: int, size: int) -> int:
+    """Add a record, and give the offset in `buffer` at which to fill in its `size` bytes."""
+    if _state[_AT] + 3 + size > _state[_END]:
+        _flush()
+        if _RECORDS_AT + 3 + size > _state[_END]:
+            raise ValueError
+    at = _state[_AT]
+    pack_into("<BH", buffer, at, kind, size)
+    _state[_AT] = at + 3 + size
+    return at + 3
+
+
+def put(kind: int, data: "Any", size: "int | None" = None) -> None:
+    """Add a record that holds the first `size` bytes of any buffer."""
+    if size is None:
+        size = len(data)
+    pack_into("%ds" % size, buffer, reserve(kind, size), data)
+
+
+def digits(at: int, value: int) -> None:
+    for shift in (18, 12, 6, 0):
+        buffer[at] = 48 + (value >> shift & 63)
+        at += 1
+
+
+def _tell(event: int, detail: "Any") -> None:
+    for part in parts:
+        try:
+            part(event, detail)
+        except Exception:
+            _state[_FAULTS] += _state[_FAULTS] < 255
+
+
+def _flush() -> None:
+    s = _state
+    end = s[_AT]
+    s[_AT] = _RECORDS_AT
+    digits(7, s[_SEQUENCE])
+    s[_SEQUENCE] = s[_SEQUENCE] + 1 & 0xFFFFFF  # first, so that a frame that fails counts as lost
+    pack_into("<BH4B", buffer, _HEAD_AT, 0, 24, s[_MODE], s[_EVENT], s[6], s[_FAULTS])
+    pack_into("<5I", buffer, _HEAD_AT + 7, s[8], s[_NOW], s[_COARSE], s[_SPENT], s[12])
+    while end % 3 != _HEAD_AT % 3:  # whole groups of three bytes need no padding in base64
+        buffer[end] = 0
+        end += 1
+    encode(end)
+
+
+def _encode(end: int) -> None:
+    """Turn the bytes up to `end` into a line of text, in place, and write it."""
+    view = memoryview(buffer)
+    crc = crc32(view[:end])
+    text = b2a_base64(view[_HEAD_AT:end])
+    end = _HEAD_AT + len(text)
+    view[_HEAD_AT:end] = text
+    view[end - 1] = 125  # a closing brace takes the place of the line feed
+    digits(end, crc >> 16)
+    digits(end + 4, crc & 0xFFFF)
+    view[end + 8] = 10
+    write(view[: end + 9])

@@ -1,0 +1,43 @@
+"""Large JSON values that the host adds to a capture, such as the program's source text.
+
+A value is compressed and cut into pieces, each in a host frame of its own.
+"""
+
+import base64
+import json
+import zlib
+from typing import Any
+
+from .frames import host_frame
+
+_PIECE = 12000  # characters; a frame holds 18,000 bytes
+_LARGEST = 1 << 26  # bytes of one value, once it is unpacked
+
+
+def encode_attachment(key: str, value: Any) -> bytes:
+    """Lines for a capture. The value holds for the boots that follow, until the key comes again."""
+    text = base64.b64encode(zlib.compress(json.dumps(value).encode())).decode()
+    pieces = [text[at : at + _PIECE] for at in range(0, len(text), _PIECE)]
+    return b"".join(
+        host_frame(json.dumps({"attachment": [key, number, len(pieces), piece]}).encode())
+        for number, piece in enumerate(pieces)
+    )
+
+
+class Attachments:
+    def __init__(self) -> None:
+        # Replaced and never changed, so that a boot can keep the values that held at its start.
+        self.values: dict[str, Any] = {}
+        self._pieces: dict[str, list[str]] = {}
+
+    def add(self, payload: bytes) -> None:
+        """Takes any host frame. A value with a piece missing or damaged is left out."""
+        try:
+            key, number, count, piece = json.loads(payload)["attachment"]
+            pieces = self._pieces[key] = [*self._pieces.get(key, [])[:number], piece]
+            if len(pieces) == count == number + 1:
+                packed = base64.b64decode("".join(self._pieces.pop(key)))
+                value = json.loads(zlib.decompressobj().decompress(packed, _LARGEST))
+                self.values = self.values | {key: value}
+        except (ValueError, TypeError, KeyError, RecursionError, zlib.error):
+            return

@@ -1,0 +1,81 @@
+"""What a reader of the profiler's records is given, and what it must provide."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar, cast
+
+from ..model.profile_builder import ProfileBuilder
+
+START, SEND, RETURNED, RAISED, CLOSE = range(5)  # why the board sent a frame
+ReaderT = TypeVar("ReaderT", bound="RecordReader")
+
+
+@dataclass(frozen=True, slots=True)
+class FrameHead:
+    """One send may take several frames, which then share a time."""
+
+    time: int  # when the send began, in nanoseconds on the boot's time line
+    previous_time: int | None  # of the send before; None if there is none, or frames were lost
+    event: int
+    follows_gap: bool  # frames were lost just before this one
+    is_last: bool  # of its send
+    hz: int
+    period: int  # ticks after which the clock wraps
+    ticks: int  # `time` in ticks, with the wraps undone
+
+    def ns(self, tick_count: int) -> int:
+        return tick_count * 10**9 // self.hz
+
+    def time_of(self, reading: int) -> int:
+        """The time of a reading of the board's clock that was taken near this frame."""
+        half = self.period // 2
+        return self.ns(self.ticks + (reading - self.ticks + half) % self.period - half)
+
+
+class StreamBuilder(ProfileBuilder):
+    """The profile of one boot, as its readers fill it in."""
+
+    def __init__(self, mode: str, attachments: Mapping[str, Any]) -> None:
+        super().__init__(mode)
+        self.attachments = attachments
+        self.readers: dict[type[RecordReader], RecordReader] = {}
+        self.dropped = 0
+        sources, run = attachments.get("sources"), attachments.get("run")
+        if isinstance(sources, dict):
+            self.sources = {file: text for file, text in sources.items() if isinstance(text, str)}
+        self.facts["run"] = self._run = run if isinstance(run, dict) else {}
+
+    def reader(self, kind: type[ReaderT]) -> ReaderT:
+        if kind not in self.readers:
+            self.readers[kind] = kind(self)
+        return cast(ReaderT, self.readers[kind])
+
+    def lose(self, count: int) -> None:
+        """Count samples or calls that the board had to drop."""
+        self.dropped += count
+
+    def relative(self, file: str) -> str:
+        """A file's name as the board has it, made relative to the script's folder."""
+        renamed = self._run.get("files", {})
+        return str(renamed.get(file) or file.removeprefix("./").lstrip("/"))
+
+    def module_of(self, file: str) -> str:
+        """The dotted name of the module in a file that `relative` has named."""
+        path = file.removesuffix(".py").removesuffix(".mpy").removesuffix("/__init__")
+        return path.removeprefix("lib/").removeprefix(".frozen/").replace("/", ".")
+
+
+class RecordReader:
+    """Reads some kinds of record, for one boot."""
+
+    kinds: ClassVar[tuple[int, ...]] = ()
+
+    def __init__(self, profile: StreamBuilder) -> None:
+        self.profile = profile
+
+    def read(self, kind: int, data: bytes, frame: FrameHead) -> None:
+        """Records come in the order sent, once each. Raise ValueError for one that is malformed."""
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        """The capture has ended. The live view never calls this."""
