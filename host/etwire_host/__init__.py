@@ -3,9 +3,7 @@
 Names load on first use, so that `etwire --help` does not wait for NumPy.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
+TYPE_CHECKING = False  # Type checkers go by the name, and the command starts without `typing`.
 if TYPE_CHECKING:
     from .analysis.call_graph import CallGraph as CallGraph
     from .analysis.compare import compare as compare
@@ -58,6 +56,8 @@ __all__ = sorted(_HOME_OF)
 
 
 def __getattr__(name: str) -> object:
+    from importlib import import_module
+
     if name not in _HOME_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f".{_HOME_OF[name]}", __name__), name)

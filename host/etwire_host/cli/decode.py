@@ -2,8 +2,8 @@
 
 import argparse
 
-from ..core.text import byte_size, printable
 from .console import note
+from .output import describe_files
 from .progress import showing_progress
 from .trace_input import add_trace_arguments, exit_status, open_trace
 
@@ -36,8 +36,6 @@ def run(arguments: argparse.Namespace) -> int:
         )
     for line in written.notes:
         note(line)
-    for path in (*written.etdumps, *written.debug_buffers):
-        if path.is_file():
-            size = byte_size(path.stat().st_size)
-            print(f"wrote {printable(str(path))} ({size})")
+    for line in describe_files([*written.etdumps, *written.debug_buffers]):
+        print(line)
     return exit_status(arguments, trace)

@@ -5,6 +5,7 @@ import argparse
 from ..core.files import leftovers
 from ..export.formats import FORMATS, ending_of, format_of
 from .console import note, warn
+from .output import describe_files
 from .ranks import add_rank_arguments, input_files, open_ranks, thread_merge
 from .trace_input import exit_status
 
@@ -38,6 +39,6 @@ def run(arguments: argparse.Namespace) -> int:
     written = export_trace(graph, arguments.output, format=format, force=arguments.force)
     for line in leftovers(written, ending_of(written[0], format)):
         note(line)
-    for path in written:
-        note(f"wrote {path}")
+    for line in describe_files(written):
+        note(line)
     return exit_status(arguments, *traces)

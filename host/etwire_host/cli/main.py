@@ -1,18 +1,16 @@
-"""The `etwire` command: picks a subcommand, and is the one place that prints errors.
+"""The `etwire` command: picks a subcommand, and runs it.
 
 Each subcommand is a module of this package with `add_arguments(parser)` and `run(arguments)`.
 """
 
-import argparse
-import os
 import sys
-from collections.abc import Sequence
-from importlib import import_module
 
-from etwire import __version__
-
-from ..core.errors import EtwireError, UsageError
-from .console import tell
+# Until `main` is running, Ctrl-C gives a traceback. So nothing is imported before it, not even
+# `typing`; type checkers go by the name alone.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import argparse
+    from collections.abc import Sequence
 
 COMMANDS = {
     "demo": "run the whole flow on a simulated board",
@@ -30,7 +28,12 @@ COMMANDS = {
 }
 
 
-def build_parser(chosen: str | None) -> argparse.ArgumentParser:
+def build_parser(chosen: str | None) -> "argparse.ArgumentParser":
+    import argparse
+    from importlib import import_module
+
+    from etwire import __version__
+
     parser = argparse.ArgumentParser(
         prog="etwire", description="Trace MicroPython and CircuitPython programs over serial."
     )
@@ -45,21 +48,17 @@ def build_parser(chosen: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: "Sequence[str] | None" = None) -> int:
     words = sys.argv[1:] if argv is None else list(argv)
-    arguments = build_parser(words[0] if words else None).parse_args(words)
-    try:
+
+    def command() -> int:
+        arguments = build_parser(words[0] if words else None).parse_args(words)
         status: int = arguments.run(arguments)
-        sys.stdout.flush()
         return status
-    except EtwireError as error:
-        tell("error", str(error))
-        return 2 if isinstance(error, UsageError) else 1
-    except BrokenPipeError:  # as in `etwire report | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
-    except OSError as error:
-        tell("error", f"{error.filename}: {error.strerror}" if error.filename else str(error))
-        return 1
+
+    try:
+        from .process import exit_status_of
+
+        return exit_status_of(command)
     except KeyboardInterrupt:
         return 130

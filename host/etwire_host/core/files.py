@@ -1,9 +1,11 @@
 """Writing files so that nothing a user has is lost."""
 
+import errno
 import os
 import re
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,17 +13,22 @@ from .errors import EtwireError
 from .text import listing
 
 StrPath = str | os.PathLike[str]
+_LONGEST_NAME = 255  # The bytes that common file systems allow.
 
 
 @contextmanager
 def replacing(path: StrPath) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole, and is discarded otherwise."""
     if os.path.exists(path) and not os.path.isfile(path):
-        with open(path, "wb") as device:  # such as /dev/null, which must not be renamed over
-            yield device
+        try:
+            with open(path, "wb") as device:  # such as /dev/null, which must not be renamed over
+                yield device
+        except OSError as error:
+            if not is_closed_pipe(error):
+                raise EtwireError(f"cannot write {path}: {error.strerror}") from error
         return
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+    draft = target.with_name(f".etwire-{os.urandom(6).hex()}.part")
     try:
         with open(draft, "wb") as file:
             yield file
@@ -29,7 +36,21 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
     except OSError as error:
         raise EtwireError(f"cannot write {path}: {error.strerror}") from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def is_closed_pipe(error: OSError) -> bool:
+    """Windows reports a pipe whose reader has gone as an invalid argument."""
+    return isinstance(error, BrokenPipeError) or (os.name == "nt" and error.errno == errno.EINVAL)
+
+
+def beside(path: Path, stem: str, ending: str) -> Path:
+    """A further file in the folder of `path`. A stem too long for its ending is shortened."""
+    room, whole = _LONGEST_NAME - len(os.fsencode(ending)), os.fsencode(stem)
+    if len(whole) > room:  # The checksum keeps names apart that differ only in what is cut off.
+        stem = f"{whole[: room - 9].decode(errors='ignore')}~{zlib.crc32(whole):08x}"
+    return path.with_name(stem + ending)
 
 
 def leftovers(written: list[Path], ending: str) -> list[str]:

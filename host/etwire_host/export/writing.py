@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..analysis.call_graph import CallGraph
 from ..core.errors import UsageError
-from ..core.files import StrPath, replacing
+from ..core.files import StrPath, beside, replacing
 from ..formats.overwriting import check_output
 from ..model.trace import Trace
 from .formats import FORMATS, ending_of, format_of
@@ -35,7 +35,7 @@ def export_trace(
         raise UsageError(f"these traces take {len(others) + 1} files: give a file name, not {path}")
     ending = ending_of(path, format)
     stem = path.name[: len(path.name) - len(ending)]
-    files = {path: first} | {path.with_name(stem + tag + ending): write for tag, write in others}
+    files = {path: first} | {beside(path, stem, tag + ending): write for tag, write in others}
     for target in files:
         check_output(target, inputs, force)
     with ExitStack() as drafts:

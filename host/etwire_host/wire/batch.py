@@ -83,7 +83,7 @@ class Batch:
         records.require(heads, (hz > 0) & (hz <= 9 * 10**9))
         mantissa, exponent = records.bounded(heads, 3, 0, 1 << 62), records.bounded(heads, 4, 0, 64)
         # A period that 64 signed bits cannot reach is as good as none.
-        is_reached = np.ldexp(mantissa.astype(float), exponent) <= 2.0**62
+        is_reached = np.ldexp(mantissa.astype(float), exponent.astype(np.intc)) <= 2.0**62
         period = np.where(is_reached, mantissa << np.minimum(exponent, 62), 0)
         clock = known or ClockDescription(int(hz[0]), int(period[0]))
         records.require(heads, (hz == clock.hz) & (period == clock.period))

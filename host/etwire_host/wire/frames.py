@@ -39,7 +39,11 @@ _NOISY_CHECKSUM = {
 }
 _NOTHING_YET = re.compile(rb"(?:%b)?\Z" % _ESCAPE_SO_FAR)
 _CHECKSUM_SO_FAR = re.compile(rb"(?:%b|[0-o]){0,16}+(?:%b)?\Z" % (_NOISE.pattern, _ESCAPE_SO_FAR))
-_REMAINS = re.compile(rb"~[!-|]*+(?:\}[0-o]{0,8}+\r*+\n?)?")
+_REMAINS = re.compile(rb"~[!-|]*+(?:(?P<end>\}[0-o]{0,8}+\r*+(?:\n|\Z|(?=~)))|\}[!-}]*+)?")
+# A board that crashes in mid-frame prints its message straight after the frame's characters.
+_FIRST_WORD = re.compile(rb"(?:[A-Za-z_]{3,}[:(].*|[A-Za-z_]+\W*|\W+)\Z")
+_LONE_WORD = re.compile(rb"[A-Za-z_]{4,}[:.!()]*\Z")
+_LONGEST_WORD = 48
 _TAIL = re.compile(rb"(?<![!-|])[!-|]*?(?:!\}[0-o]{4}|\}0[0-o]{3}0[0-o]{3})\r*\n")
 
 
@@ -108,14 +112,16 @@ class FrameScanner:
 
 def _frame_at(data: bytes, at: int, is_last: bool) -> tuple[Piece | bytes, int] | None:
     """What the marker at `at` begins, and where that ends; None if more input has to tell."""
-    if whole := _WHOLE.match(data, at):
+    whole = _WHOLE.match(data, at)
+    # Text straight after a frame may have begun inside its checksum, so that takes the slow way.
+    if whole and data[whole.end() : whole.end() + 1] in b"\n\r~\x1b":
         return _opened(whole[0]), whole.end()
     is_cut = False
     if header := _BINARY.match(data, at):
         size = from_digits(header[0][_HEADER:])
         end = header.end() + size + 9
-        is_cut = size <= MAX_FRAME and end > len(data)
-        if size <= MAX_FRAME and not is_cut and data[end - 9] == ord("}"):
+        is_cut = size <= MAX_FRAME and end > len(data) and not _is_overtaken(data, header)
+        if size <= MAX_FRAME and end <= len(data) and data[end - 9] == ord("}"):
             frame = _data_frame(header[0], data[header.end() : end - 9], data[end - 8 : end])
             if isinstance(frame, Frame):
                 return frame, end
@@ -135,8 +141,28 @@ def _frame_at(data: bytes, at: int, is_last: bool) -> tuple[Piece | bytes, int] 
     if is_cut and not is_last:
         return None
     if _MARKER.match(data, at) and (remains := _REMAINS.match(data, at)):
-        return Damage(at_end=is_cut), remains.end()
+        return Damage(at_end=is_cut), remains.end() - len(_word_after(data, remains))
     return Text(b"~"), at + 1
+
+
+def _is_overtaken(data: bytes, header: re.Match[bytes]) -> bool:
+    """Whether a later frame of the same boot has arrived where this one's bytes should be."""
+    boot, sequence = from_digits(header[0][3:7]), from_digits(header[0][7:_HEADER])
+    later = _checked([_opened(whole[0]) for whole in _WHOLE.finditer(data, header.end())])
+    return any(isinstance(f, Frame) and f.boot == boot and f.sequence > sequence for f in later)
+
+
+def _word_after(data: bytes, remains: re.Match[bytes]) -> bytes:
+    """The end of a broken frame, if that may be the first word of a message.
+
+    Nothing marks where the frame stopped, so the word may begin with some of its characters.
+    """
+    following = data[remains.end() : remains.end() + 1]
+    if remains["end"] or following == b"~":
+        return b""
+    tail = remains[0][_HEADER:][-_LONGEST_WORD:]
+    word = (_FIRST_WORD if following == b" " else _LONE_WORD).search(tail)
+    return word[0] if word else tail if following == b" " else b""
 
 
 def _opened(text: bytes) -> Piece | bytes:

@@ -9,7 +9,7 @@ import numpy as np
 from ..model.columns import NONE
 from ..model.trace import UNNAMED
 from .batch import Batch, decode_batch
-from .frames import EVENTS, FrameScanner, Text
+from .frames import EVENTS, FrameScanner, Piece, Text
 from .kinds import FURTHER_KINDS
 from .ledger import BootAccount, Entry, Ledger
 from .raw import TRACK_BITS, Ack, Status, track_of
@@ -86,11 +86,19 @@ class Monitor:
     def feed(self, data: bytes, is_last: bool = False) -> bytes:
         """Returns the text among these bytes. `is_last`: the link has ended or broken off."""
         self.bytes += len(data)
-        pieces = self._scanner.feed(data) + (self._scanner.finish() if is_last else [])
+        text = self._read(self._scanner.feed(data))
+        if is_last:
+            text += self.flush()
+            self.listener = None  # What comes back may be another program.
+        return text
+
+    def flush(self) -> bytes:
+        """Give up waiting for the rest of a frame. Returns the text that it held back."""
+        return self._read(self._scanner.finish())
+
+    def _read(self, pieces: list[Piece]) -> bytes:
         for account, entries in groupby(self._ledger.add(pieces), lambda entry: entry.boot):
             self._take(account, list(entries))
-        if is_last:
-            self.listener = None  # what comes back may be another program
         return b"".join(piece.data for piece in pieces if isinstance(piece, Text))
 
     def top_spans(self) -> list[tuple[str, int, int]]:

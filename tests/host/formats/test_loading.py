@@ -57,6 +57,14 @@ def test_an_arm_log_equals_its_dump(tmp_path, saved):
     assert "--clock-hz" in trace.notes[0]
 
 
+def test_an_arm_log_may_be_wrapped_anywhere_in_its_commands(tmp_path):
+    log = arm_log()
+    pipe = log.index('" | base64')
+    for at in range(pipe, pipe + 26):
+        (tmp_path / "uart.log").write_text(f"{log[:at]}\r\n{log[at:]}")
+        assert content(load(tmp_path / "uart.log")) == content(load(MLP))
+
+
 def test_each_dump_of_a_log_is_a_boot_and_a_cut_one_is_reported(tmp_path):
     other = GOLDEN / "no_alloc.etdp"
     (tmp_path / "uart.log").write_text(arm_log() + arm_log()[:-500] + arm_log(other))

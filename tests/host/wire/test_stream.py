@@ -228,3 +228,31 @@ def test_the_format_documents_example():
     lines = "".join(re.findall(r"(?m)^~E1.*\n", page))
     assert FAST.output("etwire.tracer._boot_id = lambda clock: 1\n" + program).decode() == lines
     assert spans_of(decode(lines.encode())) == [("conv", 1000, 1250), ("conv", 1250, 1500)]
+
+
+def text_of(pieces):
+    return b"".join(piece.data for piece in pieces if isinstance(piece, Text))
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        b"Guru Meditation Error: Core  0 panic'ed\r\n",
+        b"*** PANIC ***\r\n",
+        b"rst:0x1 (POWERON_RESET)\r\n",
+        b"abort() was called\r\n",
+        b"HardFault\r\n\r\n>>> ",
+    ],
+)
+def test_a_crash_in_mid_frame_keeps_its_whole_message(message):
+    whole = frame(b"&01%H@!1@0?0")
+    for at in range(11, len(whole) - 2):
+        assert text_of(FrameScanner().feed(whole[:at] + message)).endswith(message), at
+
+
+def test_a_binary_frame_that_is_cut_short_holds_nothing_back():
+    cut = b"~B1%b%b%b" % (to_digits(1), to_digits(1), to_digits(900)) + b"\7" * 40
+    scanner = FrameScanner()
+    assert scanner.feed(cut + b"finished\n") == []
+    pieces = scanner.feed(frame(b"", 2))
+    assert text_of(pieces).endswith(b"finished\n") and pieces[-1].sequence == 2

@@ -12,8 +12,10 @@ from .reader import read_etdump
 _ESCAPES = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]")
 _REMEDY = "record the console again, up to #[END]"
 _START = b"#[RUN THIS]"
-_COMMAND = re.compile(rb'echo "([^"]*)" *\| *base64 (?:-d|--decode) *> *(etdump|debug_buffer)\.bin')
-_OPENING = re.compile(rb'echo "[A-Za-z0-9+/]{16}')
+_COMMAND = re.compile(
+    rb'echo ?"([^"]*)" *\| *base64 ?(?:-d|--decode) *> *(etdump|debug_buffer)\.bin'
+)
+_OPENING = re.compile(rb'echo ?"[A-Za-z0-9+/]{16}')
 _LINE_BREAK = re.compile(rb"[\r\n]+(?:\[[^\]\r\n]{0,40}\] ?)?")  # and a terminal's timestamp
 
 
@@ -34,7 +36,7 @@ def read_arm_log(
         files: dict[str, bytes] = {}
         for name, text in printed.items():
             try:
-                files[name] = base64.b64decode(_LINE_BREAK.sub(b"", text), validate=True)
+                files[name] = base64.b64decode(text, validate=True)
             except binascii.Error:
                 faults.append(f"the base64 of {name}.bin in {which} is damaged: {_REMEDY}")
         if "etdump" in files:
@@ -59,5 +61,7 @@ def _sections(chunks: Iterable[bytes]) -> list[bytes]:
             started = bool(found)
             del kept[: min(found, default=max(len(kept) - len(_START), 0))]
     unmarked, *marked = _ESCAPES.sub(b"", kept).split(_START)
+    # A terminal may have wrapped a line anywhere, in the command as well as in its base64.
+    unmarked, *marked = (_LINE_BREAK.sub(b"", section) for section in (unmarked, *marked))
     sections = [unmarked, *marked] if _COMMAND.search(unmarked) else marked
     return [section.partition(b"#[END]")[0] for section in sections]

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from pathlib import Path
 
-from ...core.files import StrPath
+from ...core.files import StrPath, beside
 from ...model.columns import NONE
 from ...model.tensors import Tensor
 from ...model.trace import StoredValue, Value
@@ -61,7 +61,7 @@ class Kind(IntEnum):
 
 def debug_buffer_beside(etdump: StrPath) -> Path:
     path = Path(etdump)
-    return path.with_name(f"{path.stem}.debug.bin")
+    return beside(path, path.stem, ".debug.bin")
 
 
 def event_of(value: Value) -> str:

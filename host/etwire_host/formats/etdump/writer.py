@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ...core.errors import AddressSpaceOverflow
-from ...core.files import StrPath, leftovers, replacing
+from ...core.files import StrPath, beside, leftovers, replacing
 from ...core.options import Options
 from ...model.columns import NONE, Blocks, EventsT
 from ...model.trace import Trace
@@ -87,8 +87,7 @@ def _plan(
         notes.append(f"the trace holds {len(trace.boots):,} boots: each has a file of its own")
     if (len(trace.counters) or len(trace.marks)) and not (len(trace.spans) or trace.values):
         notes.append("an ETDump cannot hold this trace's counters and marks: use etwire export")
-    for boot in range(len(trace.boots)):
-        own = _with_every_block(trace.for_boot(boot))
+    for boot, own in enumerate(map(_with_every_block, trace.split_boots())):
         if for_inspector:
             own, changes = laid_out_for_inspector(own)
             notes += changes
@@ -112,7 +111,7 @@ def _is_stream(path: Path) -> bool:
 
 
 def _numbered(path: Path, word: str, index: int) -> Path:
-    return path.with_name(f"{path.stem}.{word}{index + 1}{path.suffix}") if index else path
+    return beside(path, path.stem, f".{word}{index + 1}{path.suffix}") if index else path
 
 
 def _with_every_block(trace: Trace) -> Trace:
