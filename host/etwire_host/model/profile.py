@@ -16,6 +16,7 @@ SAMPLE, TOTALS, TRACE = MODES = "sample", "totals", "trace"
 RUNNING, WAITING, COLLECTING = range(3)  # what the processor was doing at a sample
 TOP_LEVEL = "<module>"
 _TIMED_FACTS = {"returned", "raised"}  # when the script ended
+_SUMMED = ("calls", "self_ns", "total_ns", "waiting_ns", "collecting_ns")
 TableT = TypeVar("TableT", bound=Table)
 
 
@@ -48,7 +49,8 @@ class Totals(Table):
     """What probes added up between `start` and `time`, without their own cost.
 
     A row is a function if its stack has no line, and otherwise one statement of that function.
-    `self_ns` and `waiting_ns` never overlap, within a row or between rows. NONE means not known.
+    Self time, waiting and collecting never overlap, within a row or between rows. NONE means that
+    a figure is not known.
     """
 
     time: Column = column(np.int64)
@@ -58,14 +60,25 @@ class Totals(Table):
     self_ns: Column = column(np.int64, NONE)
     total_ns: Column = column(np.int64, NONE)  # with callees and waiting; outermost calls only
     waiting_ns: Column = column(np.int64)
+    collecting_ns: Column = column(np.int64)
     error_ns: Column = column(np.int64)  # how far `self_ns` may be from the truth
     max_ns: Column = column(np.int64, NONE)
     thread: Column = column(np.int32)
 
 
 @dataclass(frozen=True, eq=False)
+class Loops(Table):
+    """How often a loop went round. The stack's line is that of the `while` or `for`."""
+
+    time: Column = column(np.int64)
+    stack: Column = column(np.int32)
+    rounds: Column = column(np.int64)
+    total_ns: Column = column(np.int64)  # that those rounds took, without the probes' cost
+
+
+@dataclass(frozen=True, eq=False)
 class Imports(Table):
-    """Each module's first import, with the imports inside it."""
+    """Each module's first import, with the imports inside it. Its `time` is when it ended."""
 
     time: Column = column(np.int64)
     name: Column = column(object)
@@ -106,12 +119,19 @@ class Profile:
         return self.table(Totals)
 
     @property
+    def loops(self) -> Loops:
+        return self.table(Loops)
+
+    @property
     def imports(self) -> Imports:
         return self.table(Imports)
 
     @property
     def overheads(self) -> Overheads:
         return self.table(Overheads)
+
+    def thread_name(self, thread: int) -> str:
+        return self.threads.get(thread, f"thread {thread}" if thread else "main")
 
     def frames(self, stack: int) -> list[tuple[Function, int | None]]:
         """The functions of a call path, each with the line that it was running. Innermost last."""
@@ -171,5 +191,5 @@ def _totals_between(totals: Totals, first: int, last: int) -> Totals:
         start=start[is_kept],
         time=end[is_kept],
         error_ns=scaled(kept.error_ns) + np.where(share < 1, doubt, 0).astype(np.int64),
-        **{n: scaled(getattr(kept, n)) for n in ("calls", "self_ns", "total_ns", "waiting_ns")},
+        **{n: scaled(getattr(kept, n)) for n in _SUMMED},
     )

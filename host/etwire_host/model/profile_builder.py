@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .columns import NONE, Table
-from .profile import RUNNING, Function, Imports, Overheads, Profile, Samples, Stacks, Totals
+from .profile import RUNNING, Function, Imports, Loops, Overheads, Profile, Samples, Stacks, Totals
 
 
 class ProfileBuilder:
@@ -41,6 +41,9 @@ class ProfileBuilder:
     def add_total(self, start: int, time: int, stack: int, **figures: int) -> None:
         """`figures` are the other columns of Totals."""
         self.add_row(Totals, start=start, time=time, stack=stack, **figures)
+
+    def add_loop(self, time: int, stack: int, rounds: int, total_ns: int) -> None:
+        self.add_row(Loops, time=time, stack=stack, rounds=rounds, total_ns=total_ns)
 
     def add_import(self, time: int, name: str, total_ns: int, bytes: int = NONE) -> None:
         self.add_row(Imports, time=time, name=name, total_ns=total_ns, bytes=bytes)

@@ -1,4 +1,4 @@
 """A trace's figures as JSON, text or HTML.
 
-To add a section: give `model.Figures` a field, and `sections.SECTIONS` a function to tabulate it.
+To add figures, sentences or tables, define a `model.Topic` and list it in `topics.TOPICS`.
 """

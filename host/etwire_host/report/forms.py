@@ -1,12 +1,17 @@
 """A report in its three forms: JSON, text and HTML."""
 
+from collections.abc import Iterable, Sequence
+
+from ..analysis.blockers import DEFAULT_THRESHOLD_MS
 from ..analysis.call_graph import CallGraph
 from ..analysis.statistics import span_statistics
+from ..analysis.threads import ThreadMerge
 from ..core.text import json_text
 from ..model.trace import Trace
 from .model import Figures
-from .sections import all_sections, span_section
+from .sections import all_sections, span_answer, span_section
 from .text import render_table, render_text
+from .topics import TOPICS
 
 DEFAULT_ROWS = 30
 DEFAULT_WIDTH = 80
@@ -15,11 +20,25 @@ DEFAULT_WIDTH = 80
 class Report(Figures):
     """Where time and memory went in one trace, or in several, each a rank.
 
-    `names` says what to call each trace. Every attribute but `graph` is a key of `to_json()`.
+    `names` says what to call each trace. Each key of `to_json()` is also an attribute.
     """
 
+    def __init__(
+        self,
+        trace_or_traces: Trace | Iterable[Trace],
+        thread_merge_func: ThreadMerge | None = None,
+        names: Sequence[str] | None = None,
+        block_threshold_ms: float = DEFAULT_THRESHOLD_MS,
+    ) -> None:
+        super().__init__(trace_or_traces, thread_merge_func, names, block_threshold_ms)
+        for topic in TOPICS:
+            for key, compute in topic.figures.items():
+                setattr(self, key, compute(self))
+        sentences = [sentence for topic in TOPICS for sentence in topic.headlines(self)]
+        self.headlines = sentences or list(span_answer(self))
+
     def to_json(self) -> str:
-        figures = {name: value for name, value in vars(self).items() if name != "graph"}
+        figures = {name: value for name, value in vars(self).items() if name not in self.UNLISTED}
         return json_text(figures)
 
     def to_text(

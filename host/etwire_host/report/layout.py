@@ -11,6 +11,7 @@ class Heading:
     title: str
     spare: int = 0
     is_text: bool = False
+    is_clipped: bool = False  # Text that does not fit is cut short, and not wrapped.
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,3 +75,17 @@ def cut(section: Section, top: int | None) -> Section:
         return section
     more = f"... and {len(section.rows) - top:,} more"
     return replace(section, rows=section.rows[:top], notes=[more])
+
+
+def percent(part: float, whole: float) -> str:
+    if not part or not whole:
+        return "0%"
+    return "<0.1%" if part / whole < 0.0005 else f"{part / whole:.1%}"
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    if 1e4 <= abs(value) < 1e10:
+        return f"{value:,.0f}"
+    return f"{value:.4g}"

@@ -1,8 +1,9 @@
 """All the figures of a report."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from ..analysis.findings import findings
 from ..analysis.garbage import garbage
 from ..analysis.memory import allocator_statistics
 from ..analysis.probe_cost import probe_cost
+from ..analysis.profile_figures import sources
+from ..analysis.profiles import boot_profiles
 from ..analysis.runs import run_statistics
 from ..analysis.statistics import exact_sum, span_statistics
 from ..analysis.threads import ThreadMerge
@@ -22,6 +25,7 @@ from ..analysis.values import value_statistics
 from ..core.errors import UsageError
 from ..model.columns import NONE
 from ..model.trace import Loss, Trace
+from .layout import Section
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +57,12 @@ class DelegateId:
 class Figures:
     """Where time and memory went in one trace, or in several, each a rank.
 
-    `names` says what to call each trace. Every attribute but `graph` is a key of the JSON report.
+    `names` says what to call each trace. Every attribute but those in UNLISTED is a key of the JSON
+    report. Each Topic adds attributes of its own.
     """
+
+    UNLISTED = ("graph", "profiles", "source_texts")
+    headlines: list[str]  # the answer, in a few sentences
 
     def __init__(
         self,
@@ -93,6 +101,25 @@ class Figures:
             for number, handles in sorted(trace.delegate_handles.items())
         ]
         self.marks = [row for rank, trace in ranks for row in mark_counts(trace, rank)]
+        self.profiles = boot_profiles(graph)
+        self.source_texts = sources(self.profiles)
+
+    def __getattr__(self, name: str) -> Any:
+        """Tells type checkers that topics add attributes."""
+        raise AttributeError(f"a report has no figure {name!r}")
+
+
+@dataclass(frozen=True)
+class Topic:
+    """One subject of a report: its figures by JSON key, its opening sentences and its tables."""
+
+    figures: Mapping[str, Callable[[Figures], Any]] = field(default_factory=dict)
+    headlines: Callable[[Figures], Iterable[str]] = lambda report: ()
+    sections: Callable[[Figures, int | None], Iterable[Section]] = lambda report, top: ()
+
+
+def of_rank(report: Figures, rank: int, text: str) -> str:
+    return f"rank {rank}: {text}" if len(report.sources) > 1 else text
 
 
 def _source(graph: CallGraph, rank: int, name: str) -> Source:

@@ -4,18 +4,52 @@ import heapq
 from collections.abc import Callable, Iterator, Sequence
 
 from ..analysis.call_tree import CallNode
+from ..analysis.profile_figures import summarize
 from ..analysis.runs import Run
 from ..analysis.statistics import SpanStatistics
 from ..analysis.values import ValueStatistics
 from ..core.text import byte_size, counted, duration, listing
-from .layout import Heading, Row, Section, cut
-from .model import Figures
-from .profile_sections import corrected_times, garbage_makers, loop_blockers
+from .layout import Heading, Place, Row, Section, Sentence, cut, number, percent
+from .model import Figures, of_rank
+from .topics import TOPICS
 
 
 def all_sections(report: Figures, top: int | None) -> list[Section]:
     made = [section for make in SECTIONS for section in make(report, top)]
     return [section for section in made if section.rows or section.notes]
+
+
+def span_answer(report: Figures) -> Iterator[str]:
+    """The opening sentence for a trace of which no topic has anything to say."""
+    whole = sum(row.self_ns for row in report.spans)
+    if whole:
+        row = report.spans[0]
+        yield Sentence(
+            f"{row.name} takes the most time: {percent(row.self_ns, whole)} of the time in spans, "
+            f"or {duration(row.self_ns)} in {counted(row.count, 'span')}.",
+            Place(row.name),
+        )
+
+
+def _answer(report: Figures, top: int | None) -> Iterator[Section]:
+    yield Section("answer", "", notes=list(report.headlines))
+
+
+def _topics(report: Figures, top: int | None) -> Iterator[Section]:
+    for topic in TOPICS:
+        yield from topic.sections(report, top)
+
+
+def _profile_overview(report: Figures, rank: int) -> str:
+    whole = summarize([each for each in report.profiles if each.rank == rank])
+    if whole is None:
+        return ""
+    boots, spans = report.sources[rank].boots, report.sources[rank].span_count
+    line = f"Profiled for {duration(whole.duration_ns)} in {whole.mode} mode"
+    line += f", over {counted(boots, 'boot')}" if boots > 1 else ""
+    if whole.samples or spans:
+        line += f": {counted(whole.samples or spans, 'sample' if whole.samples else 'span')}"
+    return f"{line}. {whole.reason}" if whole.reason else f"{line}."
 
 
 def _overview(report: Figures, top: int | None) -> Iterator[Section]:
@@ -25,7 +59,7 @@ def _overview(report: Figures, top: int | None) -> Iterator[Section]:
             counts.append(counted(source.boots, "boot"))
         if source.span_count:
             counts.append(f"over {duration(source.duration_ns)}")
-        line = f"{', '.join(counts)}."
+        line = _profile_overview(report, source.rank) or f"{', '.join(counts)}."
         if source.send_ns:
             line += f" The tracer spent {duration(source.send_ns)} sending."
         if not source.has_time_unit:
@@ -42,7 +76,15 @@ def _findings(report: Figures, top: int | None) -> Iterator[Section]:
 
 def _spans(report: Figures, top: int | None) -> Iterator[Section]:
     for rank, table in enumerate(report.spans_by_rank or [report.spans]):
-        yield span_section(of_rank(report, rank, "Spans, by self time"), table, top)
+        yield span_section(
+            of_rank(report, rank, "Spans, by self time"), _by_hand(report, table), top
+        )
+
+
+def _by_hand(report: Figures, table: Sequence[SpanStatistics]) -> list[SpanStatistics]:
+    """The spans that are not in the table of functions."""
+    functions = {row.name for row in report.functions}
+    return [row for row in table if row.name not in functions]
 
 
 def span_section(title: str, table: Sequence[SpanStatistics], top: int | None) -> Section:
@@ -75,6 +117,8 @@ def span_section(title: str, table: Sequence[SpanStatistics], top: int | None) -
 
 
 def _call_tree(report: Figures, top: int | None) -> Iterator[Section]:
+    if report.profile and not _by_hand(report, report.spans):
+        return
     shown = _heaviest([call for tree in report.call_trees for call in tree.calls], top)
     rows, hidden = [], report.spans_beyond_call_trees
 
@@ -222,11 +266,10 @@ def _delegates(report: Figures, top: int | None) -> Iterator[Section]:
 
 
 SECTIONS: list[Callable[[Figures, int | None], Iterator[Section]]] = [
+    _answer,
     _overview,
     _findings,
-    corrected_times,
-    loop_blockers,
-    garbage_makers,
+    _topics,
     _spans,
     _call_tree,
     _runs,
@@ -236,21 +279,3 @@ SECTIONS: list[Callable[[Figures, int | None], Iterator[Section]]] = [
     _marks,
     _delegates,
 ]
-
-
-def of_rank(report: Figures, rank: int, text: str) -> str:
-    return f"rank {rank}: {text}" if len(report.sources) > 1 else text
-
-
-def percent(part: float, whole: float) -> str:
-    if not part or not whole:
-        return "0%"
-    return "<0.1%" if part / whole < 0.0005 else f"{part / whole:.1%}"
-
-
-def number(value: float | None) -> str:
-    if value is None:
-        return "-"
-    if 1e4 <= abs(value) < 1e10:
-        return f"{value:,.0f}"
-    return f"{value:.4g}"

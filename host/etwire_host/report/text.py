@@ -47,9 +47,9 @@ def _rows(section: Section, width: int) -> Iterator[str]:
     def room() -> int:
         return width - sum(widths[heading] + len(_GAP) for heading in columns)
 
-    last = next(reversed(columns), None)
-    wraps = last is not None and last.is_text  # prose in the last column takes what is left
-    if last is not None and wraps:
+    last = next(reversed(columns), section.headings[0])
+    wraps = last.is_text and not last.spare  # prose in the last column takes what is left
+    if wraps:
         widths[last] = max(min(widths[last], widths[last] + room() - longest), MIN_WIDTH // 4)
     spare = sorted((h for h in columns if h.spare), key=lambda h: -h.spare)
     most = room() + sum(widths[heading] + len(_GAP) for heading in spare)
@@ -65,7 +65,9 @@ def _rows(section: Section, width: int) -> Iterator[str]:
             yield from chop_cells(name, width)
             name = ""
         line = _GAP.join([_pad(name, name_width, True), *cells])
-        if wraps and cell_len(line) > width:
+        if last in columns and last.is_clipped and cell_len(line.rstrip()) > width:
+            yield chop_cells(line, width - 3)[0] + "..."
+        elif wraps and cell_len(line) > width:
             start = _GAP.join([_pad(name, name_width, True), *cells[:-1], ""])
             yield from _wrap(cells[-1], width, bullet=start)
         elif line.strip():

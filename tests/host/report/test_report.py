@@ -336,7 +336,7 @@ def test_a_pipe_that_takes_only_ascii(tmp_path):
         env={**os.environ, "PYTHONIOENCODING": "ascii"},
         capture_output=True,
     )
-    assert done.returncode == 0 and done.stdout.startswith(b"caf\\xe9.etdp")
+    assert done.returncode == 0 and b"\ncaf\\xe9.etdp\n" in done.stdout
     assert b"\x1b" not in done.stdout
 
 

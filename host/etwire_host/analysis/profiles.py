@@ -1,0 +1,32 @@
+"""The profiles within some traces, whichever mode made them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..model.profile import TRACE, Profile
+from .call_graph import CallGraph
+from .span_profile import span_profile
+from .stack_times import StackTime, stack_times
+
+
+@dataclass(frozen=True)
+class BootProfile:
+    rank: int
+    boot: int
+    profile: Profile
+
+    @cached_property
+    def times(self) -> list[StackTime]:
+        return stack_times(self.profile)
+
+
+def boot_profiles(graph: CallGraph) -> list[BootProfile]:
+    found = []
+    for rank, trace in enumerate(graph.traces):
+        for number, boot in enumerate(trace.boots):
+            profile = boot.profile
+            if profile is None or profile.mode == TRACE:
+                profile = span_profile(graph, rank, number) or profile
+            if profile:
+                found.append(BootProfile(rank, number, profile))
+    return found

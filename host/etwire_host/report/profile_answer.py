@@ -1,0 +1,151 @@
+"""The sentences that open the report of a profile."""
+
+from collections.abc import Iterator
+
+from ..analysis.profile_figures import FunctionFigures, LineFigures, ProfileSummary
+from ..core.text import byte_size, counted, duration
+from ..model.profile import SAMPLE
+from .layout import Place, Sentence, percent
+from .model import Figures
+
+_FEW_SAMPLES = 50  # of running code; with fewer, a share may be off by 18 points
+_MOST_TIED = 3
+_NOTABLE = 0.1  # of the time
+_LONGEST_QUOTE = 60
+
+
+def answer(report: Figures) -> Iterator[str]:
+    whole: ProfileSummary | None = report.profile
+    if whole is None:
+        return
+    timed = [row for row in report.functions if row.self_ns]
+    if timed:
+        yield _busiest(timed, whole)
+        yield from _busiest_line(report.lines, whole)
+    else:
+        yield _why_empty(report, whole)
+    if whole.busy is not None:
+        yield _how_busy(report.lines, whole)
+    yield from _main_loop(report, whole)
+    yield from _slow_imports(report, whole)
+    if timed and whole.samples:
+        running = round(whole.samples * (whole.busy or 0))
+        if running < _FEW_SAMPLES:
+            yield (
+                f"Only {counted(running, 'sample')} found the program running, so the shares are "
+                "rough: profile for longer, or use --mode totals."
+            )
+
+
+def where(file: str | None, line: int | None) -> str:
+    return f"{file}:{line}" if file and line else file or ""
+
+
+def _named(row: FunctionFigures) -> str:
+    return f"{row.name} ({where(row.file, row.line)})" if row.file else row.name
+
+
+def _busiest(rows: list[FunctionFigures], whole: ProfileSummary) -> str:
+    first = rows[0]
+    least = (first.self_ns or 0) - (first.error_ns or 0)
+    tied = [row for row in rows if (row.self_ns or 0) + (row.error_ns or 0) >= least]
+    place = Place(first.name, first.file, first.line)
+    if len(tied) < 2:
+        bound = f" +/- {duration(first.error_ns)}" if first.error_ns else ""
+        calls = f" in {counted(first.calls, 'call')}" if (first.calls or 0) > 1 else ""
+        return Sentence(
+            f"{_named(first)} takes the most time: {_share(first, whole)} of the running time, "
+            f"or {duration(first.self_ns or 0)}{bound}{calls}.",
+            place,
+        )
+    *others, last = [f"{row.name} ({_share(row, whole)})" for row in tied[:_MOST_TIED]]
+    if len(tied) > _MOST_TIED:
+        others, last = [*others, last], f"{len(tied) - _MOST_TIED} more"
+    return Sentence(
+        f"{', '.join(others)} and {last} take the most running time. They are too close to rank.",
+        place,
+    )
+
+
+def _share(row: FunctionFigures | LineFigures, whole: ProfileSummary) -> str:
+    return percent(row.self_ns or 0, whole.running_ns)
+
+
+def _quoted(row: LineFigures) -> str:
+    text = (row.text or "").strip()
+    if len(text) > _LONGEST_QUOTE:
+        text = text[: _LONGEST_QUOTE - 3] + "..."
+    place = where(row.file or row.function, row.line)
+    return f"{place} (`{text}`)" if text else place
+
+
+def _busiest_line(lines: list[LineFigures], whole: ProfileSummary) -> Iterator[str]:
+    if not lines or (lines[0].self_ns or 0) < _NOTABLE * whole.running_ns:
+        return
+    row = lines[0]
+    least = (row.self_ns or 0) - (row.error_ns or 0)
+    is_tied = any((other.self_ns or 0) + (other.error_ns or 0) >= least for other in lines[1:])
+    # Probes time only some lines, so there another may be busier.
+    subject = "The busiest line is" if whole.mode == SAMPLE and not is_tied else "A busy line is"
+    yield Sentence(
+        f"{subject} {_quoted(row)}, with {_share(row, whole)}.",
+        Place(row.function, row.file, row.line),
+    )
+
+
+def _how_busy(lines: list[LineFigures], whole: ProfileSummary) -> str:
+    text = f"The processor was busy for {percent(whole.busy or 0, 1)} of the time"
+    if not whole.waiting_ns:
+        return f"{text}: the program never waited."
+    text += f", and waited for {duration(whole.waiting_ns)}"
+    row = max(lines, key=lambda row: row.waiting_ns, default=None)
+    if row is None or row.waiting_ns < whole.waiting_ns / 2:
+        return f"{text}."
+    return Sentence(f"{text}, mostly at {_quoted(row)}.", Place(row.function, row.file, row.line))
+
+
+def _main_loop(report: Figures, whole: ProfileSummary) -> Iterator[str]:
+    for loop in report.loops[:1]:
+        if loop.total_ns >= (whole.running_ns + whole.waiting_ns) / 2:
+            about = "about " * loop.is_estimate
+            rate = f"{loop.per_second:,.0f}" if loop.per_second >= 100 else f"{loop.per_second:.3g}"
+            yield Sentence(
+                f"The main loop at {where(loop.file or loop.function, loop.line)} goes round "
+                f"{about}{rate} times a second, once in {duration(1e9 / loop.per_second)}.",
+                Place(loop.function, loop.file, loop.line),
+            )
+
+
+def _slow_imports(report: Figures, whole: ProfileSummary) -> Iterator[str]:
+    if whole.importing_ns and whole.importing_ns >= min(_NOTABLE * whole.duration_ns, 5e8):
+        row = report.imports[0]
+        size = f" and {byte_size(row.bytes)} of heap" if row.bytes else ""
+        yield (
+            f"Imports took {duration(whole.importing_ns)}. The slowest was {row.name}, with "
+            f"{duration(row.total_ns)}{size}."
+        )
+
+
+def _why_empty(report: Figures, whole: ProfileSummary) -> str:
+    lasted = duration(whole.duration_ns)
+    if any(source.notes for source in report.sources) and not whole.waiting_ns:
+        return f"No function was seen running in these {lasted}. The notes below may say why."
+    if whole.waiting_ns and whole.mode == SAMPLE:
+        return (
+            f"No sample in {lasted} found the program running: all of them found it waiting. "
+            "To time its short bursts of work, use --mode totals."
+        )
+    if whole.mode == SAMPLE:
+        return (
+            f"No sample found the program running: it ran for {lasted}, and samples are about "
+            "5 ms apart. Repeat its work in a loop, or use --mode totals."
+        )
+    if report.functions:
+        return (
+            f"No function ran for long enough to measure in {lasted}, though the counts below "
+            "hold. Repeat the work in a loop, or profile for longer."
+        )
+    return (
+        f"No function with probes ran in {lasted}. Probes go only into source files: "
+        "--mode sample also sees .mpy and frozen code."
+    )
