@@ -1,0 +1,178 @@
+"""Finds the nodes of an ETRecord's graph that each instruction runs, or why it cannot be."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
+
+from ...model.layers import DELEGATE_CALL, FREE, JUMP, MOVE, OPERATOR_CALL
+from ..etrecord import Graph, Node, RecordedMethod
+from .operators import is_quantization, is_related, kernel_name, may_be_added_late, node_name
+from .steps import Path, Step
+
+Placement = dict[int, list[Node]]  # by instruction
+
+
+class RecordIndex:
+    """One method of an ETRecord, arranged for looking instructions up."""
+
+    def __init__(self, method: RecordedMethod) -> None:
+        self.method = method
+        self.by_handle: dict[int | None, list[Node]] = defaultdict(list)
+        for node in method.graph.nodes:
+            self.by_handle[node.handle].append(node)
+        self._has_branches = any(node.branches for node in method.graph.nodes)
+        self._used = {name for node in method.graph.nodes for name in node.inputs}
+        self._used.update(method.graph.outputs)
+
+    def nodes_of(self, handles: Iterable[int]) -> list[Node]:
+        return [node for each in dict.fromkeys(handles) for node in self.by_handle.get(each, ())]
+
+    def mismatch(self, path: Path) -> str | None:
+        """What shows that these runs are not of this method, if anything does."""
+        last = max(self.method.handles, default=-1)
+        for step in path.steps:
+            if (expected := self._instead_of(step, last)) is not None:
+                return f"instruction {step.instruction} is {step.operator}, not {expected}"
+            if fault := self._shape_mismatch(step):
+                return fault
+        ran = {step.instruction for step in path.steps}
+        if path.is_whole and max(ran) == len(ran) - 1 < last:
+            return f"a run ends at instruction {max(ran)}, not at {last}"
+        return None
+
+    def _instead_of(self, step: Step, last: int) -> str | None:
+        """What the record has in the step's place, if that is something else."""
+        kernel = kernel_name(step.operator)
+        if delegate := self.method.delegates.get(step.instruction):
+            return None if step.operator == DELEGATE_CALL else f"a call of {delegate.backend}"
+        nodes = self.nodes_of(self.method.handles.get(step.instruction, ()))
+        if step.operator in (OPERATOR_CALL, FREE) or may_be_added_late(kernel):
+            return None
+        if not nodes:
+            is_unknown = step.operator in (DELEGATE_CALL, JUMP) or step.instruction > last
+            return "in the record" if is_unknown and not self._has_branches else None
+        if _best_node(step, nodes) is None:
+            return " or ".join(dict.fromkeys(node_name(node.operator) for node in nodes[:3]))
+        return None
+
+    def _shape_mismatch(self, step: Step) -> str | None:
+        nodes = self.nodes_of(self.method.handles.get(step.instruction, ()))
+        logged = step.shapes[-1:]
+        if step.operator != DELEGATE_CALL:
+            nodes = [n for n in nodes if node_name(n.operator) == kernel_name(step.operator)]
+            logged = step.shapes[:1]
+        tensors = self.method.graph.tensors
+        shapes = [tensors[name].shape for node in nodes for name in node.outputs if name in tensors]
+        if not logged or logged[0] is None or not shapes or None in shapes:
+            return None
+        if any(sorted(logged[0]) == sorted(shape or ()) for shape in shapes):  # in any layout
+            return None
+        expected = list(shapes[-1] or ())
+        return f"instruction {step.instruction} gives the shape {list(logged[0])}, not {expected}"
+
+    def place(self, steps: dict[int, Step], paths: list[Path]) -> Placement:
+        """Nodes share handles, so kernels take theirs by name, and delegates take what is left."""
+        method, placed = self.method, {}
+        taken: set[Node] = set()
+        for index in sorted(method.handles.keys() - method.delegates.keys()):
+            nodes = self.nodes_of(method.handles[index])
+            step = steps.get(index, Step(index, OPERATOR_CALL))
+            free = [node for node in nodes if node not in taken]
+            node = _best_node(step, free) or _best_node(step, nodes) or _main_node(free or nodes)
+            if node is not None:
+                placed[index] = [node]
+                taken.add(node)
+        position = {node: place for place, node in enumerate(method.graph.nodes)}
+        for index in sorted(method.delegates):
+            own = []
+            for handle, count in Counter(method.handles.get(index, ())).items():
+                for node in self.by_handle.get(handle, ()):
+                    if count > 0 and node not in taken:
+                        own.append(node)
+                        count -= self._listings(node)
+            taken.update(own)
+            placed[index] = sorted(own, key=position.__getitem__)
+        if self._has_branches:
+            for path in paths:
+                placed = _BranchWalk(method, path.steps).placed | placed
+        return placed
+
+    def _listings(self, node: Node) -> int:
+        """A delegate lists a node's handle once more for each of several outputs that is used."""
+        return 1 + (len(node.outputs) > 1) * sum(name in self._used for name in node.outputs)
+
+
+def _best_node(step: Step, nodes: list[Node]) -> Node | None:
+    kernel = kernel_name(step.operator)
+    same = (node for node in nodes if node_name(node.operator) == kernel)
+    related = (node for node in nodes if is_related(kernel, node_name(node.operator)))
+    return next(same, None) or next(related, None)
+
+
+def _main_node(nodes: list[Node]) -> Node | None:
+    """For a kernel without a name. A view usually has no instruction, so it comes last."""
+
+    def rank(node: Node) -> tuple[bool, bool]:
+        return is_quantization(node_name(node.operator)), node_name(node.operator) == "view_copy"
+
+    return min(nodes, key=rank, default=None)
+
+
+class _BranchWalk:
+    """Places the instructions of torch.cond, which the record's map leaves out.
+
+    A cond is a jump, the true branch, a move for each result, a jump to the end, the false branch
+    and its moves. The first jump falls through to the next instruction if the condition holds.
+    """
+
+    def __init__(self, method: RecordedMethod, steps: list[Step]) -> None:
+        self.placed: Placement = {}
+        self._mapped = method.handles
+        self._steps = deque(steps)
+        conds = deque(node for node in method.graph.nodes if node.branches)
+        while self._steps and conds:
+            if self._next_is(JUMP):
+                self._cond(conds.popleft())
+            else:
+                self._steps.popleft()
+
+    def _next_is(self, operator: str) -> bool:
+        return bool(self._steps) and self._steps[0].operator == operator
+
+    def _take(self, nodes: list[Node]) -> int:
+        index = self._steps.popleft().instruction
+        self.placed[index] = nodes
+        return index
+
+    def _cond(self, cond: Node) -> None:
+        jump = self._take([cond])
+        is_true = bool(self._steps) and self._steps[0].instruction == jump + 1
+        self._branch(cond.branches[0 if is_true else -1], cond)
+        for _ in cond.outputs:
+            if self._next_is(MOVE):
+                self._take([cond])
+        if is_true and self._next_is(JUMP):
+            self._take([cond])
+
+    def _branch(self, branch: Graph, cond: Node) -> None:
+        ahead = branch.nodes
+        while self._steps and not self._next_is(MOVE):
+            step = self._steps[0]
+            if step.instruction in self._mapped:
+                return
+            stop = next((n for n, node in enumerate(ahead) if node.branches), len(ahead))
+            if step.operator == JUMP:
+                if stop == len(ahead):
+                    return
+                inner, ahead = ahead[stop], ahead[stop + 1 :]
+                self._cond(inner)
+            elif step.operator == DELEGATE_CALL:  # It runs all up to the next kernel's node.
+                after = self._steps[1] if len(self._steps) > 1 else step
+                if node := _best_node(after, ahead[1:stop]):
+                    stop = ahead.index(node)
+                self._take(ahead[:stop] or [cond])
+                ahead = ahead[stop:]
+            elif node := _best_node(step, ahead[:stop]):
+                self._take([node])
+                ahead = ahead[ahead.index(node) + 1 :]
+            else:
+                self._take([cond])
