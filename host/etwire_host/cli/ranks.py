@@ -38,7 +38,8 @@ def input_files(arguments: argparse.Namespace) -> list[StrPath]:
     """Every file that is read, and so must not be written over."""
     from ..formats.etdump.schema import debug_buffer_beside
 
-    named = filter(None, (arguments.debug_buffer, arguments.delegate_map))
+    options = "debug_buffer", "delegate_map", "etrecord", "pte"
+    named = filter(None, (getattr(arguments, option) for option in options))
     return [*arguments.traces, *named, *map(debug_buffer_beside, arguments.traces)]
 
 

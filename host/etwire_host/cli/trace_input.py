@@ -62,6 +62,15 @@ def add_trace_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--delegate-map", metavar="FILE", help="labels for int delegate ids, as JSON"
     )
+    group.add_argument(
+        "--etrecord", metavar="FILE", help="the model's ETRecord, for modules and source lines"
+    )
+    group.add_argument(
+        "--pte", metavar="FILE", help="the model's program, for shapes, work and the memory plan"
+    )
+    group.add_argument(
+        "--method", metavar="NAME", help="the model's method that ran (default: by its operators)"
+    )
     group.add_argument("--strict", action="store_true", help="exit with 3 if anything was lost")
 
 
@@ -83,6 +92,9 @@ def open_trace(arguments: argparse.Namespace, path: StrPath) -> "Trace":
             time_unit=arguments.time_unit,
             clock_hz=arguments.clock_hz,
             delegate_map=arguments.delegate_map,
+            etrecord=arguments.etrecord,
+            pte=arguments.pte,
+            method=arguments.method,
             progress=progress,
         )
     trace = chosen.apply(whole)

@@ -10,12 +10,14 @@ import numpy as np
 from ..analysis.call_graph import CallGraph
 from ..core.text import printable
 from ..model.columns import NONE, Column
+from ..model.layers import Layer
 from .formats import Files
 
 _BATCH = 1 << 15
 _HEADER = (
     "id,parent,depth,name,start_ns,end_ns,duration_ns,self_ns,send_ns,"
-    "rank,boot,thread_id,track,block,block_name,chain,handle,delegate_id,metadata"
+    "rank,boot,thread_id,track,block,block_name,chain,handle,delegate_id,metadata,"
+    "layer,module,file,line,backend"
 )
 
 
@@ -29,6 +31,7 @@ def write_csv(graph: CallGraph, file: BinaryIO) -> None:
         tracks = _cells([track.name for track in trace.tracks])
         block_names = _cells([*trace.names, ""])[np.append(trace.blocks.name, NONE)]
         metadata = _cells([f"0x{data.hex()}" if data else "" for data in [*trace.metadata, b""]])
+        layers = np.array([*map(_layer_cells, trace.layers), [""] * 5], object)
         for offset in range(0, len(trace.spans), _BATCH):
             spans = trace.spans.take(slice(offset, offset + _BATCH))
             rows = first + offset + np.arange(len(spans))
@@ -52,12 +55,19 @@ def write_csv(graph: CallGraph, file: BinaryIO) -> None:
                 spans.handle,
                 spans.delegate_id,
                 metadata[spans.metadata],
+                *layers[spans.layer].T,
             ]
             text = io.StringIO()
             # Quoted text stays one cell where a spreadsheet splits at semicolons too.
             writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
             writer.writerows(zip(*(column.tolist() for column in columns), strict=True))
             file.write(text.getvalue().encode())
+
+
+def _layer_cells(layer: Layer) -> list[object]:
+    texts = [layer.name, " ".join(layer.modules), layer.file or "", layer.backend or ""]
+    name, modules, file, backend = _cells(texts)
+    return [name, modules, file, layer.line or "", backend]
 
 
 def _cells(texts: list[str]) -> Column:

@@ -18,6 +18,7 @@ from ..analysis.call_graph import CallGraph
 from ..analysis.memory import allocator_names
 from ..core.text import counted, printable
 from ..model.columns import NONE, Column
+from ..model.layers import OPERATOR_PREFIX, Layer
 from .formats import Files, rank_tag
 from .lanes import assign_lanes, in_call_order
 
@@ -119,13 +120,19 @@ class Timeline:
         spans = trace.spans.take(rows - graph.rows(self.rank).start)
         is_delegate = (spans.delegate_id != NONE) | (spans.delegate_name != NONE)
         columns = [graph.label[rows], tids, spans.start, spans.end, spans.block, spans.chain]
-        columns += [spans.handle, spans.metadata, is_delegate, touches]
-        for label, tid, start, end, block, chain, handle, data, delegated, touching in zip(
+        columns += [spans.handle, spans.metadata, is_delegate, touches, spans.layer]
+        layers = list(map(_layer_details, trace.layers))
+        for label, tid, start, end, block, chain, handle, data, delegated, touching, layer in zip(
             *(column.tolist() for column in columns), strict=True
         ):
             details = f'"block":{block}'
             if chain != NONE:
                 details += f',"chain":{chain},"handle":{handle}'
+            name = labels[label]
+            if layer != NONE:
+                details += layers[layer]
+                if trace.layers[layer].common_module and name.startswith(f'"{OPERATOR_PREFIX}'):
+                    name = _quoted(trace.layers[layer].title)
             if data != NONE and trace.metadata[data]:
                 details += f',"metadata":{_quoted(_readable(trace.metadata[data]))}'
             kind = "delegate" if delegated else "span"
@@ -134,7 +141,7 @@ class Timeline:
                 # A picosecond less, or HTA's sum of floats may pass the next span's start.
                 length = f"{(end - start - 1) // 1000}.{(end - start - 1) % 1000:03}999"
             rest = f'"dur":{length},"cat":"{kind}","args":{{{details}}}'
-            yield self._event("X", labels[label], start, rest, tid)
+            yield self._event("X", name, start, rest, tid)
 
     def _instants(self) -> Iterator[str]:
         trace, tids = self.trace, self._track_tids
@@ -182,6 +189,16 @@ class Timeline:
 
     def _quoted_names(self) -> list[str]:
         return [*map(_quoted, self.trace.names), _quoted(self.trace.name_at(NONE))]
+
+
+def _layer_details(layer: Layer) -> str:
+    known = {
+        "layer": layer.name,
+        "module": " ".join(layer.modules),
+        "source": layer.file and f"{layer.file}:{layer.line}",
+        "backend": layer.backend,
+    }
+    return "".join(f',"{key}":{_quoted(text)}' for key, text in known.items() if text)
 
 
 def _quoted(text: str) -> str:

@@ -226,16 +226,17 @@ class _GraphReader:
 
     def _node(self, node: dict[str, Any], weights: dict[str, str], depth: int) -> Node:
         metadata = node.get("metadata") or {}
-        arguments = {_checked(each["name"], str): each["arg"] for each in node["inputs"]}
+        named = [(_checked(each["name"], str), each["arg"]) for each in node["inputs"]]
+        arguments = [argument for _, argument in named]
         handle = metadata.get("debug_handle")
         return Node(
             _checked(node["target"], str).rpartition("ops.")[2],
             None if handle in (None, "None") else int(handle),
-            _tensor_names(list(arguments.values())),
+            _tensor_names(arguments),
             _tensor_names(node["outputs"]),
             {
                 name: float(argument[kind])
-                for name, argument in arguments.items()
+                for name, argument in named
                 for kind in ("as_int", "as_float", "as_bool")
                 if kind in argument
             },
@@ -243,7 +244,7 @@ class _GraphReader:
             *_users_line(metadata.get("stack_trace") or ""),
             branches=tuple(
                 self.graph(argument["as_graph"]["graph"], weights, depth + 1)
-                for argument in arguments.values()
+                for argument in arguments
                 if "as_graph" in argument
             ),
         )

@@ -19,6 +19,7 @@ from .logs import load_stream, read_chunks
 from .pipes import rereadable
 
 Progress = Callable[[int, int], None]
+_HEAD_SIZE = 64
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Input:
     @cached_property
     def head(self) -> bytes:
         with open(self.file, "rb") as opened:
-            return opened.read(HEADER_SIZE)
+            return opened.read(_HEAD_SIZE)
 
 
 def read_input(given: Input) -> Trace:
@@ -81,7 +82,8 @@ READERS: list[Callable[[Input], Trace | None]] = [_etdump, _stream, _arm_log]
 
 # Files that people mistake for a trace: how each begins, and what to tell them.
 MISTAKES = {
-    rb"....ET\d\d": "is an ExecuTorch program, not a trace: give the ETDump that running it writes",
+    rb"....ET\d\d": "is an ExecuTorch program, not a trace: give its ETDump, and this with --pte",
+    rb"PK\x03\x04.{26}ETRECORD": "is an ETRecord, not a trace: give it with --etrecord",
     rb"PK\x03\x04|\x1f\x8b": "is an archive, not a trace: if it holds one, unpack it first",
 }
 

@@ -9,6 +9,7 @@ from ..core.files import StrPath
 from ..model.trace import Trace
 from .delegate_map import DelegateMappingBuilder
 from .inputs import Input, Progress, read_input
+from .linking.link import link
 from .pipes import rereadable
 
 if TYPE_CHECKING:
@@ -25,6 +26,9 @@ def load(
     time_unit: str | None = None,
     clock_hz: float | None = None,
     delegate_map: StrPath | DelegateMappingBuilder | None = None,
+    etrecord: StrPath | None = None,
+    pte: StrPath | None = None,
+    method: str | None = None,
     filter: "Filter | None" = None,
     progress: Progress | None = None,
 ) -> Trace:
@@ -32,10 +36,12 @@ def load(
 
     `debug_buffer`, and `time_unit` ("ns", "us", "ms", "s") or `clock_hz`, describe an ETDump;
     a stream carries its own. The path "-" is standard input.
+    `etrecord` and `pte` are the files of the ExecuTorch model that ran. `method` says which of
+    its methods that was, for when the operators cannot tell.
     `progress` is called with the bytes done and the total.
     """
     hz = _rate(time_unit, clock_hz)
-    sources = [path, debug_buffer]
+    sources = [path, debug_buffer, etrecord, pte]
     try:
         if delegate_map is not None and not isinstance(delegate_map, DelegateMappingBuilder):
             sources.append(delegate_map)
@@ -44,12 +50,13 @@ def load(
             trace = read_input(
                 Input(file, str(path), debug_buffer, hz, clock_hz is not None, progress)
             )
+        if delegate_map is not None:
+            trace = delegate_map.apply(trace)
+        trace = link(trace, str(path), etrecord, pte, method)
     except OSError as error:
         raise EtwireError(f"cannot read {error.filename or path}: {error.strerror}") from error
     absolute = [os.path.abspath(source) for source in (*sources, *trace.sources) if source]
     trace = replace(trace, sources=tuple(absolute))
-    if delegate_map is not None:
-        trace = delegate_map.apply(trace)
     return filter.apply(trace) if filter else trace
 
 

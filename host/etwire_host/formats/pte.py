@@ -244,7 +244,7 @@ class _Reader:
             if kind in _EVENT_NAMES:
                 seconds = bodies.scalars(1, "<i4").tolist()
                 for row, first, second in zip(rows, firsts, seconds, strict=True):
-                    values = (first, second) if kind == Kind.MOVE else (first,)
+                    values: tuple[int, ...] = (first, second) if kind == Kind.MOVE else (first,)
                     destination = second if kind == Kind.JUMP else None
                     found[row] = Instruction(kind, _EVENT_NAMES[kind], values, None, destination)
                 continue
@@ -269,7 +269,9 @@ class _Reader:
         users = {file for file in set(files) if file and not is_in_torch(file)}
         return {  # The innermost frame comes last, and so replaces the others.
             row: (file, line)
-            for row, file, line in zip(owners, files, frames.scalars(1, "<i4").tolist(), strict=True)
+            for row, file, line in zip(
+                owners, files, frames.scalars(1, "<i4").tolist(), strict=True
+            )
             if file in users and file
         }
 

@@ -104,6 +104,7 @@ class Blocks(Table):
     boot: Column = reference("boots", 0)
     damaged: Column = column(np.bool_)  # some of its events may have been lost
     lists_events: Column = column(np.bool_)  # an ETDump gave it `events`, even if empty
+    run_ns: Column = column(np.int64, NONE)  # as ExecuTorch timed it; it outlasts a filter
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +131,7 @@ class Spans(Events):
     metadata: Column = reference("metadata")
     chain: Column = column(np.int32, NONE)
     handle: Column = column(np.int32)
+    layer: Column = reference("layers")
 
 
 @dataclass(frozen=True, eq=False)

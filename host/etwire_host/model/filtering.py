@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cache
+from functools import cache, reduce
+from operator import and_, or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import re2
 from ..core.errors import UsageError
 from .columns import NONE, Column, Events, Spans
 from .instructions import WRAPPERS, instruction_numbers
+from .layers import OPERATOR_PREFIX, Layer
 from .trace import UNNAMED, Trace, Value
 
 # What a name or an id matches, as bits, so that the names of one event combine with `|`.
@@ -104,10 +106,15 @@ class Filter:
         if self.include_values or self.exclude_values:
             joined = trace.spans.take(instruction_numbers(trace)[0] != NONE)
             value_names = _names(trace, joined, trace.values)
+        modules = {n for layer in trace.layers for each in layer.names_by_module() for n in each}
+        names |= modules
+        value_names |= modules if trace.values else set()
         lines = []
         for criteria in _BIT_OF:
             for_values = criteria.endswith("values")
             for pattern in getattr(self, criteria):
+                if any(_names_layer(pattern, layer) for layer in trace.layers):
+                    continue
                 if not any(_matches(pattern, n) for n in (value_names if for_values else names)):
                     line = f"{_flag(criteria)} '{pattern}' matches nothing"
                     lines.append(line + _hint(pattern, criteria, names, ids, trace))
@@ -141,7 +148,23 @@ class Filter:
     def _span_bits(self, trace: Trace, name_bits: Column) -> Column:
         spans = trace.spans
         by_name = name_bits[spans.name] | name_bits[spans.delegate_name]
+        by_name |= self._layer_bits(trace)[spans.layer]
         return by_name | self._labelled_id_bits(trace, spans.delegate_id)
+
+    def _layer_bits(self, trace: Trace) -> Column:
+        """A delegate is kept for any of its modules, and dropped only for all of them."""
+        name_bits = cache(self._name_bits)
+        found = np.zeros(len(trace.layers) + 1, np.uint8)
+        for row, layer in enumerate(trace.layers):
+            modules = [reduce(or_, map(name_bits, each), 0) for each in layer.names_by_module()]
+            if modules:
+                found[row] = reduce(or_, modules) & (_INCLUDED | _VALUE_INCLUDED)
+                found[row] |= reduce(and_, modules)
+            whole = layer if layer.inside == NONE else trace.layers[layer.inside]
+            for criteria, bit in _BIT_OF.items():
+                if any(_names_layer(pattern, whole) for pattern in getattr(self, criteria)):
+                    found[row] |= bit
+        return found
 
     def _keeps(self, bits: Any) -> Any:
         return (bits & _EXCLUDED == 0) & ((bits & _INCLUDED != 0) | (not self.has_inclusion))
@@ -168,6 +191,8 @@ class Filter:
         name_bits = cache(self._name_bits)
         bits = np.array([name_bits(v.delegate_name) | name_bits(v.name) for v in values], np.uint8)
         bits |= self._labelled_id_bits(trace, np.array([v.delegate_id for v in values], np.int64))
+        by_layer = self._layer_bits(trace)[[value.layer for value in values]]
+        bits |= by_layer
         kept = self._keeps(bits)
 
         of_spans, of_values = instruction_numbers(trace)
@@ -178,11 +203,17 @@ class Filter:
         tally = np.zeros(len(values), np.uint8)
         np.bitwise_or.at(tally, of_spans[rows], votes)
         follows = np.isin(of_values, of_spans[rows])
-        bits[follows] = tally[of_values[follows]]
+        bits[follows] = tally[of_values[follows]] | by_layer[follows]
         kept[follows] = bits[follows] & (_KEPT | _EXCLUDED) == _KEPT
 
         kept &= self._includes_value(bits) & (bits & _VALUE_EXCLUDED == 0)
         return [value for value, stays in zip(values, kept.tolist(), strict=True) if stays]
+
+
+def _names_layer(pattern: str, layer: Layer) -> bool:
+    """It takes an @, so that a pattern for an operator does not also catch the spans around it."""
+    spellings = layer.name, f"{OPERATOR_PREFIX}{layer.name}"
+    return "@" in pattern and any(_matches(pattern, name) for name in spellings)
 
 
 def _named_tables(trace: Trace) -> dict[str, tuple[Events, Column]]:

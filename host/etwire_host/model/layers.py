@@ -85,6 +85,26 @@ class Layer:
         shared = set.intersection(*({"", *enclosing_modules(path)} for path in paths))
         return max(shared, key=len)
 
+    @property
+    def title(self) -> str:
+        """What people know it by: its module and operator, or failing that its name."""
+        if not (module := self.common_module):
+            return self.name
+        return self.in_method(f"{module}: {self.operator}")
+
+    def names_by_module(self) -> list[list[str]]:
+        """For each of its modules, that module's path and those of the modules around it."""
+        paths = [enclosing_modules(module) for module in self.modules]
+        return [list(dict.fromkeys([*each, *map(self.in_method, each)])) for each in paths]
+
+    def label(self, plain: str, slot: int, by_module: bool) -> str:
+        """What one of its values goes by. `plain` is the label of the instruction."""
+        if slot < 0:
+            return f"{plain}:input{~slot or ''}"
+        if by_module and slot < len(self.outputs) and (module := self.outputs[slot].label):
+            return module
+        return f"{plain}[{slot}]" if slot else plain
+
     def in_method(self, name: str) -> str:
         return f"{self.method}:{name}" if self.method else name
 

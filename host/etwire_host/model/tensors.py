@@ -38,6 +38,8 @@ _FLOAT8: dict[int, tuple[int, int, dict[int, float]]] = {
     ScalarType.FLOAT8E5M2FNUZ: (2, 16, {0x80: math.nan}),
     ScalarType.FLOAT8E4M3FNUZ: (3, 8, {0x80: math.nan}),
 }
+_NOT_INTEGERS = {ScalarType.HALF, ScalarType.FLOAT, ScalarType.DOUBLE, ScalarType.BFLOAT16}
+_NOT_INTEGERS |= {ScalarType.BOOL, *_FLOAT8}
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,13 @@ class Tensor:
     data: bytes | memoryview | None  # in memory order; None without a debug buffer
     offset: int = field(default=-1, compare=False)  # in the debug buffer of the ETDump it came from
     omitted: tuple[str, ...] = field(default=(), compare=False, repr=False)  # by that ETDump
+    # An integer q stands for (q - zero_point) * scale. An ETDump has no place for these.
+    scale: float | None = field(default=None, compare=False)
+    zero_point: int = field(default=0, compare=False)
+
+    @property
+    def is_integer(self) -> bool:
+        return self.scalar_type not in _NOT_INTEGERS
 
     @property
     def item_size(self) -> int:

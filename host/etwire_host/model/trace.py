@@ -10,6 +10,7 @@ import numpy as np
 
 from .columns import NONE, Allocations, Blocks, Column, Counters, Events, Marks, Sends, Spans, Table
 from .instructions import operator_spans
+from .layers import Layer, MemoryPlan
 from .profile import Profile
 from .values import StoredValue as StoredValue
 from .values import Value as Value
@@ -101,6 +102,8 @@ class Trace:
     delegate_labels: dict[int, str] = field(default_factory=dict)  # from a delegate map
     delegate_handles: dict[int, tuple[int, ...]] = field(default_factory=dict)  # likewise
     notes: list[str] = field(default_factory=list)  # one line each: how the input was understood
+    layers: list[Layer] = field(default_factory=list)  # an ExecuTorch model's instructions
+    memory_plans: list[MemoryPlan] = field(default_factory=list)  # from its .pte file
     etdump_version: int = 0
     sources: tuple[str, ...] = ()  # the files it was read from, which no writer replaces unasked
 
@@ -139,8 +142,16 @@ class Trace:
             renumbered[used] = labels.setdefault(candidates[used], len(labels))
         return list(labels), renumbered[index]
 
-    def value_labels(self) -> list[str]:
+    def value_labels(self, by_module: bool = True) -> list[str]:
         """What each value goes by. A label recurs in each run that logs the same thing."""
+        labels = self.instruction_labels()
+        for row, value in enumerate(self.values if self.layers else ()):
+            if value.layer != NONE:
+                labels[row] = self.layers[value.layer].label(labels[row], value.slot, by_module)
+        return labels
+
+    def instruction_labels(self) -> list[str]:
+        """The same, but all the values that one instruction logs share a label."""
         operators = [
             None if name == NONE else self.names[name]
             for name in np.append(self.spans.name, NONE)[operator_spans(self)].tolist()

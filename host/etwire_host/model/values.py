@@ -37,6 +37,8 @@ class Value:
     name: str | None = None  # ETDump has the field, though ETDumpGen leaves it out
     # Set if an ETDump held the value in another form than ETDumpGen's, which a rewrite keeps.
     stored: StoredValue | None = field(default=None, compare=False, repr=False)
+    layer: int = field(default=NONE, compare=False)  # row of Trace.layers
+    slot: int = field(default=0, compare=False)  # which output of it, or ~n for its input n
 
     @property
     def tensors(self) -> list[Tensor]:

@@ -67,7 +67,9 @@ class ProgramIndex:
         return tensor.is_weight or (base is not None and base.first == base.last)
 
     def _begin(self, value: int, writer: int | str, index: int) -> None:
-        life = self._lives.setdefault(value, _Life(self.method.tensors[value], writer, index, index))
+        life = self._lives.setdefault(
+            value, _Life(self.method.tensors[value], writer, index, index)
+        )
         life.last = max(life.last, index)
         if life.tensor.place and life.tensor.byte_count:
             self._latest[life.tensor.place] = life

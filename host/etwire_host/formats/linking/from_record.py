@@ -42,8 +42,8 @@ class RecordedLayers:
         if layer.operator == OPERATOR_CALL:
             layer = replace(layer, operator=node_name(nodes[0].operator))
         layer = self._with_origin(layer, nodes, lists_operators=layer.is_delegate)
-        if nodes[0].branches:
-            return layer
+        if nodes[0].branches:  # a jump or a move
+            return replace(layer, weight_bytes=0)
         widths = [flow.rounded_bytes[node] for node in nodes if node in flow.rounded_bytes]
         return replace(
             layer,
@@ -120,7 +120,7 @@ class RecordedLayers:
             fitting = (n for n, each in enumerate(unused) if each.shape in (logged.shape, None))
             place = next(fitting, None if layer.is_delegate or not unused else 0)
             known = logged if place is None else unused.pop(place)
-            outputs.append(replace(known, shape=logged.shape))
+            outputs.append(known if logged.shape is None else replace(known, shape=logged.shape))
         return tuple(outputs)
 
     def _after_fused(self, name: str, flow: Dataflow) -> str:
@@ -130,8 +130,8 @@ class RecordedLayers:
             return readers[0].outputs[0] if clamp_limits(readers[0]) else name
         return name
 
-    def _inputs(self, nodes: list[Node], flow: Dataflow) -> tuple[int, ...]:
-        """The instructions that feed these nodes, through views and others that have none."""
+    def _inputs(self, nodes: list[Node], flow: Dataflow) -> tuple[int, ...] | None:
+        """The instructions that feed these nodes, through views. After a cond, it is not known."""
         found: set[int] = set()
         seen, waiting = set(nodes), list(nodes)
         while waiting:
@@ -139,7 +139,9 @@ class RecordedLayers:
                 writer = flow.writer.get(name)
                 if writer is not None and writer not in seen:
                     seen.add(writer)
-                    if writer in self._instruction_of and not writer.branches:
+                    if writer.branches:
+                        return None
+                    if writer in self._instruction_of:
                         found.add(self._instruction_of[writer])
                     else:
                         waiting.append(writer)

@@ -94,7 +94,9 @@ class _ModelFiles:
             raise UsageError(f"the model has no method {chosen}: use {listing(list(self.methods))}")
         ran: dict[_Method, list[Path]] = defaultdict(list)
         for path in paths:
-            faults = {name: self._mismatch(each, path, source) for name, each in self.methods.items()}
+            faults = {
+                name: self._mismatch(each, path, source) for name, each in self.methods.items()
+            }
             fitting = [name for name, fault in faults.items() if fault is None]
             if chosen is not None and (chosen in fitting or not fitting):
                 notes += filter(None, [faults[chosen]])
@@ -115,7 +117,7 @@ class _ModelFiles:
     def _mismatch(self, method: _Method, path: Path, source: str) -> str | None:
         for file, index in ((self._etrecord, method.record), (self._pte, method.program)):
             if index and (fault := index.mismatch(path)):
-                return f"{file} does not belong to {source}: there, {fault}"
+                return f"{file} does not belong to {source}: in the dump, {fault}"
         return None
 
 
@@ -205,7 +207,9 @@ class _Linker:
         self._of_spans[rows[is_known]] = np.array(list(row_of.values()))[place[is_known]]
         return rows[is_known]
 
-    def _link_values(self, blocks: list[int], row_of: dict[int, int], counts: dict[int, int]) -> None:
+    def _link_values(
+        self, blocks: list[int], row_of: dict[int, int], counts: dict[int, int]
+    ) -> None:
         for block in blocks:
             for index, rows in self._calls.logged.get(block, ()):
                 if index in row_of:

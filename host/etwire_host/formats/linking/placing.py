@@ -77,6 +77,7 @@ class RecordIndex:
             nodes = self.nodes_of(method.handles[index])
             step = steps.get(index, Step(index, OPERATOR_CALL))
             free = [node for node in nodes if node not in taken]
+            free = [node for node in free if self._gives(node, step)] + free
             node = _best_node(step, free) or _best_node(step, nodes) or _main_node(free or nodes)
             if node is not None:
                 placed[index] = [node]
@@ -95,6 +96,11 @@ class RecordIndex:
             for path in paths:
                 placed = _BranchWalk(method, path.steps).placed | placed
         return placed
+
+    def _gives(self, node: Node, step: Step) -> bool:
+        """Whether the node's output has the shape that the step logged."""
+        tensor = self.method.graph.tensors.get(node.outputs[0]) if node.outputs else None
+        return tensor is not None and (tensor.shape,) == step.shapes[:1]
 
     def _listings(self, node: Node) -> int:
         """A delegate lists a node's handle once more for each of several outputs that is used."""

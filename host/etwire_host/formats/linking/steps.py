@@ -65,7 +65,9 @@ class Calls:
         ]
         ends = self.trace.spans.order[self.rows]
         following = np.searchsorted(ends, [values[row].order for row in own]).tolist()
-        keys = {r: (values[r].block, values[r].handle, f) for r, f in zip(own, following, strict=True)}
+        keys = {
+            r: (values[r].block, values[r].handle, f) for r, f in zip(own, following, strict=True)
+        }
         for (block, instruction, _), rows in groupby(own, keys.get):  # type: ignore[misc]
             self.logged[block].append((instruction, list(rows)))
 
