@@ -10,7 +10,12 @@ _GENERATED = os.path.abspath("../build/frozen")
 metadata(description="A tracer for MicroPython and CircuitPython boards")
 options.defaults(portable=False)
 
-for _name in sorted(os.listdir("etwire")):
+_names = [
+    os.path.relpath(os.path.join(_folder, _file), "etwire").replace(os.sep, "/")
+    for _folder, _, _files in os.walk("etwire")
+    for _file in _files
+]
+for _name in sorted(_names):
     if not _name.endswith(".py") or _name == "_cpython.py":
         continue
     with open(os.path.join("etwire", _name), encoding="utf-8") as _file:
@@ -21,7 +26,7 @@ for _name in sorted(os.listdir("etwire")):
     if "@micropython.native" in _source:
         # The build may misalign a frozen native function, which faults a Cortex-M0. Viper is safe.
         _base = _GENERATED
-        os.makedirs(os.path.join(_base, "etwire"), exist_ok=True)
+        os.makedirs(os.path.dirname(os.path.join(_base, "etwire", _name)), exist_ok=True)
         with open(os.path.join(_base, "etwire", _name), "w", encoding="utf-8") as _file:
             _file.write(_source.replace("@micropython.native", ""))
     package("etwire", files=[_name], base_path=_base)

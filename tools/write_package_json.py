@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 
 from etwire import __version__
-from etwire_host.boards.package import source_files
+from etwire_host.boards.package import package_sources
 
 ROOT = Path(__file__).resolve().parent.parent
 
 if __name__ == "__main__":
-    pairs = ([f"etwire/{path.name}", f"device/etwire/{path.name}"] for path in source_files())
+    pairs = ([f"etwire/{name}", f"device/etwire/{name}"] for name in package_sources())
     urls = ",\n".join(f"    {json.dumps(pair)}" for pair in pairs)
     text = f'{{\n  "version": "{__version__}",\n  "urls": [\n{urls}\n  ]\n}}\n'
     (ROOT / "package.json").write_text(text)

@@ -208,6 +208,7 @@ def _fat_image(files: Mapping[str, bytes], size: int, scratch: Path) -> bytes:
     formatter.mkfs(str(scratch), PyFat.FAT_TYPE_FAT12, size=size, label="CIRCUITPY")
     formatter.close()
     with PyFatFS(str(scratch)) as volume:
+        volume.makedir("/lib")  # as CircuitPython does when it formats a drive
         for name, content in files.items():
             path = PurePosixPath("/", name)
             volume.makedirs(str(path.parent), recreate=True)

@@ -11,7 +11,7 @@ import time
 import tty
 
 from etwire_host import Watcher, capture
-from etwire_host.boards.package import source_files
+from etwire_host.boards.package import package_sources
 from etwire_host.core.options import Options
 from support.sim_board import SimBoard
 
@@ -28,7 +28,7 @@ ENDLESS = """
 
 
 def board_with_package(folder, files=None, **settings):
-    package = {f"lib/etwire/{path.name}": path.read_bytes() for path in source_files()}
+    package = {f"lib/etwire/{name}": path.read_bytes() for name, path in package_sources().items()}
     own = {name: textwrap.dedent(text) for name, text in (files or {}).items()}
     return SimBoard(folder, package | own, **settings)
 

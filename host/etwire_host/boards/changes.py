@@ -21,7 +21,7 @@ class Changes:
 
 def package_changes(storage: Storage, folder: str, files: dict[str, bytes]) -> Changes:
     """Every other module in the folder goes: a .py left there would shadow the new .mpy."""
-    present = storage.names(folder) or []
+    present = _files_under(storage, folder)
     changes = Changes()
     for name, content in files.items():
         path = f"{folder}/{name}"
@@ -30,6 +30,25 @@ def package_changes(storage: Storage, folder: str, files: dict[str, bytes]) -> C
     stale = (name for name in sorted(present) if name.endswith((".py", ".mpy", _DRAFT)))
     changes.remove = [f"{folder}/{name}" for name in stale if name not in files]
     return changes
+
+
+def _files_under(storage: Storage, folder: str) -> list[str]:
+    found = []
+    for name in storage.names(folder) or ():
+        if "." in name or not storage.is_folder(f"{folder}/{name}"):
+            found.append(name)
+        else:
+            found += [f"{name}/{inner}" for inner in _files_under(storage, f"{folder}/{name}")]
+    return found
+
+
+def remove_empty_folders(storage: Storage, folder: str) -> None:
+    """Those inside `folder`. An empty one would still import, as a package with nothing in it."""
+    for name in storage.names(folder) or ():
+        if "." not in name and storage.is_folder(inner := f"{folder}/{name}"):
+            remove_empty_folders(storage, inner)
+            if not storage.names(inner):
+                storage.remove_folder(inner)
 
 
 def apply(storage: Storage, changes: Changes, progress: Callable[[int, int], None] | None) -> None:

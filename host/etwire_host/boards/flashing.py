@@ -8,13 +8,14 @@ from pathlib import Path
 from ..core.errors import EtwireError, UsageError
 from ..core.files import StrPath
 from ..core.options import Options
-from .changes import Changes, apply, package_changes
+from .changes import Changes, apply, package_changes, remove_empty_folders
 from .circuitpy import enable_usb_data, remove_own_boot_file
 from .defaults import adjusted, board_module
 from .firmware import Firmware
 from .package import build_package
 from .profiles import CIRCUITPYTHON, Profile
 from .repl import BoardError, NoAnswer, Repl
+from .simulated import is_simulated, kept_folder
 from .storage import DriveStorage, ReplStorage
 from .target import Target, opened
 
@@ -81,9 +82,16 @@ def flash(
         elif usb_data or (target.profile.link == "data" and not disabled):
             _check_usb_data(target)
             target.notes.append(enable_usb_data(target.storage, target.profile, changes))
+        if is_simulated(target.place) and not kept_folder(target.place):
+            target.notes.append(
+                "this simulated board forgets its files, and `run` needs none on it: "
+                "-p sim:FOLDER keeps them in a folder"
+            )
         was_imported = False
         if not dry_run:
             apply(target.storage, changes, progress)
+            if changes.remove:
+                remove_empty_folders(target.storage, folder)
             if uninstall:
                 _remove_folder(target)
             elif target.repl:

@@ -9,6 +9,7 @@ import serial
 
 from ..core.errors import EtwireError, UsageError
 from .profiles import Profile
+from .simulated import SimulatedPort, is_simulated
 
 
 class PortError(EtwireError):
@@ -21,6 +22,8 @@ class PortError(EtwireError):
 
 def open_port(port: str, profile: Profile, baud: int | None = None) -> serial.Serial:
     """An ESP32 resets while RTS is raised and DTR is not, so the lines never pass that way."""
+    if is_simulated(port):
+        return SimulatedPort(port, baud or profile.baud)
     try:
         link = serial.serial_for_url(port, baud or profile.baud, exclusive=True, do_not_open=True)
         if os.name == "nt":  # other systems raise both lines at once, whatever is asked

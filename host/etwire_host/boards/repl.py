@@ -108,6 +108,10 @@ class Repl:
                 self.serial.write(b"\r\x02")
         close_port(self.serial)
 
+    def let_go(self) -> None:
+        """The board has left the raw REPL by itself, so `close` must type nothing at it."""
+        self._transport.in_raw_repl = False
+
     @cached_property
     def firmware(self) -> Firmware:
         name, version, machine, mpy, viper, path = self._parsed(self.exec(QUESTION))

@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import stat
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -36,6 +37,7 @@ class Storage(Protocol):
     def names(self, folder: str) -> list[str] | None:
         """None if there is no such folder."""
 
+    def is_folder(self, path: str) -> bool: ...
     def read(self, path: str) -> bytes: ...
     def holds(self, path: str, content: bytes) -> bool: ...
     def write(self, path: str, content: bytes) -> None: ...
@@ -63,13 +65,25 @@ class ReplStorage:
         self._repl = repl
         repl.exec(_ON_BOARD)
 
+    def release(self) -> None:
+        """Give the board back the heap that this takes. Nothing else may follow."""
+        self._repl.exec("del _list,_pieces,_sum")
+
+    def is_folder(self, path: str) -> bool:
+        with self._explaining(path):
+            return bool(self._repl.eval(f"os.stat({path!r})[0]") & stat.S_IFDIR)
+
     def names(self, folder: str) -> list[str] | None:
         found: list[str] | None = self._repl.eval(f"_list({folder!r})")
         return found
 
     def read(self, path: str) -> bytes:
+        content = b""
         with self._explaining(path):
-            return b"".join(self._repl.eval(f"list(_pieces({path!r}))"))
+            self._repl.exec(f"f=_pieces({path!r})")
+            while pieces := self._repl.eval("[b for _,b in zip(range(8),f)]"):
+                content += b"".join(pieces)
+        return content
 
     def holds(self, path: str, content: bytes) -> bool:
         with self._explaining(path):
@@ -122,6 +136,10 @@ class DriveStorage:
     def names(self, folder: str) -> list[str] | None:
         with self._at(folder) as place:
             return os.listdir(place) if place.is_dir() else None
+
+    def is_folder(self, path: str) -> bool:
+        with self._at(path) as place:
+            return place.is_dir()
 
     def read(self, path: str) -> bytes:
         with self._at(path) as place:

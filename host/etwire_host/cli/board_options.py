@@ -8,7 +8,10 @@ from ..core.options import Options
 
 def add_board_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-p", "--port", help="a serial port or a pyserial URL (default: the one board attached)"
+        "-p",
+        "--port",
+        help="a serial port, a pyserial URL, or sim[:HEAP][:FOLDER] for the micropython on PATH "
+        "(default: the one board attached)",
     )
     parser.add_argument("--baud", metavar="N", help="the port's baud rate (default: the profile's)")
     parser.add_argument(

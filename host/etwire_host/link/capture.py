@@ -43,7 +43,7 @@ def capture(
     Raises EtwireError, with the likely cause, if no frame arrived.
     """
     limits, watcher = Limits(duration, runs, stop), watcher or Watcher()
-    with closing(CaptureFile(path, force, control._capture_head() if control else b"")) as file:
+    with closing(CaptureFile(path, force, control.capture_head() if control else b"")) as file:
         session = Session(file, limits, control, watcher)
         connection = _Connection(session, options or Options(), watcher, reset)
         try:

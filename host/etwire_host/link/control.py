@@ -87,9 +87,10 @@ class Control:
         with self._lock:
             (self._outbox.commands if self._boot else self._requests).append(command)
 
-    # What a session calls
+    # What `capture` and `run_program` call
 
-    def _capture_head(self) -> bytes:
+    def capture_head(self) -> bytes:
+        """A note for the start of the capture, if the board is going to filter it."""
         if not self._filter:
             return b""
         return encode_note(
@@ -97,14 +98,14 @@ class Control:
             f"it, by {as_flags(self._filter)}"
         )
 
-    def _opening(self) -> list[bytes]:
+    def opening_commands(self) -> list[bytes]:
         """The commands that need no word from the board, for a tracer to obey as it is made."""
         with self._lock:
             unnamed = name_commands(self._filter, 0, {0: None})
             commands = [*self._settings.values(), *self._id_commands, *unnamed]
         return [encode_command(ANY_BOOT, _OPENING_SERIAL, *command) for command in commands]
 
-    def _exchange(self, monitor: Monitor, now: float) -> tuple[bytes, list[str]]:
+    def exchange(self, monitor: Monitor, now: float) -> tuple[bytes, list[str]]:
         """What to send, given all that has been heard, and what to tell the user."""
         with self._lock:
             notices = self._take_acks()

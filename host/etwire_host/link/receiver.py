@@ -7,10 +7,13 @@ from contextlib import suppress
 
 import serial
 
+from .file_server import REQUEST_END
+
 _MOST_WAITING = 8 << 20  # bytes; past this the port is left to hold the board back
 _READ_SIZE = 1 << 16
 _TAKE_SIZE = 1 << 18
 _IDLE_SECONDS = 0.003
+_HURRY_SECONDS = 0.05  # a board that has asked for a piece of a file soon asks for the next
 _WRITE_SECONDS = 0.2
 
 
@@ -29,6 +32,8 @@ class Receiver:
         self._waiting = bytearray()
         self._lock = threading.Lock()
         self._stopping = False
+        self._is_asked = threading.Event()
+        self._hurry_until = 0.0
         self._failure: Exception | None = None
         self._thread = threading.Thread(target=self._read_all, name="etwire-receiver", daemon=True)
         self._thread.start()
@@ -41,6 +46,11 @@ class Receiver:
     def is_finished(self) -> bool:
         """The port is gone or closed, and everything has been taken."""
         return not (self._thread.is_alive() or self._waiting or self._failure)
+
+    def wait(self, seconds: float) -> None:
+        """Bytes are cheaper to decode in batches, so only a board's request ends this early."""
+        self._is_asked.wait(seconds)
+        self._is_asked.clear()
 
     def take(self) -> bytes:
         """Raises what `keep` raised, after the bytes that came before."""
@@ -70,7 +80,8 @@ class Receiver:
             if len(self._waiting) < _MOST_WAITING:
                 is_open = self._read_into(data)
             if not data:
-                time.sleep(_IDLE_SECONDS)
+                is_hurried = time.monotonic() < self._hurry_until
+                time.sleep(_IDLE_SECONDS / 10 if is_hurried else _IDLE_SECONDS)
                 continue
             try:
                 if self._keep:
@@ -80,6 +91,9 @@ class Receiver:
                 return
             with self._lock:
                 self._waiting += data
+            if REQUEST_END in data:
+                self._is_asked.set()
+                self._hurry_until = time.monotonic() + _HURRY_SECONDS
 
     def _read_into(self, data: bytearray) -> bool:
         try:

@@ -1,23 +1,43 @@
-"""Finds a script's end in what the raw REPL sends: output, 0x04, any traceback, 0x04 and ">"."""
+"""Finds a script's end in what the raw REPL sends: output, 0x04, any traceback, 0x04 and ">".
+
+CircuitPython translates a traceback's words, so only its shape is relied on: a heading, then
+indented lines that each have a quoted file name and a number, then the exception.
+"""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable
+
+from ..program.program import Program
+from .served import MAIN_MODULE, MOUNT_POINT
+
+RealLine = Callable[[str, int], int]
+"""Given a path in a program and a line of the text that was sent, the line in the user's file."""
 
 _TITLE = rb"(?:\x1b\]0;[^\x1b]*\x1b\\)*"  # CircuitPython's status bar
-_ERROR = rb"Traceback.*?|(?:[^\x04]*\n)?%b" % _TITLE  # a MemoryError may lack its traceback
+_HEADING = rb'%b[^\x04\n]*\n%b  [^\x04\n]*"<stdin>"' % (_TITLE, _TITLE)
+_ERROR = rb"%b.*?|(?:[^\x04]*\n)?%b" % (_HEADING, _TITLE)  # a MemoryError may lack its traceback
 _END = re.compile(rb"\x04%b(%b)\x04%b>" % (_TITLE, _ERROR, _TITLE), re.DOTALL)
-_TRACEBACK = re.compile(rb"\x04%bTraceback" % _TITLE)
-_RESTART = re.compile(rb'Type "help\(\)" for more information\.\r\n>>> |raw REPL; CTRL-B to exit')
-_OUR_FRAME = re.compile(rb'^  File "<stdin>", line \d+.*\n', re.MULTILINE)
+_TRACEBACK = re.compile(rb"\x04" + _HEADING)
+_FRAME = re.compile(rb'^(  [^"\n]*")([^"\n]+)("[^\d\n]*)(\d+)(.*\n)', re.MULTILINE)
 _HOLD_SECONDS = 1.0  # after this, a 0x04 is taken as something that the script printed
 _LONGEST_HELD = 1 << 16
 
+_PROMPT = re.compile(rb"(?:Micro|Circuit)Python [^\n]* on \d{4}-\d\d-\d\d.*?\n>>> ", re.DOTALL)
+_RESTART = re.compile(
+    rb"raw REPL; CTRL-B to exit"
+    rb"|MPY: soft reboot"
+    rb"|\nrst:0x\w+ \(|\bets \w+ +\d+ \d{4},rst cause"  # the ROMs of the ESP32s and the ESP8266
+    rb"|\n(?:code|main)\.(?:py|txt) [^\n]{1,20}:\r\n"  # CircuitPython's "code.py output:"
+)
+_RECENT = 256
+
 
 class ScriptOutput:
-    def __init__(self, real_paths: Mapping[str, str]) -> None:
+    def __init__(self, program: Program | None = None, real_line: RealLine | None = None) -> None:
         self.traceback: bytes | None = None  # once the script has ended; empty if all went well
         self.has_restarted = False
-        self._real_paths = real_paths
+        self.is_at_prompt = False  # the ordinary one, which only a board that was reset shows
+        self._program, self._real_line = program, real_line
         self._held = self._recent = b""
         self._held_since = 0.0
 
@@ -39,8 +59,10 @@ class ScriptOutput:
         if b"\x04" in text and not is_overdue and len(text) < _LONGEST_HELD:
             at = text.index(b"\x04")
             text, self._held = text[:at], text[at:]
-        self.has_restarted = bool(_RESTART.search(self._recent + text))
-        self._recent = (self._recent + text)[-64:]
+        recent = self._recent + text
+        self.is_at_prompt = bool(_PROMPT.search(recent))
+        self.has_restarted = self.is_at_prompt or bool(_RESTART.search(recent))
+        self._recent = recent[-_RECENT:]
         return text
 
     def rest(self) -> bytes:
@@ -49,6 +71,28 @@ class ScriptOutput:
         return self._cleaned(held.replace(b"\x04", b""))
 
     def _cleaned(self, traceback: bytes) -> bytes:
-        for staged, real in self._real_paths.items():
-            traceback = traceback.replace(f'"{staged}"'.encode(), f'"{real}"'.encode())
-        return _OUR_FRAME.sub(b"", re.sub(_TITLE, b"", traceback))
+        return _FRAME.sub(self._as_the_user_knows_it, re.sub(_TITLE, b"", traceback))
+
+    def _as_the_user_knows_it(self, frame: re.Match[bytes]) -> bytes:
+        path, line = frame[2].decode(errors="replace"), int(frame[4])
+        if path.startswith("<stdin>"):  # the loader
+            return b""
+        if self._program:
+            path = program_path(path, self._program)
+            if self._real_line and path in self._program.sources:
+                line = self._real_line(path, line)
+        return b"%b%b%b%d%b" % (frame[1], path.encode(), frame[3], line, frame[5])
+
+
+def program_path(name: str, program: Program) -> str:
+    """The path in `program` of a file that the board calls `name`; if it has none, `name`."""
+    if name.startswith(f"{MOUNT_POINT}/"):
+        stem = name.removeprefix(f"{MOUNT_POINT}/").removesuffix(".py").removesuffix("/__init__")
+        module = stem.replace("/", ".")
+        if module == MAIN_MODULE:
+            return program.main
+        return program.modules.get(module, name.removeprefix(f"{MOUNT_POINT}/"))
+    if name == f"{program.main}.py":
+        return program.main
+    fitting = (path for path in program.sources if name in (f"/{path}", f"/flash/{path}"))
+    return next(fitting, name)

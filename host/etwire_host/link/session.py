@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import serial
 
 from ..boards.discovery import Board, find_boards
+from ..boards.simulated import is_simulated
 from ..core.errors import UsageError
 from ..core.text import counted
 from ..wire.monitor import Monitor
@@ -59,6 +60,7 @@ class Session:
         self._began = self._status_due = time.monotonic()
         self._samples: deque[tuple[float, int, int, int]] = deque()
         self._boots_told = 1
+        self._uncounted = 0.0
         self._may_remark = self._is_steering = True
 
     @property
@@ -66,12 +68,25 @@ class Session:
         """Since the port first opened; until then, since the wait for it began."""
         return time.monotonic() - self._began
 
+    def start_duration(self) -> None:
+        """The program starts only now."""
+        self._uncounted = self.seconds
+
+    def discount(self, seconds: float) -> None:
+        """Leave out of the duration some time in which the program did not run."""
+        self._uncounted += seconds
+
+    @property
+    def is_stopped(self) -> bool:
+        """The user has asked for the end."""
+        return self._limits.stop is not None and self._limits.stop.is_set()
+
     @property
     def is_over(self) -> bool:
         limits = self._limits
         return (
-            (limits.stop is not None and limits.stop.is_set())
-            or (limits.duration is not None and self.seconds >= limits.duration)
+            self.is_stopped
+            or (limits.duration is not None and self.seconds - self._uncounted >= limits.duration)
             or (limits.runs is not None and self.monitor.runs >= limits.runs)
         )
 
@@ -81,6 +96,7 @@ class Session:
             self._samples.clear()
         self.board, self._baud = board, port.baudrate
         is_uart = board.usb_id is None or board.usb_id.startswith(_BRIDGE_VENDORS)
+        is_uart &= not is_simulated(str(board.port))
         self._capacity = port.baudrate / 10 if is_uart else _USB_BYTES_PER_SECOND
         self.receiver = Receiver(port, self._file.write)
         self._watcher.connected(str(port.port))
@@ -95,14 +111,19 @@ class Session:
                 text += self._feed(receiver.take())
         return text + self._feed(b"", is_last=True)
 
-    def step(self) -> bytes:
-        """Wait a moment, and deal with what has arrived. Returns the text among it."""
-        if not (self.receiver and self.receiver.has_more):
+    def step(self, console: Receiver | None = None) -> bytes:
+        """Wait a moment, and deal with what has arrived. Returns the text among it.
+
+        `console` is where the board's requests arrive, if that is another port.
+        """
+        if not self.receiver:
             time.sleep(_STEP_SECONDS)
+        elif not self.receiver.has_more:
+            (console or self.receiver).wait(_STEP_SECONDS)
         text = self._feed(self.receiver.take()) if self.receiver else b""
         now = time.monotonic()
         if self._control and self.receiver:
-            commands, notices = self._control._exchange(self.monitor, now)
+            commands, notices = self._control.exchange(self.monitor, now)
             self.receiver.send(commands if self._is_steering else b"")
             for line in notices:
                 self._watcher.notice(line)

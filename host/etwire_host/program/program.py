@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -13,6 +14,8 @@ from ..core.files import StrPath
 from .source import parse, read_source
 
 _IMPORT_LINE = re.compile(r"^[ \t]*((?:import|from)[ \t][^\n;#(]*(?:\([^)]*\))?)", re.MULTILINE)
+_NOT_FOR_A_BOARD = ("__pycache__", "node_modules", "venv")
+_RESULTS = (".etw", ".etdp", ".debug.bin", ".pyc")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Program:
     """Import name to path. A name may be found under `lib/`, as it is on a board."""
     compiled: dict[str, bytes] = field(default_factory=dict)
     """The imported .mpy files that have no source."""
+    search_path: list[str] = field(default_factory=lambda: ["", "lib"])
+    """The folders in which a top-level module is looked for."""
 
     def module_name(self, path: str) -> str:
         """The name that a file is imported by; for the main script, its stem."""
@@ -43,23 +48,77 @@ def load_program(script: StrPath) -> Program:
     if path.is_dir():
         raise EtwireError(f"{path} is a folder: name the program's main script")
     program = Program(path.parent, path.name, {path.name: read_source(path)})
-    _ImportSearch(program).follow(program.main, package="")
+    search = _ImportSearch(program)
+    search.follow(program.main, package="")
+    search.follow_named_in_strings()
     return program
+
+
+def find_module(program: Program, name: str) -> str | None:
+    """The file in the program's folder that `import name` would load, or its bare folder."""
+    folders = program.search_path
+    found = None
+    for part in name.split("."):
+        found = _find(program.root, folders, part)
+        if found is None:
+            return None
+        folder = package_folder(found)
+        folders = [] if folder is None else [folder]
+    return found
+
+
+def package_folder(path: str) -> str | None:
+    """Given what `find_module` found, the folder of its submodules, if it is a package."""
+    if not path.endswith((".py", ".mpy")):
+        return path
+    folder, name = posixpath.split(path)
+    return folder if folder and name.startswith("__init__.") else None
+
+
+def imported_names(text: str, package: str = "") -> Iterator[str]:
+    """What a module's imports may name. `from a import b` gives both `a` and `a.b`."""
+    return _imported_names(_nodes(text), package)
+
+
+def other_files(program: Program) -> Iterator[str]:
+    """What else in the program's folder it may open or import: all but hidden files and traces."""
+    own = {*program.sources, *program.compiled}
+    for folder, inner, names in os.walk(program.root):
+        inner[:] = sorted(each for each in inner if each[0] != "." and each not in _NOT_FOR_A_BOARD)
+        for name in sorted(names):
+            path = Path(folder, name).relative_to(program.root).as_posix()
+            if not (name[0] == "." or name.endswith(_RESULTS) or path in own):
+                yield path
 
 
 class _ImportSearch:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._search_path = ["", "lib"]
         self._packages: dict[str, str] = {}
         self._waiting: list[tuple[str, str]] = []
 
     def follow(self, path: str, package: str) -> None:
         self._waiting.append((path, package))
+        self._follow_waiting()
+
+    def follow_named_in_strings(self) -> None:
+        """A program that imports by a computed name often has that name in a string."""
+        texts = list(self._program.sources.values())
+        if not any("__import__" in t and _imports_by_computed_name(_nodes(t)) for t in texts):
+            return
+        constants = (n.value for t in texts for n in _nodes(t) if isinstance(n, ast.Constant))
+        for name in sorted({each for each in constants if isinstance(each, str)}):
+            with suppress(EtwireError):  # it is only a guess that the file is part of the program
+                if find_module(self._program, name) not in (None, self._program.main):
+                    self._import(name)
+        self._follow_waiting()
+
+    def _follow_waiting(self) -> None:
         while self._waiting:
             path, package = self._waiting.pop(0)
             nodes = _nodes(self._program.sources[path])
-            self._search_path += _added_folders(nodes)
+            known = self._program.search_path
+            known += [each for each in _added_folders(nodes) if each not in known]
             for name in _imported_names(nodes, package):
                 self._import(name)
             if package and _imports_by_computed_name(nodes):  # as asyncio loads its parts
@@ -71,44 +130,44 @@ class _ImportSearch:
         parent, _, last = name.rpartition(".")
         if name == "etwire" or name in self._packages or name in self._program.modules:
             return
-        folders = self._search_path
+        folders = self._program.search_path
         if parent:
             self._import(parent)
             folders = [self._packages[parent]] if parent in self._packages else []
-        stems = [posixpath.join(folder, last) for folder in folders if last.isidentifier()]
-        for stem in stems:
-            for path in (
-                f"{stem}/__init__.py",
-                f"{stem}/__init__.mpy",
-                f"{stem}.py",
-                f"{stem}.mpy",
-            ):
-                if self._exists(path):
-                    if path.startswith(f"{stem}/"):
-                        self._packages[name] = stem
-                    self._add(name, path, name if name in self._packages else parent)
-                    return
-        for stem in stems:  # a folder without __init__.py is a package too
-            if self._exists(stem) and (self._program.root / stem).is_dir():
-                self._packages.setdefault(name, stem)
+        if (path := _find(self._program.root, folders, last)) is None:
+            return
+        if folder := package_folder(path):
+            self._packages[name] = folder
+        if path != folder:
+            self._add(name, path, name if folder else parent)
 
     def _add(self, name: str, path: str, package: str) -> None:
         program = self._program
-        program.modules[name] = path
         if path.endswith(".mpy"):
             program.compiled[path] = (program.root / path).read_bytes()
         elif path not in program.sources:
             program.sources[path] = read_source(program.root / path)
             self._waiting.append((path, package))
+        program.modules[name] = path
 
-    def _exists(self, path: str) -> bool:
-        """With its exact spelling, which macOS and Windows would not insist on."""
-        folder = self._program.root
-        for part in path.split("/"):
-            if not (folder / part).exists() or part not in os.listdir(folder):
-                return False
-            folder /= part
-        return True
+
+def _find(root: Path, folders: list[str], name: str) -> str | None:
+    stems = [posixpath.join(folder, name) for folder in folders if name.isidentifier()]
+    for stem in stems:
+        for path in (f"{stem}/__init__.py", f"{stem}/__init__.mpy", f"{stem}.py", f"{stem}.mpy"):
+            if _exists(root, path):
+                return path
+    # A folder without __init__.py is a package too.
+    return next((stem for stem in stems if _exists(root, stem) and (root / stem).is_dir()), None)
+
+
+def _exists(folder: Path, path: str) -> bool:
+    """With its exact spelling, which macOS and Windows would not insist on."""
+    for part in path.split("/"):
+        if not os.path.exists(folder / part) or part not in os.listdir(folder):
+            return False
+        folder /= part
+    return True
 
 
 def _nodes(text: str) -> list[ast.AST]:

@@ -16,7 +16,7 @@ from etwire_host.boards import circuitpy
 from etwire_host.boards.defaults import adjusted, board_module
 from etwire_host.boards.drives import Drive
 from etwire_host.boards.firmware import QUESTION, Firmware
-from etwire_host.boards.package import build_package, source_files
+from etwire_host.boards.package import build_package, is_native, package_sources
 from etwire_host.boards.profiles import load_profile
 from etwire_host.boards.repl import Repl
 from support import REPO
@@ -62,7 +62,7 @@ def test_install_again_and_uninstall(board, etwire_command):
     status, output, _ = etwire_command("flash", "-p", board.port)
     assert status == 0 and "MicroPython 1.29.0" in output and "it imports" in output
     files = installed(board)
-    assert set(files) == {f"{path.stem}.mpy" for path in source_files()}
+    assert set(files) == {name.removesuffix("py") + "mpy" for name in package_sources()}
     assert not any(str(REPO).encode() in content for content in files.values())
     assert ask(board, IS_FAST)
 
@@ -228,8 +228,13 @@ def test_a_drive_gets_source_and_on_request_a_boot_file(drive, etwire_command):
     (drive / "lib/etwire/tracer.mpy").write_text("old")
     status, output, _ = etwire_command("flash", "--drive", drive)
     assert status == 0 and "pico-circuitpython" in output and "not tried" in output
-    names = {path.name for path in (drive / "lib/etwire").iterdir()}
-    assert names == {path.name for path in source_files() if "_fast" not in path.name}
+    folder = drive / "lib/etwire"
+    found = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*.*")}
+    sources = {name: path.read_text("utf-8") for name, path in package_sources().items()}
+    assert found.keys() == {name for name, text in sources.items() if not is_native(text)}
+    for name, path in found.items():
+        text = path.read_text("utf-8")
+        assert text.count("\n") == sources[name].count("\n") and not text.startswith('"""')
     assert not (drive / "boot.py").exists()
 
     assert "hard reset" in etwire_command("flash", "--drive", drive, "--usb-data")[2]
@@ -275,7 +280,7 @@ def test_mip_installs_all_of_the_package(board):
     listed = json.loads((REPO / "package.json").read_text())
     command = [sys.executable, "-m", "mpremote", "connect", board.port, "mip", "install"]
     subprocess.run([*command, REPO / "package.json"], check=True, timeout=120)
-    wanted = {path.name: path.read_bytes() for path in source_files()}
+    wanted = {name: path.read_bytes() for name, path in package_sources().items()}
     assert set(installed(board)) == set(wanted), "run tools/write_package_json.py"
     assert ask(board, "__import__('etwire').__version__") == listed["version"]
 

@@ -128,7 +128,7 @@ def test_a_module_that_failed_can_be_imported_again(tmp_path, run, boot):
 
 
 def test_source_is_sent_where_no_compiler_fits(tmp_path, run, monkeypatch):
-    monkeypatch.setattr("etwire_host.link.staging.compiled", lambda *given, native: None)
+    monkeypatch.setattr("etwire_host.link.served.compiled", lambda *given: None)
     with board_with_package(tmp_path) as board:
         _, out, _ = run(board, {"app.py": "print(__name__)\nimport m", "lib/m.py": "\nx=1\n1/0"})
     assert out.splitlines()[:4] == [
@@ -263,7 +263,7 @@ def test_the_end_is_found_however_the_output_is_cut(size):
     title = b"\x1b]0;Done\x1b\\"
     frames = b'  File "<stdin>", line 1, in run\r\n  File "a.py", line 2\r\n'
     sent = b"a\x04b\r\n\x04" + title + b"Traceback:\r\n" + frames + b"E: x\r\n\x04" + title + b">"
-    output = ScriptOutput({})
+    output = ScriptOutput()
     shown = b"".join(output.feed(sent[at : at + size], 0) for at in range(0, len(sent), size))
     assert shown == b"a\x04b\r\n"
     assert output.traceback == b'Traceback:\r\n  File "a.py", line 2\r\nE: x\r\n'
@@ -271,7 +271,7 @@ def test_the_end_is_found_however_the_output_is_cut(size):
 
 @pytest.mark.parametrize("error", [b"", b"MemoryError: \r\n"])
 def test_output_that_resembles_the_end_is_not_the_end(error):
-    output = ScriptOutput({})
+    output = ScriptOutput()
     assert output.feed(b"a\x04b\x04>c\x04" + error + b"\x04>", 0) == b"a\x04b\x04>c"
     assert output.traceback == error
 

@@ -1,6 +1,4 @@
-"""What the host must know before it sends a program."""
-
-import gc
+"""What `run` must know of the package that is installed on the board."""
 
 import etwire
 
@@ -8,36 +6,17 @@ if False:
     from typing import Any
 
 
-def _etwire_can_mount() -> bool:
-    try:
-        import io
-
-        __import__("binascii")
-        try:
-            files = __import__("vfs")
-        except ImportError:
-            files = __import__("os")
-    except ImportError:
-        return False
-    return hasattr(files, "mount") and hasattr(io, "IOBase")
-
-
-def _etwire_link() -> "tuple[str, str]":
-    """Where `Tracer()` writes, as `etwire flash` set it, and a UART's description."""
+def _etwire_facts() -> "tuple[Any, ...]":
+    """Its version, where `Tracer()` writes as `etwire flash` set it, and a UART's description."""
+    version = etwire.__version__
     try:
         from etwire._board import configure
     except ImportError:
-        return "console", ""
+        return version, "console", ""
     link = configure(None, None)[0]
     if link is None:
-        return "console", ""
+        return version, "console", ""
     if hasattr(link.sink, "connected"):
-        return "data", ""
+        return version, "data", ""
     baud = getattr(link.sink, "baudrate", None)
-    return "uart", "baudrate=" + str(baud) if baud else repr(link.sink)
-
-
-def _etwire_facts() -> "tuple[Any, ...]":
-    link = _etwire_link()
-    gc.collect()
-    return (etwire.__version__, gc.mem_free(), _etwire_can_mount()) + link  # type: ignore[attr-defined]
+    return version, "uart", "baudrate=" + str(baud) if baud else repr(link.sink)

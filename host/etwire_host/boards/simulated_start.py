@@ -1,7 +1,7 @@
 """Runs on MicroPython for unix, and does what a board's firmware does before its prompt."""
 
 
-def _start():
+def _start() -> None:
     import os
     import sys
 
@@ -16,16 +16,16 @@ def _start():
     sys.argv.clear()
 
     class Machine:
-        def reset(self):
+        def reset(self) -> None:
             os.system("kill -USR1 $PPID")
 
-        def soft_reset(self):
+        def soft_reset(self) -> None:
             os.system("kill -USR2 $PPID")
 
-        def __getattr__(self, name):
+        def __getattr__(self, name: str) -> object:
             return getattr(real_machine, name)
 
-    sys.modules["machine"] = Machine()
+    sys.modules["machine"] = Machine()  # type: ignore[assignment]
     del globals()["_start"], globals()["__file__"]
     for name in ("boot.py", "main.py") if run_main else ("boot.py",):
         if name in os.listdir("/"):
@@ -36,9 +36,9 @@ def _start():
             except SystemExit:
                 pass
             except BaseException as error:
-                sys.print_exception(error, sys.stdout)
+                sys.print_exception(error, sys.stdout)  # type: ignore[attr-defined]
     if not run_main:
-        sys.stdout.write("\0")  # the harness hides what follows, up to the raw prompt
+        sys.stdout.write("\0")  # the host hides what follows, up to the raw prompt
 
 
 _start()

@@ -1,6 +1,4 @@
-"""Runs a script, and closes the tracers that it leaves open."""
-
-import gc
+"""Keeps track of the tracers that a script opens, to steer them and to close them at its end."""
 
 import etwire
 
@@ -8,15 +6,12 @@ if False:
     from typing import Any
 
 
-class _EtwireExit(Exception):
-    """SystemExit itself would soft-reset the board, and hide its status."""
-
-
-class _EtwireStarter:
+class _EtwireTracers:
     def __init__(self, commands: "list[bytes] | None") -> None:
         """With `commands`, every tracer listens to the host, and obeys these before any event."""
         self.commands = commands
         self.tracers: list[Any] = []
+        etwire.Tracer._on_open = self.adopt
 
     def adopt(self, tracer: "Any") -> None:
         self.tracers = [each for each in self.tracers if not each.closed()] + [tracer]
@@ -33,19 +28,7 @@ class _EtwireStarter:
         for code in command:
             tracer._services[0]._take(code)
 
-    def run(self, program: "Any") -> None:
-        etwire.Tracer._on_open = self.adopt
-        failed = True
-        gc.collect()
-        try:
-            program.run_main()
-            failed = False
-        except SystemExit as stop:
-            failed = bool(stop.args and stop.args[0])
-            if failed:
-                raise _EtwireExit(stop.args[0])  # noqa: B904
-        finally:
-            etwire.Tracer._on_open = None
-            program.remove()
-            for tracer in self.tracers:
-                tracer._close_with(failed)
+    def close(self, failed: bool) -> None:
+        etwire.Tracer._on_open = None
+        for tracer in self.tracers:
+            tracer._close_with(failed)
