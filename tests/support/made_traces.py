@@ -77,3 +77,17 @@ def named_everywhere(name):
         marks=Marks.of(name=[0]),
         findings=[name],
     )
+
+
+def many_spans(count, tick, longest=1000):
+    """Runs of twenty spans in a row, with random lengths of up to so many ticks."""
+    chance = np.random.default_rng(1)
+    lengths = chance.integers(longest // 10, longest, count) * tick
+    end = np.cumsum(lengths + chance.integers(0, longest // 50, count) * tick)
+    rows = np.arange(count)
+    return Trace(
+        names=[*(f"layer{n}" for n in range(20)), "Execute"],
+        spans=Spans.of(name=rows % 20, start=end - lengths, end=end, block=rows // 20, order=rows),
+        blocks=Blocks.of(name=np.full(count // 20, 20)),
+        boots=[Boot(hz=10**9)],
+    )

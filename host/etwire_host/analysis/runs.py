@@ -1,5 +1,6 @@
 """How long runs take, which were slowest, and why. A run is an event block."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +30,8 @@ class Run:
     block: int  # its row in the trace's blocks
     duration_ns: int
     causes: list[Cause]
+    boot: int = 0
+    start_ns: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,10 +70,12 @@ class RunIndex:
         self._rows = own + part.start
         self._bounds = np.searchsorted(block[own], np.arange(len(self.trace.blocks) + 1))
         self.filled = np.diff(self._bounds) > 0
+        self.start = np.zeros(len(self.filled), np.int64)
         self.duration = np.zeros(len(self.filled), np.int64)
         if len(own):
             firsts = self._bounds[:-1][self.filled]
             start = np.minimum.reduceat(graph.start[self._rows], firsts)
+            self.start[self.filled] = start
             self.duration[self.filled] = np.maximum.reduceat(graph.end[self._rows], firsts) - start
 
     def _began_earlier(self, rows: Column, block: Column) -> Column:
@@ -87,6 +92,10 @@ class RunIndex:
 
     def rows(self, block: int) -> Column:
         return self._rows[self._bounds[block] : self._bounds[block + 1]]
+
+    def run(self, block: int, causes: Sequence[Cause] = ()) -> Run:
+        boot, start = int(self.trace.blocks.boot[block]), int(self.start[block])
+        return Run(block, int(self.duration[block]), list(causes), boot, start)
 
     def kinds(self) -> list[Runs]:
         blocks = self.trace.blocks
@@ -109,7 +118,7 @@ class RunIndex:
             typical = np.median([self._time_spent(block) for block in baseline], axis=0)
             slowest = [self._explain(block, typical) for block in slow]
         middle = int(ranking[len(ranking) // 2])
-        run = Run(middle, int(self.duration[middle]), [])
+        run = self.run(middle)
         kind = self.trace.name_at(name)
         return Runs(self.rank, kind, len(blocks), damaged, p50, p99, run, slowest)
 
@@ -131,4 +140,4 @@ class RunIndex:
             for label in np.argsort(-excess, kind="stable")[:CAUSES].tolist()
             if excess[label] > max(excess.max() / 10, 0)
         ]
-        return Run(block, int(self.duration[block]), causes)
+        return self.run(block, causes)

@@ -48,8 +48,8 @@ class Report(Figures):
         return render_text(all_sections(self, top), width, bold)
 
     def to_html(self) -> str:
-        """One page that needs no network, and does not grow with the number of spans."""
-        from .html import render_html
+        """One page that needs no network, and stays under 10 MB."""
+        from .page.document import render_html
 
         return render_html(self)
 

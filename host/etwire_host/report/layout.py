@@ -74,7 +74,7 @@ def cut(section: Section, top: int | None) -> Section:
     if top is None or len(section.rows) <= top:
         return section
     more = f"... and {len(section.rows) - top:,} more"
-    return replace(section, rows=section.rows[:top], notes=[more])
+    return replace(section, rows=section.rows[:top], notes=[more, *section.notes])
 
 
 def percent(part: float, whole: float) -> str:

@@ -162,7 +162,7 @@ def _heaviest(roots: list[CallNode], top: int | None) -> set[int]:
 def _runs(report: Figures, top: int | None) -> Iterator[Section]:
     headings = [*map(Heading, ("run", "time", "over p50")), Heading("because of", is_text=True)]
     for runs in report.runs:
-        rows = [row for run in runs.slowest for row in _slow_run(run, runs.p50_ns)]
+        rows = [row for run in runs.slowest for row in _slow_run(run, runs.p50_ns, runs.rank)]
         if rows:
             title = (
                 f"Slowest of {counted(runs.count, 'run')} of '{runs.name}' "
@@ -171,10 +171,16 @@ def _runs(report: Figures, top: int | None) -> Iterator[Section]:
             yield Section("runs", of_rank(report, runs.rank, title), headings, rows)
 
 
-def _slow_run(run: Run, median: float) -> Iterator[Row]:
+def run_place(run: Run, rank: int) -> Place:
+    end = run.start_ns + run.duration_ns
+    return Place(start_ns=run.start_ns, end_ns=end, rank=rank, boot=run.boot)
+
+
+def _slow_run(run: Run, median: float, rank: int) -> Iterator[Row]:
     causes = [f"+{duration(cause.self_ns - cause.typical_ns)} {cause.name}" for cause in run.causes]
     over = f"+{duration(run.duration_ns - median)}"
-    yield Row(f"block {run.block}", (duration(run.duration_ns), over, "".join(causes[:1])))
+    cells = duration(run.duration_ns), over, "".join(causes[:1])
+    yield Row(f"block {run.block}", cells, place=run_place(run, rank))
     yield from (Row("", ("", "", cause)) for cause in causes[1:])
 
 

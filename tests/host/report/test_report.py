@@ -17,7 +17,7 @@ from etwire_host.model.trace import Boot, IncompleteSpan, Loss, Trace, Value
 from etwire_host.report.forms import span_table
 from support import GOLDEN
 from support.interpreters import UNIX
-from support.made_traces import named_everywhere, random_calls, random_intervals, trace_of
+from support.made_traces import named_everywhere, random_intervals, trace_of
 
 DUMPS = sorted(GOLDEN.glob("*.etdp"))
 MLP = GOLDEN / "mlp_profile_only.etdp"
@@ -53,7 +53,7 @@ def test_every_golden_dump_in_every_form(etwire_command, path, tmp_path):
         assert row["min_ns"] <= row["p50_ns"] <= row["p90_ns"] <= row["p99_ns"] <= row["max_ns"]
         assert 0 <= row["self_ns"] <= row["total_ns"]
     assert etwire_command("report", path, "--html", tmp_path / "r.html")[:2] == (0, "")
-    assert "Flame graph" in (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert '"view":"flame"' in (tmp_path / "r.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("dump", ["mlp_profile_only", "mlp_single", "xnnpack_profile_only"])
@@ -258,22 +258,8 @@ def test_a_name_stays_text_in_the_terminal_and_in_html():
     report = Report(named_everywhere(name), names=[name])
     text, page = report.to_text(200), report.to_html()
     assert "[bold]\\x1b[2J\\r</script>" in text and not {"\x1b", "\r"} & set(text)
-    assert page.count("</script>") == 1 and "<img" not in page
+    assert page.count("</script>") == page.count("<script") == 3 and "<img" not in page
     assert json.loads(report.to_json())["spans"][0]["name"] == name
-
-
-def test_the_page_does_not_grow_with_the_spans():
-    def size(count, run_length):
-        spans = [(n, s, e, 0, i // run_length) for i, (n, s, e) in enumerate(steps(count))]
-        counters = Counters.of(name=0, time=np.arange(count), value=np.sin(np.arange(count)))
-        return len(Report(trace_of(*spans, counters=counters)).to_html())
-
-    def steps(count):
-        return (("abc"[n % 3], n * 100, n * 100 + 50 + n * n % 47) for n in range(count))
-
-    assert size(50_000, 10) < 1.05 * size(1000, 10)
-    assert size(50_000, 50_000) < 1.05 * size(1000, 1000)
-    assert len(Report(trace_of(*random_calls(1, 50_000)[0])).to_html()) < 300_000
 
 
 def test_tables_are_cut_at_top_and_say_so(etwire_command):
