@@ -42,6 +42,14 @@ def add_filter_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_trace_arguments(parser: argparse.ArgumentParser) -> None:
     add_filter_arguments(parser)
+    group = parser.add_argument_group(
+        "part of a trace", "From A up to, but not, B; either may be left out."
+    )
+    group.add_argument(
+        "--time", metavar="A:B", help="seconds from the boot's first event; 90m and 2h work too"
+    )
+    group.add_argument("--runs", metavar="A:B", help="runs, from 0; 1: skips a warm-up")
+    group.add_argument("--boot", type=int, metavar="N", help="one boot, from 1")
     group = parser.add_argument_group("reading a trace")
     group.add_argument(
         "--debug-buffer",
@@ -95,11 +103,14 @@ def open_trace(arguments: argparse.Namespace, path: StrPath) -> "Trace":
             etrecord=arguments.etrecord,
             pte=arguments.pte,
             method=arguments.method,
+            time=arguments.time,
+            runs=arguments.runs,
+            boot=arguments.boot,
             progress=progress,
         )
     trace = chosen.apply(whole)
     unmatched = chosen.unmatched(whole)
-    if not unmatched and _has_events(whole) and not _has_events(trace):
+    if not unmatched and trace.is_empty and not whole.is_empty:
         unmatched = ["the filters together match nothing: no event is left"]
     tell_about(trace, path)
     for line in unmatched:
@@ -116,24 +127,17 @@ def tell_about(trace: "Trace", path: StrPath) -> None:
 
 
 def exit_status(arguments: argparse.Namespace, *traces: "Trace") -> int:
-    is_lossy = any(trace.loss or trace.findings for trace in traces)
-    return CHECK_FAILED if arguments.strict and is_lossy else 0
+    from ..model.losses import losses_of
 
-
-def _has_events(trace: "Trace") -> bool:
-    tables = [table for table in trace.event_tables().values() if table is not trace.sends]
-    return bool(trace.values) or any(map(len, tables))
+    return CHECK_FAILED if arguments.strict and any(map(losses_of, traces)) else 0
 
 
 def _warnings(trace: "Trace") -> Iterator[str]:
+    from ..model.losses import describe_loss
+
     if loss := trace.loss:
-        events = "an unknown number of events"
-        if loss.events is not None:
-            events = counted(loss.events, "event")
-        if loss.frames:
-            yield f"lost {counted(loss.frames, 'frame')} and {events}"
-        else:
-            yield f"lost {events} on the board: send more often, or enlarge its buffers"
+        advice = "" if loss.frames else " on the board: send more often, or enlarge its buffers"
+        yield f"lost {describe_loss(loss)}{advice}"
     if trace.incomplete:
         names = listing(list(dict.fromkeys(span.name for span in trace.incomplete)))
         yield f"{counted(len(trace.incomplete), 'incomplete span')} left out: {names}"
@@ -147,6 +151,7 @@ def _warnings(trace: "Trace") -> Iterator[str]:
 
 
 def _notes(trace: "Trace") -> Iterator[str]:
+    yield from trace.scope
     unterminated = [str(n) for n, boot in enumerate(trace.boots, 1) if not boot.terminated]
     if unterminated:
         which = f" in boot {listing(unterminated)}" if len(trace.boots) > 1 else ""

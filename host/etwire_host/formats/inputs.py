@@ -10,6 +10,7 @@ from ..core.errors import FormatError
 from ..core.files import StrPath
 from ..core.text import counted
 from ..model.joining import join_boots
+from ..model.selection import Selection
 from ..model.trace import Trace
 from .etdump.arm_log import read_arm_log
 from .etdump.reader import HEADER_SIZE, is_etdump, read_etdump
@@ -31,6 +32,7 @@ class Input:
     debug_buffer: StrPath | None = None
     hz: int | None = None
     counts_cycles: bool = False
+    selection: Selection = Selection()
     progress: Progress | None = None
 
     @cached_property
@@ -57,11 +59,12 @@ def _etdump(given: Input) -> Trace | None:
     contents = given.file.read_bytes()
     trace = read_etdump(contents, _contents(debug_buffer), given.source, given.progress)
     trace = replace(trace, sources=(str(debug_buffer),) if debug_buffer else ())
-    return _annotated(with_times(trace, given.hz, given.counts_cycles), in_cycles=False)
+    trace = _annotated(with_times(trace, given.hz, given.counts_cycles), in_cycles=False)
+    return given.selection.apply(trace)
 
 
 def _stream(given: Input) -> Trace | None:
-    trace = load_stream(given.file, given.progress)
+    trace = load_stream(given.file, given.progress, given.selection)
     if trace is None or (given.hz is None and given.debug_buffer is None):
         return trace
     ignored = "a capture has its own clock and tensors: the options for ETDumps do not apply"
@@ -74,10 +77,11 @@ def _arm_log(given: Input) -> Trace | None:
     if not dumps:
         return None
     trace = join_boots([with_times(dump, given.hz, given.counts_cycles) for dump in dumps])
-    return _annotated(replace(trace, findings=faults + trace.findings), in_cycles=True)
+    trace = _annotated(replace(trace, findings=faults + trace.findings), in_cycles=True)
+    return given.selection.apply(trace)
 
 
-# They are tried in this order. Each gives None for a file that is not of its format.
+# They are tried in this order. Each gives the selected part, or None for another format.
 READERS: list[Callable[[Input], Trace | None]] = [_etdump, _stream, _arm_log]
 
 # Files that people mistake for a trace: how each begins, and what to tell them.

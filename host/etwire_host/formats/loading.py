@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..core.errors import EtwireError, UsageError
 from ..core.files import StrPath
+from ..model.selection import Range, Selection
 from ..model.trace import Trace
 from .delegate_map import DelegateMappingBuilder
 from .inputs import Input, Progress, read_input
@@ -29,6 +30,9 @@ def load(
     etrecord: StrPath | None = None,
     pte: StrPath | None = None,
     method: str | None = None,
+    time: Range | None = None,
+    runs: Range | None = None,
+    boot: int | None = None,
     filter: "Filter | None" = None,
     progress: Progress | None = None,
 ) -> Trace:
@@ -38,9 +42,11 @@ def load(
     a stream carries its own. The path "-" is standard input.
     `etrecord` and `pte` are the files of the ExecuTorch model that ran. `method` says which of
     its methods that was, for when the operators cannot tell.
+    `time`, `runs` and `boot` pick a part, as in `Selection`; a capture's rest takes no memory.
     `progress` is called with the bytes done and the total.
     """
     hz = _rate(time_unit, clock_hz)
+    selection = Selection(time, runs, boot)
     sources = [path, debug_buffer, etrecord, pte]
     try:
         if delegate_map is not None and not isinstance(delegate_map, DelegateMappingBuilder):
@@ -48,7 +54,7 @@ def load(
             delegate_map = DelegateMappingBuilder.load(delegate_map)
         with rereadable(path) as file:
             trace = read_input(
-                Input(file, str(path), debug_buffer, hz, clock_hz is not None, progress)
+                Input(file, str(path), debug_buffer, hz, clock_hz is not None, selection, progress)
             )
         if delegate_map is not None:
             trace = delegate_map.apply(trace)

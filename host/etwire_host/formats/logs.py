@@ -7,24 +7,30 @@ from collections.abc import Callable, Iterator
 from ..core.errors import FormatError
 from ..core.files import StrPath
 from ..core.text import counted
+from ..model.selection import Selection
 from ..model.trace import Trace
 from ..wire.decoder import Decoder
 
 _CHUNK = 1 << 18
 
 
-def load_stream(path: StrPath, progress: Callable[[int, int], None] | None = None) -> Trace | None:
+def load_stream(
+    path: StrPath,
+    progress: Callable[[int, int], None] | None = None,
+    selection: Selection | None = None,
+) -> Trace | None:
     """None if the file has no sign of a frame."""
-    decoder = Decoder()
+    decoder = Decoder(selection)
     size, read = os.path.getsize(path), 0
     for chunk in read_chunks(path):
         decoder.feed(chunk)
         read = min(size, read + len(chunk))
         if progress:
-            progress(read // 2, size)
+            progress(read if selection else read // 2, size)  # A selection decodes as it reads.
     trace = decoder.finish(
-        progress
-        and (lambda done, total: progress((size + size * done // max(total, 1)) // 2, size))
+        None
+        if selection or not progress
+        else (lambda done, total: progress((size + size * done // max(total, 1)) // 2, size))
     )
     if trace is None and decoder.damaged_frames:
         damaged = counted(decoder.damaged_frames, "damaged frame")
@@ -49,7 +55,7 @@ def read_chunks(path: StrPath) -> Iterator[bytes]:
 
 def _wide_encoding(head: bytes) -> str | None:
     """By the text and not the byte order mark, which line noise can fake and tools can omit."""
-    if b"~E1" in head:
+    if b"~E1" in head or b"~E2" in head or b"~W2" in head:
         return None
     for encoding, high in (("utf-16-le", 1), ("utf-16-be", 0)):
         zeros, others = head[high::2].count(0), head[1 - high :: 2].count(0)

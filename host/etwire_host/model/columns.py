@@ -105,6 +105,12 @@ class Blocks(Table):
     damaged: Column = column(np.bool_)  # some of its events may have been lost
     lists_events: Column = column(np.bool_)  # an ETDump gave it `events`, even if empty
     run_ns: Column = column(np.int64, NONE)  # as ExecuTorch timed it; it outlasts a filter
+    start: Column = moment(NONE)  # an ETDump has none
+    partial: Column = column(np.bool_)  # a selection left out some of its events
+
+    @property
+    def is_whole(self) -> Column:
+        return ~(self.damaged | self.partial)
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,3 +164,13 @@ class Sends(Events):
 
     start: Column = moment()
     end: Column = moment()
+
+
+@dataclass(frozen=True, eq=False)
+class Lapses(Table):
+    """Stretches of a boot within which events went missing, or the board counted errors."""
+
+    start: Column = moment()
+    end: Column = moment()
+    events: Column = column(np.int64)
+    errors: Column = column(np.int64)

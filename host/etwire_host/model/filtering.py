@@ -88,6 +88,7 @@ class Filter:
         kept = {key: table.take(self._keeps(name_bits[names])) for key, (table, names) in named}
         return replace(
             trace.with_tables(kept),
+            scope=(*trace.scope, self._scope()),
             spans=trace.spans.take(self._keeps(span_bits)),
             values=self._kept_values(trace, span_bits),
             allocations=trace.allocations.take(slice(0 if self.has_inclusion else None)),
@@ -123,6 +124,17 @@ class Filter:
                 if not _within(ids, [each]).any():
                     lines.append(f"{_flag(criteria)} {each.start}:{each.stop} matches nothing")
         return lines
+
+    def _scope(self) -> str:
+        words = [
+            f"{_flag(each.name)} " + (f"'{c}'" if isinstance(c, str) else f"{c.start}:{c.stop}")
+            for each in fields(self)
+            for c in getattr(self, each.name)
+        ]
+        sentence = f"Filtered with {' '.join(words)}."
+        if self.has_inclusion or self.exclude or self.exclude_ids:
+            sentence += " The time of what is left out counts as self time of its caller."
+        return sentence
 
     def _name_bits(self, name: str | None) -> int:
         if name is None:

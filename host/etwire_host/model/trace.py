@@ -1,14 +1,26 @@
 """The one model of a trace, whether it came from a capture or an ETDump."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .columns import NONE, Allocations, Blocks, Column, Counters, Events, Marks, Sends, Spans, Table
+from .columns import (
+    NONE,
+    Allocations,
+    Blocks,
+    Column,
+    Counters,
+    Events,
+    Lapses,
+    Marks,
+    Sends,
+    Spans,
+    Table,
+)
 from .instructions import operator_spans
 from .layers import Layer, MemoryPlan
 from .profile import Profile
@@ -16,6 +28,7 @@ from .values import StoredValue as StoredValue
 from .values import Value as Value
 
 UNNAMED = "<unnamed>"
+DEFAULT_BLOCK = "Default"  # It holds what came before the first run.
 FIRST_TASK_ID = 33  # the thread id of the first asyncio task, after the root and its 31 tracks
 
 
@@ -76,6 +89,12 @@ class Boot:
     wrapped: bool = False  # an ETDump's 32-bit times were unwrapped; a rewrite wraps them again
     id: int | None = None  # the random number in each of its frames
     profile: Profile | None = None  # what the profiler's own stream told
+    frames_before_capture: int = 0  # of those lost, the ones before the first that was heard
+    lapses: Lapses | None = field(default=None, compare=False, repr=False)
+    # Of the whole boot, even in a selection: its first event's start, and its last known moment.
+    first_time: int | None = None
+    last_time: int | None = None
+    first_run: int | None = None  # the number of its first block; None: see Trace.run_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,10 +125,24 @@ class Trace:
     memory_plans: list[MemoryPlan] = field(default_factory=list)  # from its .pte file
     etdump_version: int = 0
     sources: tuple[str, ...] = ()  # the files it was read from, which no writer replaces unasked
+    scope: tuple[str, ...] = ()  # a sentence for each selection or filter that narrowed it
+    first_boot: int = 1  # the number that people know its first boot by
 
     @property
     def loss(self) -> Loss:
         return sum((boot.loss for boot in self.boots), Loss())
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether nothing that the program did is in it."""
+        tables = [table for table in self.event_tables().values() if table is not self.sends]
+        profiles = [boot.profile for boot in self.boots if boot.profile]
+        rows: list[Sized] = [
+            *tables,
+            self.values,
+            *(t for each in profiles for t in each.tables.values()),
+        ]
+        return not any(map(len, rows))
 
     def tables(self) -> dict[str, Table]:
         """Every table, by the name of its field."""
@@ -121,6 +154,18 @@ class Trace:
 
     def with_tables(self, tables: Mapping[str, Any]) -> "Trace":
         return replace(self, **tables)
+
+    def run_numbers(self) -> Column:
+        """Each block's number among its boot's runs, from 0. A leading Default block has -1."""
+        blocks = self.blocks
+        firsts = np.searchsorted(blocks.boot, np.arange(len(self.boots)))
+        numbers = np.arange(len(blocks)) - firsts[blocks.boot]
+        names = np.append(blocks.name, NONE)[firsts].tolist()
+        offsets = [
+            -(self.name_at(name) == DEFAULT_BLOCK) if boot.first_run is None else boot.first_run
+            for boot, name in zip(self.boots, names, strict=True)
+        ]
+        return numbers + np.array(offsets, np.int64)[blocks.boot]
 
     def name_at(self, index: int) -> str:
         return UNNAMED if index == NONE else self.names[index]

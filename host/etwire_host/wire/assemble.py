@@ -1,6 +1,10 @@
-"""Builds one boot's Trace: resolves names, blocks and tracks, and turns ticks into nanoseconds."""
+"""Builds a Trace from batches: resolves names, blocks and tracks, and turns ticks into nanoseconds.
 
-from collections.abc import Callable, Iterator, Mapping
+The batches are those of one boot, or one batch that holds several short boots.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -8,151 +12,128 @@ import numpy as np
 from etwire import control
 
 from ..core.errors import OVERFLOW_HINT
-from ..model.columns import (
-    NONE,
-    Allocations,
-    Blocks,
-    Column,
-    Counters,
-    Marks,
-    Sends,
-    Spans,
-    Table,
-    distinct_or_all,
-)
-from ..model.trace import (
-    FIRST_TASK_ID,
-    UNNAMED,
-    Boot,
-    Gap,
-    IncompleteSpan,
-    Loss,
-    Trace,
-    Track,
-    Value,
-)
+from ..model.columns import NONE, Allocations, Column, Counters, Marks, Sends, Spans, Table
+from ..model.trace import UNNAMED, IncompleteSpan, Trace, Value
 from . import raw
 from .allocators import number_allocators
-from .batch import Batch, decode_batch
-from .ledger import BootAccount
-from .losses import account, errors_of, find_gaps, superseded
-from .raw import TRACK_BITS, Placed, track_of
+from .batch import Batch
+from .boot_records import BootRecords
+from .boot_stream import BootStream
+from .frames import DATA
+from .losses import EventCount
+from .numbering import BOOT_SHIFT, BlockRows, Names, TrackRows, boot_of, in_boot
+from .raw import Placed, track_of
 from .tensor_bytes import read_tensors
 from .unended import unended
 
-_BATCH_CHARACTERS = 1 << 18
-_DEFAULT_BLOCK = 0
 _MARK_OF_COMMAND = {control.PAUSE: "etwire: paused", control.RESUME: "etwire: resumed"}
+_FIRST_COMMAND_KEY = 1 << 21  # Past the key of every name that a board can send.
 TableT = TypeVar("TableT", bound=Table)
 PlacedT = TypeVar("PlacedT", bound=Placed)
 
 
-def assemble(
-    boot: BootAccount,
-    events: dict[int, bytes],
-    data: Mapping[int, bytes],
-    advance: Callable[[int], None],
-) -> Trace:
-    """`advance` is told of each piece of work done, in characters."""
-    batches = list(_batches(boot, events, advance))
-    if not batches:
-        frames = max(boot.lost_frames, int(bool(data)))
-        loss = Loss(frames, None if frames else 0)
-        facts = Boot(id=boot.id, terminated=boot.ended, loss=loss, errors=dict(boot.errors))
-        return Trace(boots=[facts])
-    return _Assembly(boot, batches, data).trace()
-
-
-def _batches(
-    boot: BootAccount, events: dict[int, bytes], advance: Callable[[int], None]
-) -> Iterator[Batch]:
-    numbers = sorted(events)
-    sizes = np.cumsum([len(events[number]) for number in numbers], dtype=np.int64)
-    last: Batch | None = None
-    for group in np.split(numbers, np.flatnonzero(np.diff(sizes // _BATCH_CHARACTERS)) + 1):
-        frames = [(number, events.pop(number)) for number in group.tolist()]
-        batch = decode_batch(frames, last.next_item if last else 0, last.clock if last else None)
-        advance(sum(len(body) for _, body in frames))
-        for number in set(group.tolist()).difference(
-            batch.frames.sequence.tolist() if batch else ()
-        ):
-            boot.strike(number)
-        if batch:
-            yield (last := batch)
+def assemble(streams: Sequence[BootStream], batches: list[Batch]) -> Trace:
+    """It takes the tables out of the batches, to free each as soon as it is joined."""
+    return _Assembly(streams, batches).trace()
 
 
 class _Assembly:
-    def __init__(self, boot: BootAccount, batches: list[Batch], data: Mapping[int, bytes]):
-        self._boot, self._batches, self._data = boot, batches, data
+    def __init__(self, streams: Sequence[BootStream], batches: list[Batch]) -> None:
+        self._streams, self._batches = streams, batches
         self._clock = batches[0].clock
-        self._text_of = {number << TRACK_BITS: name for number, name in boot.names.items()}
-        for batch in batches:
-            self._text_of |= batch.names
-        self._names: dict[str, int] = {}
+        self._told = batches[0].told
+        for batch in batches[1:]:
+            self._told[0].names |= batch.told[0].names
+            if batch.told[0].end_tally is not None:
+                self._told[0].end_tally = batch.told[0].end_tally
+        hosts = [stream.account.names for stream in streams]
+        self._names = Names([told.names for told in self._told], hosts)
         self._findings: list[str] = []
         self._frames = self._joined("frames", raw.FrameFacts)
-        self._superseded = superseded(self._frames)
+        self._count = EventCount(self._frames)
 
         self._metadata = [b""]
         self._spans = self._events("spans", raw.RawSpans)
         self._detailed_rows, self._details = self._of_kept_spans(self._joined_details())
         self._values = self._events("values", raw.RawValues)
         self._allocations = self._fitting(self._events("allocations", raw.RawAllocations))
-        self._allocators = self._joined("allocators", raw.RawAllocations)
+        self._allocators = self._keyed(self._joined("allocators", raw.RawAllocations))
         self._counters = self._events("counters", raw.RawCounters)
-        self._marks = self._events("marks", Placed)
+        self._marks = self._keyed(self._with_commands(self._once(self._joined("marks", Placed))))
         self._sends = self._events("sends", raw.RawSpans)
-        self._opens = self._joined("opens", raw.RawOpens)
-        # A time given as before the first reading belongs to an earlier lap of the clock.
-        self._shift = self._clock.period if self._earliest_given() < 0 else 0
+        self._unended = self._find_unended()
+        self._shifts = self._find_shifts()
+
+        roots = np.arange(len(streams), dtype=np.int64) << BOOT_SHIFT
+        threads = [table.thread for table in (*self._all_events(), self._unended)]
+        threads += [roots, in_boot(self._frames.track, self._frames.boot)]
+        self._tracks = TrackRows(threads, self._keyed(self._joined("lanes", Placed)), self._names)
+        held = (self._spans, self._values, self._allocations, self._allocators)
+        mentions = self._keyed(self._joined("blocks", raw.RawBlocks))
+        self._blocks = BlockRows(mentions, (table.block for table in held))
 
     def trace(self) -> Trace:
-        tracks = self._number_tracks()
-        blocks = self._number_blocks()
-        self._marks = self._with_commands(self._marks)
         incomplete = self._incomplete()
         self._merge_tracks()
         allocators, allocator_ids = number_allocators(
-            self._allocators, self._allocations, self._block_rows, self._text
+            self._allocators, self._allocations, self._blocks.rows, self._names.text
         )
         values, lost_values = self._read_values()
-        boot, damaged = self._account(len(lost_values), len(blocks))
-        damaged[self._block_rows(np.array(lost_values, np.int32))] = True
+        records = BootRecords(self._frames, self._count, self._blocks, lost_values, self._ns)
+        boots = records.boots(self._streams, self._told, self._clock.hz)
+        blocks = self._blocks.table(self._names, records.block_starts, records.damaged(boots))
         return Trace(
-            blocks=Blocks.of(name=blocks.name, bundled_index=blocks.bundled_index, damaged=damaged),
+            blocks=blocks,
             allocators=allocators,
             spans=self._read_spans(),
             values=values,
             allocations=Allocations.of(
                 allocator=allocator_ids,
                 size=self._allocations.size,
-                time=self._ns(self._allocations.tick),
+                time=self._times(self._allocations, self._allocations.tick),
                 **self._place(self._allocations),
             ),
             counters=Counters.of(value=self._counters.value, **self._instant(self._counters)),
             marks=Marks.of(**self._instant(self._marks)),
             sends=Sends.of(
-                start=self._ns(self._sends.start),
-                end=self._ns(self._sends.tick),
+                start=self._times(self._sends, self._sends.start),
+                end=self._times(self._sends, self._sends.tick),
                 **self._place(self._sends),
             ),
             incomplete=incomplete,
-            tracks=tracks,
-            boots=[boot],
+            tracks=self._tracks.tracks,
+            boots=boots,
             findings=self._findings,
             metadata=self._metadata,
-            names=list(self._names),
+            names=list(self._names.rows),
         )
+
+    # The batches' tables, joined
 
     def _joined(self, name: str, kind: type[TableT]) -> TableT:
         return kind.concatenate([vars(batch).pop(name) for batch in self._batches])
 
     def _events(self, name: str, kind: type[PlacedT]) -> PlacedT:
-        table = self._joined(name, kind)
-        if not self._superseded.any():
+        return self._keyed(self._once(self._joined(name, kind)))
+
+    def _frame_of(self, table: Placed) -> Column:
+        return np.searchsorted(self._frames.first_item, table.item, side="right") - 1
+
+    def _once(self, table: PlacedT) -> PlacedT:
+        superseded = self._count.superseded
+        return table.take(~superseded[self._frame_of(table)]) if superseded.any() else table
+
+    def _keyed(self, table: PlacedT) -> PlacedT:
+        """The table with keys that tell its boots apart."""
+        if len(self._streams) == 1:
             return table
-        frame = np.searchsorted(self._frames.first_item, table.item, side="right") - 1
-        return table.take(~self._superseded[frame])
+        boots = self._frames.boot[self._frame_of(table)]
+        return replace(
+            table,
+            thread=in_boot(table.thread, boots),
+            block=in_boot(table.block, boots),
+            name=in_boot(table.name, np.where(table.name > 0, boots, 0)),
+        )
 
     def _joined_details(self) -> raw.SpanDetails:
         rows = []
@@ -164,42 +145,48 @@ class _Assembly:
         metadata = np.where(details.is_delegate, np.concatenate(rows), NONE)
         return raw.SpanDetails.of(**(vars(details) | {"metadata": metadata}))
 
+    def _of_kept_spans(self, details: raw.SpanDetails) -> tuple[Column, raw.SpanDetails]:
+        rows = np.searchsorted(self._spans.item, details.item)
+        is_kept = np.append(self._spans.item, NONE)[rows] == details.item if len(rows) else []
+        return rows[is_kept], details.take(np.asarray(is_kept, np.bool_))
+
     def _fitting(self, allocations: raw.RawAllocations) -> raw.RawAllocations:
         oversized = dict(pair for batch in self._batches for pair in batch.oversized)
         is_oversized = np.isin(allocations.item, list(oversized))
         shown = allocations.take(np.flatnonzero(is_oversized)[:5])
         for item, key, number in zip(shown.item, shown.name, shown.allocator, strict=True):
-            allocator = self._text(int(key)) if key > 0 else f"allocator {number}"
+            allocator = self._names.text(int(key)) if key > 0 else f"allocator {number}"
             self._findings.append(
                 f"address space overflow: an allocation of {oversized[item]:,} bytes from "
                 f"{allocator} cannot fit ETDump's 64 bits, and is left out; {OVERFLOW_HINT}"
             )
         return allocations.take(~is_oversized) if oversized else allocations
 
-    def _earliest_given(self) -> int:
-        ends = self._spans.tick[self._detailed_rows] - self._details.end_offset
-        return int(min(self._spans.start.min(initial=0), ends.min(initial=0)))
+    def _with_commands(self, marks: Placed) -> Placed:
+        """A pause shows as marks, so that the silence is not taken for idleness."""
+        acks = [ack for batch in self._batches for ack in batch.acks if ack.done]
+        acks = [ack for ack in acks if ack.command in _MARK_OF_COMMAND]
+        if not acks:
+            return marks
+        for told in self._told:
+            told.names |= {
+                _FIRST_COMMAND_KEY + code: text for code, text in _MARK_OF_COMMAND.items()
+            }
+        _, commands, _, items, ticks, blocks = map(np.array, zip(*acks, strict=True))
+        added = Placed.of(item=items, tick=ticks, block=blocks, name=_FIRST_COMMAND_KEY + commands)
+        marks = Placed.concatenate([marks, added])
+        return marks.take(np.argsort(marks.item))
 
-    def _of_kept_spans(self, details: raw.SpanDetails) -> tuple[Column, raw.SpanDetails]:
-        rows = np.searchsorted(self._spans.item, details.item)
-        is_kept = np.append(self._spans.item, NONE)[rows] == details.item if len(rows) else []
-        return rows[is_kept], details.take(np.asarray(is_kept, np.bool_))
-
-    # Names, tracks, blocks and time
-
-    def _text(self, key: int) -> str:
-        return self._text_of.get(key, f"<unknown:{key >> TRACK_BITS}>")
-
-    def _index(self, text: str) -> int:
-        return self._names.setdefault(text, len(self._names))
-
-    def _name_indexes(self, keys: Column) -> Column:
-        lookup = np.full(keys.max(initial=0) + 1, NONE, np.int32)
-        is_used = np.zeros(len(lookup), np.bool_)
-        is_used[keys] = True
-        for key in np.flatnonzero(is_used[1:]).tolist():
-            lookup[key + 1] = self._index(self._text(key + 1))
-        return lookup[keys]
+    def _find_unended(self) -> raw.RawOpens:
+        if sieve := self._streams[0].sieve if len(self._streams) == 1 else None:
+            return sieve.open_spans
+        opens = self._keyed(self._joined("opens", raw.RawOpens))
+        if len(self._streams) == 1:
+            return unended(opens, self._spans)
+        # A span without a name must not end one of another boot.
+        spans = replace(self._spans, name=self._spans.name | _boot_bits(self._spans))
+        left = unended(replace(opens, name=opens.name | _boot_bits(opens)), spans)
+        return opens.take(np.isin(opens.item, left.item))
 
     def _all_events(self) -> list[Placed]:
         return [
@@ -211,59 +198,27 @@ class _Assembly:
             self._sends,
         ]
 
-    def _number_tracks(self) -> list[Track]:
-        lanes = self._joined("lanes", Placed)
-        lanes = lanes.take(lanes.name > 0)  # a task is named after its first step has begun
-        lane_names = dict(zip(lanes.thread[::-1].tolist(), lanes.name[::-1].tolist(), strict=True))
-        used = {0, *self._frames.track.tolist()}
-        for table in (*self._all_events(), self._opens):
-            used.update(np.flatnonzero(np.bincount(distinct_or_all(table.thread))).tolist())
-        self._threads = np.array(sorted(used), np.int32)
-        tracks: list[Track] = []
-        for thread in sorted(used):
-            lane, number = divmod(thread, 1 << TRACK_BITS)
-            if lane:
-                name = self._text(lane_names[thread]) if lane_names.get(thread) else f"task {lane}"
-                thread_id = FIRST_TASK_ID + sum(t.thread_id >= FIRST_TASK_ID for t in tracks)
-            else:
-                name = self._text(int(raw.name_key(number, 1))) if number else "main"
-                thread_id = number + 1
-            tracks.append(Track(0, thread_id, name))
-        return tracks
+    # Time and order
 
-    def _number_blocks(self) -> raw.RawBlocks:
-        """Blocks in the order in which they began, each as the track that began it tells it."""
-        mentions = self._joined("blocks", raw.RawBlocks)
-        held = (self._spans, self._values, self._allocations, self._allocators)
-        if not any((distinct_or_all(table.block) == _DEFAULT_BLOCK).any() for table in held):
-            mentions = mentions.take(mentions.block != _DEFAULT_BLOCK)
-        is_hearsay = track_of(mentions.block) != track_of(mentions.thread)
-        mentions = mentions.take(np.argsort(is_hearsay, kind="stable"))
-        self._block_keys, first = np.unique(mentions.block, return_index=True)
-        blocks = mentions.take(first)
-        has_one_creator = len(np.unique(track_of(blocks.block))) < 2
-        began = blocks.block if has_one_creator else np.where(blocks.block, blocks.tick, -1)
-        order = np.argsort(began, kind="stable")
-        self._row_of_key = np.append(np.argsort(order), NONE).astype(np.int32)
-        blocks = blocks.take(order)
-        names = self._name_indexes(np.maximum(blocks.name, 0))
-        for row in np.flatnonzero(blocks.name < 0).tolist():
-            key = int(blocks.block[row])
-            names[row] = self._index(f"<unknown:{key >> TRACK_BITS}>" if key else "Default")
-        return raw.RawBlocks.of(name=names, bundled_index=blocks.bundled_index)
+    def _find_shifts(self) -> Column:
+        """A time given as before a boot's first reading belongs to an earlier lap of the clock."""
+        spans, rows = self._spans, self._detailed_rows
+        early = np.append(
+            np.flatnonzero(spans.start < 0), rows[spans.tick[rows] < self._details.end_offset]
+        )
+        shifts = np.zeros(len(self._streams), np.int64)
+        shifts[boot_of(spans.thread[early])] = self._clock.period
+        return shifts
 
-    def _block_rows(self, keys: Column) -> Column:
-        """NONE for what came before the first block, if that is nothing that ETDump holds."""
-        at = np.searchsorted(self._block_keys, keys)
-        at[np.append(self._block_keys, NONE)[at] != keys] = NONE
-        return self._row_of_key[at]
+    def _times(self, table: Placed, ticks: Column) -> Column:
+        return self._ns(ticks, boot_of(table.thread))
 
-    def _ns(self, ticks: Column) -> Column:
+    def _ns(self, ticks: Column, boots: Column) -> Column:
         hz = self._clock.hz
-        if len(ticks) and (int(ticks.max()) + self._shift) * 10**9 // hz >> 63:
+        if len(ticks) and (int(ticks.max()) + int(self._shifts.max())) * 10**9 // hz >> 63:
             finding = "some times pass 2**63 ns and are wrong: check the clock's rate"
             self._findings += [finding] * (finding not in self._findings)
-        ticks = ticks + self._shift
+        ticks = ticks + self._shifts[boots]
         if 10**9 % hz == 0:
             return np.multiply(ticks, 10**9 // hz, out=ticks)
         seconds, rest = np.divmod(ticks, hz)
@@ -279,7 +234,10 @@ class _Assembly:
         as_sent = np.argsort(items, kind="stable")
         items = items[as_sent]
         ticks = np.concatenate([table.tick for table in tables])[as_sent]
-        tracks = np.concatenate([track_of(table.thread) for table in tables])[as_sent]
+        threads = np.concatenate([table.thread for table in tables])[as_sent]
+        if len(self._streams) > 1:  # Put each boot's times after those of the boots before it.
+            ticks = threads >> BOOT_SHIFT << BOOT_SHIFT | np.unique(ticks, return_inverse=True)[1]
+        tracks = track_of(threads)
         for track in np.unique(self._frames.track).tolist():
             ticks[tracks == track] = np.maximum.accumulate(ticks[tracks == track])
         ranks = np.empty(len(items), np.int64)
@@ -289,29 +247,27 @@ class _Assembly:
         self._allocations = self._in_order(self._allocations)
         self._counters = self._in_order(self._counters)
         self._marks = self._in_order(self._marks)
+        self._sends = self._in_order(self._sends)
 
     def _in_order(self, table: PlacedT) -> PlacedT:
         return table.take(np.argsort(self._order_of(table.item)))
 
-    def _place(self, table: Placed) -> dict[str, Column]:
-        def mapped(values: Column, rows_of: Callable[[Column], Column]) -> Column:
-            return np.broadcast_to(rows_of(distinct_or_all(values)), len(values))
+    # Events
 
+    def _place(self, table: Placed) -> dict[str, Column]:
         return {
             "order": self._order_of(table.item),
-            "block": mapped(table.block, self._block_rows),
-            "track": mapped(table.thread, lambda t: np.searchsorted(self._threads, t).astype("i4")),
+            "block": self._blocks.rows(table.block),
+            "track": self._tracks.rows(table.thread),
         }
 
     def _instant(self, table: Placed) -> dict[str, Column]:
-        named = {"name": self._name_indexes(table.name), "time": self._ns(table.tick)}
+        named = {"name": self._names.column(table.name), "time": self._times(table, table.tick)}
         return named | self._place(table)
-
-    # Events
 
     def _read_spans(self) -> Spans:
         spans = self._spans
-        columns = self._place(spans) | {"name": self._name_indexes(spans.name)}
+        columns = self._place(spans) | {"name": self._names.column(spans.name)}
         ends = spans.tick
         rows, details = self._detailed_rows, self._details
         if len(rows):
@@ -324,83 +280,38 @@ class _Assembly:
             columns["name"][delegates] = NONE
             ends = ends.copy()
             ends[rows] -= details.end_offset
-        table = Spans.of(start=self._ns(spans.start), end=self._ns(ends), **columns)
+        start, end = self._times(spans, spans.start), self._times(spans, ends)
+        table = Spans.of(start=start, end=end, **columns)
         return table.take(np.argsort(table.order)) if self._frames.track.any() else table
 
-    def _read_values(self) -> tuple[list[Value], list[int]]:
-        """The values, and the block keys of those whose tensors did not arrive whole."""
+    def _read_values(self) -> tuple[list[Value], Placed]:
+        """The values, and the records of those whose tensors did not arrive whole."""
         table = self._values
-        columns = self._place(table) | {"time": self._ns(table.tick), "data": table.content}
+        columns = self._place(table) | {"time": self._times(table, table.tick)}
         columns |= {name: getattr(table, name) for name in ("chain", "handle", "delegate_id")}
-        columns |= {"is_output": table.is_output, "key": table.name, "block_key": table.block}
+        columns |= {"data": table.content, "is_output": table.is_output, "key": table.name}
         values, lost = [], []
-        for row in zip(*(each.tolist() for each in columns.values()), strict=True):
+        for at, row in enumerate(zip(*(each.tolist() for each in columns.values()), strict=True)):
             given = dict(zip(columns, row, strict=True))
-            key, block_key = given.pop("key"), given.pop("block_key")
+            key = given.pop("key")
             if isinstance(given["data"], raw.TensorBytes):
-                given["data"] = read_tensors(given["data"], self._data)
+                stream = self._streams[self._tracks.tracks[given["track"]].boot]
+                given["data"] = read_tensors(given["data"], stream.bodies[DATA])
             if given["data"] is None:
-                lost.append(block_key)
+                lost.append(at)
             else:
-                values.append(Value(delegate_name=self._text(key) if key else None, **given))
-        return values, lost
-
-    def _with_commands(self, marks: Placed) -> Placed:
-        """A pause shows as marks, so that the silence is not taken for idleness."""
-        acks = [ack for batch in self._batches for ack in batch.acks if ack.done]
-        acks = [ack for ack in acks if ack.command in _MARK_OF_COMMAND]
-        if not acks:
-            return marks
-        first_free = max(max(self._text_of, default=0), marks.name.max(initial=0)) + 1
-        self._text_of |= {first_free + code: text for code, text in _MARK_OF_COMMAND.items()}
-        _, commands, _, items, ticks, blocks = map(np.array, zip(*acks, strict=True))
-        added = Placed.of(item=items, tick=ticks, block=blocks, name=first_free + commands)
-        marks = Placed.concatenate([marks, added])
-        return marks.take(np.argsort(marks.item))
+                values.append(Value(delegate_name=self._names.text(key) if key else None, **given))
+        return values, table.take(np.array(lost, np.intp))
 
     def _incomplete(self) -> list[IncompleteSpan]:
-        opens = unended(self._opens, self._spans)
+        opens = self._unended
         names = [
-            f"#{number}" if number != NONE else self._text(key) if key else UNNAMED
+            f"#{number}" if number != NONE else self._names.text(key) if key else UNNAMED
             for key, number in zip(opens.name.tolist(), opens.delegate_id.tolist(), strict=True)
         ]
-        tracks = np.searchsorted(self._threads, opens.thread).tolist()
-        return list(map(IncompleteSpan, tracks, names, self._ns(opens.start).tolist()))
+        tracks = self._tracks.rows(opens.thread).tolist()
+        return list(map(IncompleteSpan, tracks, names, self._times(opens, opens.start).tolist()))
 
-    def _account(self, lost_values: int, block_count: int) -> tuple[Boot, Column]:
-        frames = self._frames
-        tally = next((b.end_tally for b in self._batches[::-1] if b.end_tally is not None), None)
-        gaps, last_missing = find_gaps(frames, self._boot, self._ns)
-        accounts = account(frames, last_missing, tally)
-        events = accounts.lost_events
-        if tally is None and self._boot.damaged_after:
-            gaps.append(Gap(self._boot.damaged_after, int(self._ns(frames.last_tick).max()), None))
-            events = None
 
-        damaged = np.zeros(block_count + 1, np.bool_)  # the last stands for NONE
-        for keys in accounts.damaged_blocks:
-            first, last = self._block_rows(np.array([keys[0] or _DEFAULT_BLOCK, keys[1]]))
-            damaged[max(first, 0) : last + 1] = True
-        damaged[block_count - 1] |= tally is None
-        statuses: dict[int, raw.Status] = {}
-        for batch in self._batches:
-            statuses |= batch.statuses
-        boot = Boot(
-            id=self._boot.id,
-            hz=self._clock.hz,
-            address_bits=next((status.address_bits for status in statuses.values()), None),
-            terminated=tally is not None,
-            loss=Loss(
-                sum(g.frames for g in gaps), None if events is None else events + lost_values
-            ),
-            gaps=tuple(gaps),
-            errors=errors_of(list(statuses.values())) | self._boot.errors,
-            values_withheld=any(status.values_withheld for status in statuses.values()),
-            probe_numbers={
-                text: key >> TRACK_BITS
-                for key, text in self._text_of.items()
-                if key >> TRACK_BITS >= raw.FIRST_NUMBERED
-            },
-            facts={name: fact for batch in self._batches for name, fact in batch.facts.items()},
-        )
-        return boot, damaged[:-1]
+def _boot_bits(table: Placed) -> Column:
+    return table.thread >> BOOT_SHIFT << BOOT_SHIFT

@@ -1,7 +1,7 @@
-"""Reads a batch of one boot's event frames into raw tables."""
+"""Reads a batch of event frames into raw tables."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from .raw import (
     SpanDetails,
     Status,
     TensorBytes,
+    Told,
     name_key,
     track_of,
 )
@@ -48,8 +49,16 @@ def decode_batch(
 
 class Batch:
     def __init__(
-        self, frames: Sequence[tuple[int, bytes]], first_item: int, clock: ClockDescription | None
+        self,
+        frames: Sequence[tuple[int, bytes]],
+        first_item: int,
+        clock: ClockDescription | None,
+        frame_counts: Sequence[int] = (),
     ) -> None:
+        """With `frame_counts`, the frames are those of several boots that have the same clock."""
+        counts = frame_counts or [len(frames)]
+        self.told = [Told() for _ in counts]
+        self._boot_of_frame = np.repeat(np.arange(len(counts)), counts)
         self._records = records = Records([body for _, body in frames])
         self._sequences = [sequence for sequence, _ in frames]
         self._first_item = first_item
@@ -75,7 +84,7 @@ class Batch:
         self.blocks = self._read_blocks()
         self.lanes = Placed.of(**self._placed(records.rows(wire.LANE), 2))
         self._read_bookkeeping()
-        del self._records, self._ticks, self._track, self._thread, self._block
+        del self._records, self._ticks, self._track, self._thread, self._block, self._boot_of_frame
 
     def _read_clock(self, known: ClockDescription | None) -> ClockDescription:
         records, heads = self._records, self._records.heads
@@ -266,32 +275,42 @@ class Batch:
         blocks = RawBlocks.concatenate(parts)
         return blocks.take(np.argsort(blocks.item))
 
+    def _latest(self, rows: Column, keys: Column) -> Iterator[tuple[Told, int, int]]:
+        """For each boot and key: the boot's Told, the key, and the last of the rows that has it."""
+        boots = self._boot_of_frame[self._records.frame[rows]]
+        pairs = zip(boots.tolist(), keys.tolist(), strict=True)
+        for (boot, key), row in dict(zip(pairs, rows.tolist(), strict=True)).items():
+            yield self.told[boot], key, row
+
     def _read_bookkeeping(self) -> None:
         records = self._records
         rows = records.rows(wire.NAME)
         keys = name_key(self._track[rows], records.bounded(rows, 1, 1, _LAST_NAME))
-        self.names = {
-            key: records.payload(row).decode(errors="surrogateescape")
-            for key, row in dict(zip(keys.tolist(), rows.tolist(), strict=True)).items()
-        }
-        self.facts = {
-            records.payload(row).decode(errors="replace"): records.fields(row)[1]
-            for row in records.rows(wire.FACT).tolist()
-        }
+        for told, key, row in self._latest(rows, keys):
+            told.names[key] = records.payload(row).decode(errors="surrogateescape")
+        rows = records.rows(wire.FACT)
+        for told, _, row in self._latest(rows, rows):
+            told.facts[records.payload(row).decode(errors="replace")] = records.fields(row)[1]
         rows = records.rows(wire.ACK)
         placed = self._placed(rows, None)
         columns = (*(records.field(rows, i) for i in (1, 2)), records.field(rows, 3) != 0)
         columns += (placed["item"], placed["tick"], placed["block"])
         self.acks = [Ack(*fields) for fields in zip(*(c.tolist() for c in columns), strict=True)]
-        ends = records.rows(wire.END)
-        self.end_tally = int(records.field(ends, 1)[-1]) if len(ends) else None
+        rows = records.rows(wire.END)
+        for told, tally, _ in self._latest(rows, records.field(rows, 1)):
+            told.end_tally = tally
 
         rows = records.rows(wire.STATUS)
-        latest = dict(zip(self._track[rows].tolist(), rows.tolist(), strict=True))
-        self.statuses = {track: Status(*records.fields(row)[1:11]) for track, row in latest.items()}
+        for told, track, row in self._latest(rows, self._track[rows]):
+            told.statuses[track] = Status(*records.fields(row)[1:11])
         dropped = np.full(len(records.heads), NONE)
         causes = range(1, len(Status._fields) + 1)[DROPS]
         dropped[records.frame[rows]] = sum(records.bounded(rows, i, 0, 1 << 40) for i in causes)
+        errors = np.full(len(records.heads), NONE)
+        counts = (
+            records.field(rows, i).clip(0, 1 << 40) for i in range(2, len(Status._fields) + 1)
+        )
+        errors[records.frame[rows]] = sum(counts)
         first_items = records.first_item[records.heads]
         self.frames = FrameFacts.of(
             sequence=self._sequences,
@@ -304,4 +323,6 @@ class Batch:
             first_block=self._block[records.heads],
             last_block=self._block[np.append(records.heads[1:], len(records.tags)) - 1],
             dropped=dropped,
+            errors=errors,
+            boot=self._boot_of_frame,
         )

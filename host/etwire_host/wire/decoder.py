@@ -1,25 +1,34 @@
 """The stream decoder: bytes in, the board's text and at last a Trace out. It does no I/O."""
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ..model.joining import join_boots
-from ..model.trace import Trace
+from ..model.selection import Selection
+from ..model.trace import Loss, Trace
 from .assemble import assemble
-from .frames import DATA, EVENTS, FrameScanner, Piece, Text
+from .boot_stream import BATCH_CHARACTERS, BootStream, read_together
+from .frames import DATA, FrameScanner, Piece, Text
 from .kinds import FURTHER_KINDS
 from .ledger import BootAccount, Ledger
 from .profile_stream import tie_profiles
+from .sieve import Sieve
+
+Advance = Callable[[int], None]
 
 
 class Decoder:
-    """Feed it a stream in pieces of any size, then call `finish` once."""
+    """Feed it a stream in pieces of any size, then call `finish` once.
 
-    def __init__(self) -> None:
+    With a selection it keeps only that part, so the stream may be far larger than memory.
+    """
+
+    def __init__(self, selection: Selection | None = None) -> None:
+        self._selection = selection or Selection()
         self._scanner = FrameScanner()
         self._ledger = Ledger()
-        self._bodies: dict[tuple[BootAccount, str], dict[int, bytes]] = defaultdict(dict)
+        self._streams: dict[BootAccount, BootStream] = {}
+        self._tracers: dict[BootAccount, bool] = {}  # Whether its events may be selected.
 
     @property
     def damaged_frames(self) -> int:
@@ -32,11 +41,10 @@ class Decoder:
     def finish(self, progress: Callable[[int, int], None] | None = None) -> Trace | None:
         """None if no frame arrived whole."""
         self._take(self._scanner.finish())
-        boots = self._ledger.boots
-        if not boots:
+        streams = list(self._streams.values())
+        if not streams:
             return None
-        done = 0
-        total = sum(len(body) for boot in boots for body in self._bodies[boot, EVENTS].values())
+        done, total = 0, sum(stream.waiting for stream in streams)
 
         def advance(characters: int) -> None:
             nonlocal done
@@ -44,23 +52,74 @@ class Decoder:
             if progress:
                 progress(done, total)
 
-        trace = join_boots(tie_profiles([self._read(boot, advance) for boot in boots]))
+        if any(stream.bodies.keys() & FURTHER_KINDS.keys() for stream in streams):
+            pieces = iter(tie_profiles([_alone(stream, advance) for stream in streams]))
+        else:
+            pieces = (piece for group in _short_runs(streams) for piece in _read(group, advance))
+        trace = self._selection.join(pieces) if self._selection else join_boots(list(pieces))
         return replace(trace, notes=[*trace.notes, *self._ledger.notes.lines])
 
-    def _read(self, boot: BootAccount, advance: Callable[[int], None]) -> Trace:
-        trace = assemble(boot, self._bodies[boot, EVENTS], self._bodies[boot, DATA], advance)
-        for letter, kind in FURTHER_KINDS.items():
-            if bodies := self._bodies.get((boot, letter)):
-                trace = kind.read(trace, boot, sorted(bodies.items()))
-        return trace
-
     def _take(self, pieces: list[Piece]) -> bytes:
-        for boot, number, frame in self._ledger.add(pieces):
+        for account, number, frame in self._ledger.add(pieces):
+            if account not in self._streams:
+                cuts = self._selection.time or self._selection.runs
+                sieve = Sieve(self._selection) if cuts else None
+                self._streams[account] = BootStream(account, sieve)
             if kind := FURTHER_KINDS.get(frame.kind):
-                kind.tally(boot, number, frame.body)
-            if boot.fingerprint(number):
-                self._bodies[boot, frame.kind][number] = frame.body
+                kind.tally(account, number, frame.body)
+                if account.fingerprint(number):
+                    self._streams[account].add(number, frame)
+            elif self._is_wanted(account):
+                self._streams[account].add(number, frame)
         return b"".join(piece.data for piece in pieces if isinstance(piece, Text))
+
+    def _is_wanted(self, tracer: BootAccount) -> bool:
+        """A profiler's stream may turn out to be part of a tracer's boot, or a boot of its own."""
+        if tracer not in self._tracers:
+            boot, lowest = self._selection.boot, len(self._tracers) + 1
+            self._tracers[tracer] = boot is None or lowest <= boot <= len(self._streams)
+        return self._tracers[tracer]
+
+
+def _short_runs(streams: list[BootStream]) -> Iterator[list[BootStream]]:
+    """The boots in order, with as many short ones together as make one batch."""
+    group: list[BootStream] = []
+    size = 0
+    for stream in streams:
+        own = stream.waiting if stream.waiting and not stream.batches else BATCH_CHARACTERS
+        if group and size + own > BATCH_CHARACTERS:
+            yield group
+            group, size = [], 0
+        group.append(stream)
+        size += own
+    yield group
+
+
+def _read(streams: list[BootStream], advance: Advance) -> Iterator[Trace]:
+    if len(streams) == 1:
+        yield _alone(streams[0], advance)
+    elif batch := read_together(streams):
+        advance(sum(stream.waiting for stream in streams))
+        yield assemble(streams, [batch])
+    else:
+        yield from _read(streams[: len(streams) // 2], advance)
+        yield from _read(streams[len(streams) // 2 :], advance)
+
+
+def _alone(stream: BootStream, advance: Advance) -> Trace:
+    stream.finish(advance)
+    batches, stream.batches = stream.batches, []
+    if batches:
+        trace = assemble([stream], batches)
+    else:
+        boot = stream.account.summary()
+        if stream.bodies[DATA] and not boot.loss:  # The values that they belong to never came.
+            boot = replace(boot, loss=Loss(1, None))
+        trace = Trace(boots=[boot])
+    for letter, kind in FURTHER_KINDS.items():
+        if bodies := stream.bodies.get(letter):
+            trace = kind.read(trace, stream.account, sorted(bodies.items()))
+    return trace
 
 
 def decode(data: bytes) -> Trace | None:

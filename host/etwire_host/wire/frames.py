@@ -9,13 +9,13 @@ from typing import NamedTuple
 from ..core.errors import FormatError
 from .checksum import crc24_of_each, from_digits, to_digits
 
-VERSION = 1
+VERSIONS = 1, 2  # Those that are read. The host writes its own frames in the first.
 MAX_FRAME = 24576  # characters; the largest track behind the largest buffer makes 21,000
 _HEADER = 11
 EVENTS, DATA, HOST, PROFILE = "E", "D", "H", "P"
 
 # The kinds whose body is text under a CRC-24, and those whose body is base64 under a CRC-32.
-TEXT_KINDS, BASE64_KINDS = b"E", b"DHP"
+TEXT_KINDS, BASE64_KINDS = b"E", b"DHPW"
 _KINDS = TEXT_KINDS + BASE64_KINDS
 
 _WHOLE = re.compile(
@@ -179,6 +179,8 @@ def _opened(text: bytes) -> Piece | bytes:
 def _data_frame(header: bytes, payload: bytes, checksum: bytes) -> Frame | Damage:
     if checksum != _data_checksum(header, payload):
         return Damage()
+    if header[1] == ord("W"):  # Events, packed. The record parser tells them by this letter.
+        return _frame(EVENTS, header, b"W" + payload)
     return _frame(DATA if header[1] == ord("B") else chr(header[1]), header, payload)
 
 
@@ -188,10 +190,10 @@ def _data_checksum(header: bytes, payload: bytes) -> bytes:
 
 
 def _frame(kind: str, header: bytes, body: bytes) -> Frame:
-    if header[2] - 48 != VERSION:
+    if header[2] - 48 not in VERSIONS:
         raise FormatError(
-            f"the stream has format version {header[2] - 48}, and this etwire reads version "
-            f"{VERSION}: upgrade etwire"
+            f"the stream has format version {header[2] - 48}, and this etwire reads up to version "
+            f"{VERSIONS[-1]}: upgrade etwire"
         )
     return Frame(kind, from_digits(header[3:7]), from_digits(header[7:_HEADER]), body)
 
@@ -221,6 +223,6 @@ def _add_text(pieces: list[Piece | bytes], text: bytes) -> None:
 
 def host_frame(payload: bytes) -> bytes:
     """A line that the host adds to a capture."""
-    header = b"~%b%d00000000" % (HOST.encode(), VERSION)
+    header = b"~%b%d00000000" % (HOST.encode(), VERSIONS[0])
     digits = binascii.b2a_base64(payload, newline=False).rstrip(b"=")
     return b"%b%b}%b\n" % (header, digits, _data_checksum(header, payload))

@@ -10,7 +10,7 @@ _NAMES_A_FRAME = 8  # with the longest names, what a frame holds
 
 
 def encode_names(names: Mapping[int, str]) -> bytes:
-    """The names that probes pass by number. They hold for every boot in the capture."""
+    """The names that probes pass by number. They hold for the boots that follow them."""
     items = list(names.items())
     return b"".join(
         host_frame(json.dumps({"names": dict(items[at : at + _NAMES_A_FRAME])}).encode())
@@ -27,12 +27,17 @@ def encode_note(line: str) -> bytes:
 class HostNotes:
     names: dict[int, str] = field(default_factory=dict)
     lines: list[str] = field(default_factory=list)
+    are_names_used: bool = False  # A board's frame has come since the last of the names.
 
     def add(self, payload: bytes) -> None:
         """Keys that a later release adds are skipped."""
         try:
             note = json.loads(payload)
-            self.names.update({int(k): str(name) for k, name in note.get("names", {}).items()})
+            if names := {int(k): str(name) for k, name in note.get("names", {}).items()}:
+                if self.names and self.are_names_used:  # Another capture was joined on.
+                    self.names = {}
+                self.names.update(names)
+                self.are_names_used = False
             if "note" in note and str(note["note"]) not in self.lines:
                 self.lines.append(str(note["note"]))
         except (ValueError, AttributeError, RecursionError):

@@ -13,14 +13,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..model.columns import Column
+from ..model.trace import Boot, Loss
 from .attachments import Attachments
 from .frames import HOST, Damage, Frame, Piece
 from .host_notes import HostNotes
+from .raw import Status, Told
 
 _SEQUENCES = 1 << 24
 # No board holds back its first frame, so it comes late only if the link repeats a run of bytes.
 _FURTHEST_REPEAT = 256
 _PAGE = 64  # Fingerprints are kept in pages of this many, so that a jump in numbers costs nothing.
+
+_ERROR_OF = {
+    "invalid": "invalid argument",
+    "bad_metadata": "metadata left out: not bytes, or over max_metadata",
+    "long_name": "name over max_name_length",
+    "names_full": "more names than max_names",
+    "entries_full": "more open spans than max_open",
+    "track_full": "a track's buffer was full",
+    "reentered": "a callback re-entered the tracer",
+    "failed": "the clock or a filter raised, or the heap or the stack ran out",
+    "unsent": "the sink did not take a frame",
+}
 
 
 class BootAccount:
@@ -28,7 +42,7 @@ class BootAccount:
 
     def __init__(self, id: int, first: int, names: dict[int, str]) -> None:
         self.id = id
-        self.first = self.latest = first  # The numbers of the first frame heard, and the highest.
+        self.first = self.latest = first  # The lowest and the highest frame number heard.
         self.names = names  # The names that the host gave to probes, by number.
         self.attachments: dict[str, Any] = {}  # What else the host added, such as source text.
         self.frames = 0
@@ -36,11 +50,45 @@ class BootAccount:
         self.ended = False  # The board has said that it closed.
         self.events = 0
         self.errors: Counter[str] = Counter()  # What the board could not record, and how often.
+        self.statuses: dict[int, Status] = {}  # The latest of each of the tracer's tracks.
+        self.facts: dict[str, int] = {}
         self._pages: dict[int, array[int]] = {}
 
     @property
     def lost_frames(self) -> int:
         return self.latest + 1 - self.frames + (0 if self.ended else self.damaged_after)
+
+    @property
+    def dropped_events(self) -> int:
+        """Those that the board itself had no room for."""
+        return sum(status.dropped for status in self.statuses.values())
+
+    def hear(self, told: Told) -> None:
+        """Enter what a batch of the tracer's frames said."""
+        self.ended |= told.end_tally is not None
+        self.facts |= told.facts
+        for track, status in told.statuses.items():
+            if sum(status[1:]) >= sum(self.statuses.get(track, status)[1:]):  # Counts only grow.
+                self.statuses[track] = status
+
+    def summary(self) -> Boot:
+        """What is known without the events. The decoder adds where they were lost, and how many."""
+        statuses, lost = self.statuses.values(), self.lost_frames
+        errors = {
+            text: count
+            for cause, text in _ERROR_OF.items()
+            if (count := sum([getattr(status, cause) for status in statuses]))
+        }
+        return Boot(
+            id=self.id,
+            address_bits=next((status.address_bits for status in statuses), None),
+            terminated=self.ended,
+            loss=Loss(lost, None if lost else self.dropped_events),
+            frames_before_capture=min(self.first, lost),
+            errors=errors | {text: count for text, count in self.errors.items() if count},
+            values_withheld=any(status.values_withheld for status in statuses),
+            facts=self.facts,
+        )
 
     def arrived(self) -> Column:
         """The numbers of the frames that arrived, ascending."""
@@ -63,6 +111,7 @@ class BootAccount:
             self._pages[at] = array("I", bytes(4 * _PAGE))
         self._pages[at][place] = fingerprint
         self.frames += 1
+        self.first = min(self.first, number)
         if number > self.latest:
             self.latest, self.damaged_after = number, 0
 
@@ -108,8 +157,10 @@ class Ledger:
     def _add_frame(self, frame: Frame, entries: list[Entry]) -> None:
         fingerprint = _fingerprint(frame)
         boot = self.current = self._by_id.get(frame.boot)
-        if boot is None:
+        names, self.notes.are_names_used = self.notes.names, True
+        if boot is None or (boot.names is not names and boot.names != names):
             return self._begin_boot([frame], entries)
+        boot.names = names
         number = boot.number_of(frame.sequence)
         known, opening = boot.fingerprint(number), self._repeated_opening
         follows_opening = number == len(opening) and (not opening or opening[0].boot == boot.id)

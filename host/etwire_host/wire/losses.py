@@ -1,88 +1,97 @@
-"""What a boot lost, worked out from frame numbers and the event counts in frame heads."""
+"""How many events each boot lost, and when, from the counts in the heads of its frames."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..model.columns import NONE, Column
 from ..model.trace import Gap
 from .ledger import BootAccount
-from .raw import FrameFacts, Status
+from .raw import TRACK_BITS, FrameFacts
 from .records import COUNT_MASK
 
-_ERROR_OF = {
-    "invalid": "invalid argument",
-    "bad_metadata": "metadata left out: not bytes, or over max_metadata",
-    "long_name": "name over max_name_length",
-    "names_full": "more names than max_names",
-    "entries_full": "more open spans than max_open",
-    "track_full": "a track's buffer was full",
-    "reentered": "a callback re-entered the tracer",
-    "failed": "the clock or a filter raised, or the heap or the stack ran out",
-    "unsent": "the sink did not take a frame",
-}
+_COUNT_BITS = 45  # A status's counts add up to less than this.
 
 
-def errors_of(statuses: list[Status]) -> dict[str, int]:
-    counts = {text: sum(getattr(s, cause) for s in statuses) for cause, text in _ERROR_OF.items()}
-    return {text: count for text, count in counts.items() if count}
+class EventCount:
+    """Follows each track of each boot from frame to frame. Columns have a row for each frame."""
 
+    def __init__(self, frames: FrameFacts) -> None:
+        self._frames = frames
+        writer = frames.boot << TRACK_BITS | frames.track
+        self._order = order = np.argsort(writer, kind="stable")
+        same = writer[order[1:]] == writer[order[:-1]]
+        self._lift = np.cumsum(np.append(False, ~same)) << _COUNT_BITS
+        self.previous = np.full(len(frames), NONE)  # The row of the track's frame before.
+        self.previous[order[1:][same]] = order[:-1][same]
+        self._is_last = np.ones(len(frames), np.bool_)
+        self._is_last[order[:-1][same]] = False
 
-def superseded(frames: FrameFacts) -> Column:
-    """Frames whose events come again: Ctrl-C hid from the board that they had been sent."""
-    repeated = np.zeros(len(frames), np.bool_)
-    for track in np.unique(frames.track).tolist():
-        rows = np.flatnonzero(frames.track == track)
-        repeated[rows[:-1]] = np.diff(frames.events_before[rows]) == 0
-    return repeated & (frames.events > 0)
+        # A frame's events come again if Ctrl-C hid from the board that it had sent them.
+        self.superseded = np.zeros(len(frames), np.bool_)
+        self.superseded[order[:-1][same & (np.diff(frames.events_before[order]) == 0)]] = True
+        self.superseded &= frames.events > 0
+        self._events = np.where(self.superseded, 0, frames.events)
+
+        expected = self._of_previous(frames.events_before + self._events)
+        self.missing = (frames.events_before - expected) & COUNT_MASK  # Lost on the link before it.
+        self.dropped = self._growth(frames.dropped)  # By the board, since the frame before.
+        self.errors = self._growth(frames.errors)
+
+    def _of_previous(self, values: Column) -> Column:
+        return np.where(self.previous == NONE, 0, values[self.previous])
+
+    def _growth(self, so_far: Column) -> Column:
+        """How much a running count rose with each frame. A frame may leave the count out."""
+        reached = np.empty(len(so_far), np.int64)
+        lifted = np.maximum(so_far[self._order], 0) + self._lift  # One maximum serves all tracks.
+        reached[self._order] = np.maximum.accumulate(lifted) - self._lift
+        return reached - self._of_previous(reached)
+
+    def lost_events(
+        self, end_tallies: Sequence[int | None], last_gaps: Sequence[int]
+    ) -> list[int | None]:
+        """For each boot, given the number of its last missing frame. None means unknown."""
+        frames, count = self._frames, len(end_tallies)
+        lost, is_other = self.missing + self.dropped, frames.track != 0
+        totals, of_others = np.zeros((2, count), np.int64)
+        np.add.at(totals, frames.boot, lost)
+        np.add.at(of_others, frames.boot[is_other], (lost + self._events)[is_other])
+        all_heard_after = np.full(count, np.iinfo(np.int64).max)
+        np.minimum.at(all_heard_after, frames.boot[self._is_last], frames.sequence[self._is_last])
+        found: list[int | None] = []
+        for boot, (total, tally) in enumerate(zip(totals.tolist(), end_tallies, strict=True)):
+            if tally is None:
+                found.append(total if all_heard_after[boot] > last_gaps[boot] else None)
+            else:  # The end record counts the other tracks' events, even of a track never heard.
+                unheard = (tally - int(of_others[boot])) & COUNT_MASK
+                found.append(total + (unheard if unheard <= COUNT_MASK // 2 else 0))
+        return found
 
 
 def find_gaps(
-    frames: FrameFacts, boot: BootAccount, to_ns: Callable[[Column], Column]
-) -> tuple[list[Gap], int | None]:
-    """The runs of missing frames, and the number of the last frame that is missing."""
-    arrived = np.append(boot.arrived(), boot.latest + 1)
-    missing = np.diff(arrived, prepend=-1) - 1
-    resumed_at = arrived[missing > 0]
-    ends = [None, *to_ns(np.maximum.accumulate(frames.last_tick)).tolist()]
-    starts = [*to_ns(frames.first_tick).tolist(), None]
-    gaps = []
-    after = np.searchsorted(frames.sequence, resumed_at).tolist()
-    for count, at in zip(missing[missing > 0].tolist(), after, strict=True):
-        start, end = ends[at], starts[at]
-        if start is not None and end is not None and start > end:  # a track's frame lags
-            start, end = end, start
-        gaps.append(Gap(count, start, end))
-    return gaps, int(resumed_at[-1]) - 1 if gaps else None
+    account: BootAccount, sequence: Column, first_ns: Column, last_ns: Column
+) -> tuple[list[Gap], int]:
+    """The runs of missing frames, and the number of the last that is missing, or NONE.
 
-
-@dataclass(frozen=True)
-class Accounts:
-    lost_events: int | None
-    damaged_blocks: list[tuple[int | None, int]]  # keys from and to; None: from the start
-
-
-def account(frames: FrameFacts, last_gap: int | None, end_tally: int | None) -> Accounts:
-    """`last_gap` is the number of the last frame that is missing."""
-    events = np.where(superseded(frames), 0, frames.events)
-    lost: dict[int, int] = {}
-    damaged: list[tuple[int | None, int]] = []
-    is_known = True
-    for track in np.unique(frames.track).tolist():
-        own = frames.take(frames.track == track)
-        expected = np.append(0, (own.events_before + events[frames.track == track])[:-1])
-        missing = (own.events_before - expected) & COUNT_MASK
-        dropped = np.maximum.accumulate(np.where(own.dropped == NONE, 0, own.dropped))
-        lost[track] = int(missing.sum() + dropped[-1])
-        newly_dropped = np.diff(dropped, prepend=0) > 0
-        for at in np.flatnonzero((missing > 0) | newly_dropped).tolist():
-            until = own.last_block if newly_dropped[at] else own.first_block
-            damaged.append((int(own.last_block[at - 1]) if at else None, int(until[at])))
-        is_known &= last_gap is None or own.sequence[-1] > last_gap
-    if end_tally is None:
-        return Accounts(sum(lost.values()) if is_known else None, damaged)
-    # The end record counts the other tracks' events, even those of a track that was never heard.
-    others = sum(lost.values()) - lost.get(0, 0)
-    unheard = (end_tally - others - int(events[frames.track != 0].sum())) & COUNT_MASK
-    return Accounts(sum(lost.values()) + (unheard if unheard <= COUNT_MASK // 2 else 0), damaged)
+    The columns describe the boot's event frames.
+    """
+    gaps, last_missing = [], NONE
+    if account.frames <= account.latest:
+        arrived = np.append(account.arrived(), account.latest + 1)
+        missing = np.diff(arrived, prepend=-1) - 1
+        resumed_at = arrived[missing > 0]
+        reached = np.maximum.accumulate(last_ns)
+        places = np.searchsorted(sequence, resumed_at).tolist()
+        for count, at in zip(missing[missing > 0].tolist(), places, strict=True):
+            start = int(reached[at - 1]) if at else None
+            end = int(first_ns[at]) if at < len(first_ns) else None
+            gap = Gap(count, start, end)
+            if start is not None and end is not None and start > end:  # A track's frame lags.
+                gap = replace(gap, start=end, end=start)
+            gaps.append(gap)
+        last_missing = int(resumed_at[-1]) - 1
+    if account.damaged_after and not account.ended:
+        gaps.append(Gap(account.damaged_after, int(last_ns.max()), None))
+    return gaps, last_missing

@@ -1,18 +1,21 @@
 """Running totals of a live stream, in memory that does not grow with it. It does no I/O."""
 
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import numpy as np
 
 from ..model.columns import NONE
-from ..model.trace import UNNAMED
-from .batch import Batch, decode_batch
+from ..model.losses import describe_losses
+from ..model.trace import DEFAULT_BLOCK, UNNAMED
+from .batch import Batch
+from .boot_stream import Position, read_frames
 from .frames import EVENTS, FrameScanner, Piece, Text
 from .kinds import FURTHER_KINDS
 from .ledger import BootAccount, Entry, Ledger
-from .raw import TRACK_BITS, Ack, Status, track_of
+from .raw import TRACK_BITS, Ack, RawOpens, Status, track_of
+from .unended import unended
 
 _MOST_BOOTS = 16  # that are remembered, for tracers whose frames interleave
 _MOST_IDS = 4096  # int ids with a total of their own
@@ -27,10 +30,10 @@ class LiveBoot:
     is_listening: bool = False
     acks: deque[Ack] = field(default_factory=lambda: deque(maxlen=256))
     names: dict[int, str] = field(default_factory=dict)  # by raw.name_key
-    statuses: dict[int, Status] = field(default_factory=dict)  # by track
     totals: dict[int, list[int]] = field(default_factory=dict)  # count, ns; see _add_totals
     block: int | None = None
     in_run: bool = False
+    position: Position = Position()
 
     @property
     def id(self) -> int:
@@ -41,8 +44,8 @@ class LiveBoot:
         return self.account.first
 
     @property
-    def latest(self) -> int:
-        return self.account.latest
+    def statuses(self) -> dict[int, Status]:
+        return self.account.statuses
 
     @property
     def ended(self) -> bool:
@@ -60,6 +63,7 @@ class Monitor:
         self._scanner = FrameScanner()
         self._ledger = Ledger()
         self._boots: dict[BootAccount, LiveBoot] = {}
+        self._open_spans: dict[BootAccount, RawOpens] = {}
 
     @property
     def boots(self) -> int:
@@ -81,7 +85,18 @@ class Monitor:
     @property
     def dropped_events(self) -> int:
         """By the board itself."""
-        return sum(s.dropped for boot in self._boots.values() for s in boot.statuses.values())
+        return sum(boot.dropped_events for boot in self._ledger.boots)
+
+    def losses(self, is_over: bool = False) -> list[str]:
+        """What is missing, in the words of a report. Until `is_over`, more may yet arrive."""
+        boots = [account.summary() for account in self._ledger.boots]
+        if is_over:
+            return describe_losses(boots, sum(map(len, self._open_spans.values())))
+        ongoing = {boot.account for boot in self._boots.values()}
+        pairs = zip(self._ledger.boots, boots, strict=True)
+        return describe_losses(
+            [replace(b, terminated=True) if account in ongoing else b for account, b in pairs]
+        )
 
     def feed(self, data: bytes, is_last: bool = False) -> bytes:
         """Returns the text among these bytes. `is_last`: the link has ended or broken off."""
@@ -133,20 +148,26 @@ class Monitor:
                 kind.tally(account, number, frame.body)
         self.events += account.events - events
         bodies = [(number, frame.body) for _, number, frame in entries if frame.kind == EVENTS]
-        if batch := decode_batch(bodies):
+        if batch := read_frames(account, bodies, boot.position):
+            boot.position = Position(batch.next_item, batch.clock)
+            self._follow_open_spans(account, batch)
             self.events += int(batch.frames.events.sum())
             self.sending_ns += int(
                 (batch.sends.tick - batch.sends.start).sum() / batch.clock.hz * 1e9
             )
             boot.root_frames += int((batch.frames.track == 0).sum())
             boot.acks += batch.acks
-            boot.names |= batch.names
-            boot.statuses |= batch.statuses
-            boot.is_listening |= any(status.is_listening for status in batch.statuses.values())
+            boot.names |= batch.told[0].names
+            boot.is_listening |= any(status.is_listening for status in boot.statuses.values())
             self._add_totals(boot, batch)
             self._count_runs(boot, batch)
         if boot.is_listening and self.listener in (None, boot):
             self.listener = None if boot.ended else boot
+
+    def _follow_open_spans(self, account: BootAccount, batch: Batch) -> None:
+        earlier = [self._open_spans.pop(account)] if account in self._open_spans else []
+        if len(opens := RawOpens.concatenate([*earlier, batch.opens])):
+            self._open_spans[account] = unended(opens, batch.spans)
 
     def _add_totals(self, boot: LiveBoot, batch: Batch) -> None:
         """An int id N has the key ~N."""
@@ -171,8 +192,8 @@ class Monitor:
             is_new = boot.block is None or key > boot.block or (key - boot.block) % 32
             if is_new and (key or boot.block is None):
                 self.runs += boot.in_run
-                boot.in_run = boot.block is not None and boot.names.get(name) != "Default"
+                boot.in_run = boot.block is not None and boot.names.get(name) != DEFAULT_BLOCK
                 boot.block = key
-        if batch.end_tally is not None:
+        if batch.told[0].end_tally is not None:
             self.runs += boot.in_run
-            boot.account.ended, boot.in_run = True, False
+            boot.in_run = False

@@ -1,6 +1,6 @@
 """What frames say before it is resolved: times in ticks, and names and blocks as numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -88,6 +88,8 @@ class FrameFacts(Table):
     first_block: Column = column(np.int32)
     last_block: Column = column(np.int32)
     dropped: Column = column(np.int64)  # by the board so far; NONE if the frame does not say
+    errors: Column = column(np.int64)  # of all causes, likewise
+    boot: Column = column(np.int32)  # among the boots that were decoded together
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +134,16 @@ class Status(NamedTuple):
 
 
 DROPS: slice = slice(Status._fields.index("long_name"), Status._fields.index("unsent"))
+
+
+@dataclass
+class Told:
+    """What a batch tells of one boot, apart from its events."""
+
+    names: dict[int, str] = field(default_factory=dict)  # by name_key
+    facts: dict[str, int] = field(default_factory=dict)
+    statuses: dict[int, Status] = field(default_factory=dict)  # the latest of each track
+    end_tally: int | None = None
 
 
 class Ack(NamedTuple):

@@ -110,8 +110,8 @@ def test_unknown_records_and_fields_are_skipped_and_their_time_is_kept():
 
 
 def test_a_newer_version_is_refused_by_name_but_a_flipped_bit_is_not():
-    with pytest.raises(FormatError, match="format version 2.*version 1: upgrade"):
-        decode(frame(b"", version=b"2"))
+    with pytest.raises(FormatError, match="format version 3.*version 2: upgrade"):
+        decode(frame(b"", version=b"3"))
     assert len(decode(frame(b"") + frame(b"", 1).replace(b"~E1", b"~E3")).boots) == 1
 
 

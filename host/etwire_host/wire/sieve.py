@@ -1,0 +1,114 @@
+"""Drops what lies outside a selection from each batch, so that memory follows the part.
+
+It errs on the side of keeping. `model.selection` makes the exact cut afterwards.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ..model.columns import NONE, Column
+from ..model.selection import Selection
+from .batch import Batch
+from .raw import TRACK_BITS, Placed, RawOpens, RawSpans, track_of
+from .unended import unended
+
+_NEVER = np.iinfo(np.int64).max
+_INSTANTS = ("values", "allocations", "counters", "marks")
+
+
+def first_ticks(batch: Batch) -> list[int | None]:
+    """For each boot of a batch, when its first event began."""
+    spans, frames = batch.spans, batch.frames
+    # A span that was logged after the fact may have times from another clock.
+    is_foreign = np.isin(spans.item, batch.details.item[batch.details.end_offset != 0])
+    starts = [(spans.item, np.where(is_foreign, spans.tick, spans.start))]
+    starts.append((batch.opens.item, batch.opens.start))
+    starts += [(getattr(batch, name).item, getattr(batch, name).tick) for name in _INSTANTS]
+    first = np.full(len(batch.told), _NEVER)
+    for items, ticks in starts:
+        np.minimum.at(
+            first, frames.boot[np.searchsorted(frames.first_item, items, "right") - 1], ticks
+        )
+    return [None if tick == _NEVER else tick for tick in first.tolist()]
+
+
+class Sieve:
+    """Takes the batches of one boot, in order."""
+
+    def __init__(self, selection: Selection) -> None:
+        self._selection = selection
+        self.open_spans = RawOpens.of()  # Those that no batch has ended, up to the part's end.
+        self._runs = 0
+        self._last_block = np.zeros(1 << TRACK_BITS, np.int64)  # The key, for each track.
+        self._runs_end = math.inf  # A tick by which the last selected run was over.
+        self._before = self._runs, self._last_block  # As they were before the part began.
+        self._has_begun = False
+
+    def runs_before(self, kept_blocks: Column) -> int:
+        """How many runs came before the blocks with these keys, which are those that were kept."""
+        runs, last_block = self._before
+        return runs - int(
+            ((kept_blocks > 0) & (kept_blocks <= last_block[track_of(kept_blocks)])).sum()
+        )
+
+    def sift(self, batch: Batch, first_tick: int | None) -> None:
+        self._count_runs(batch)
+        low, high = self._window(batch, first_tick)
+        is_near = batch.frames.last_tick.max() >= low and batch.frames.first_tick.min() <= high
+        self._has_begun |= bool(batch.frames.last_tick.max() >= low)
+        if not self._has_begun:
+            self._before = self._runs, self._last_block
+
+        opens = batch.opens.take(batch.opens.start <= high)
+        if len(opens) or len(self.open_spans):
+            self.open_spans = unended(RawOpens.concatenate([self.open_spans, opens]), batch.spans)
+        batch.opens = RawOpens.of()
+
+        spans, details = batch.spans, batch.details
+        ends = spans.tick.copy()
+        ends[np.searchsorted(spans.item, details.item)] -= np.minimum(details.end_offset, 0)
+        batch.spans = spans.take((ends >= low) & (np.minimum(spans.start, spans.tick) <= high))
+        self._keep_details(batch, batch.spans)
+        batch.sends = batch.sends.take((batch.sends.tick >= low) & (batch.sends.start <= high))
+        for name in _INSTANTS:
+            table: Placed = getattr(batch, name)
+            setattr(batch, name, table.take((table.tick >= low) & (table.tick <= high)))
+        if not is_near:
+            batch.blocks = batch.blocks.take(np.isin(batch.blocks.block, batch.spans.block))
+            batch.allocators = batch.allocators.take(np.zeros(0, np.intp))
+        lanes = batch.lanes.take(batch.lanes.name > 0)  # A task keeps the first name that it had.
+        batch.lanes = lanes.take(np.unique(lanes.thread, return_index=True)[1])
+
+    def _count_runs(self, batch: Batch) -> None:
+        keys = np.unique(batch.blocks.block)
+        new = keys[(keys > 0) & (keys > self._last_block[track_of(keys)])]
+        wanted = self._selection.runs
+        self._runs += len(new)
+        self._last_block = self._last_block.copy()
+        np.maximum.at(self._last_block, track_of(new), new)
+        if wanted and wanted.stop is not None and self._runs > wanted.stop:
+            self._runs_end = min(self._runs_end, int(batch.frames.last_tick.max()))
+
+    def _window(self, batch: Batch, first_tick: int | None) -> tuple[float, float]:
+        """The first and last tick that may be needed from this batch."""
+        time, runs = self._selection.time, self._selection.runs
+        low, high = -math.inf, self._runs_end
+        if runs and runs.start is not None and self._runs <= runs.start:
+            low = math.inf
+        if time and first_tick is not None:
+            slack = 1 + abs(first_tick) / 2**50  # These are floats.
+            if time.start is not None:
+                low = max(low, first_tick + time.start * batch.clock.hz - slack)
+            if time.stop is not None:
+                high = min(high, first_tick + time.stop * batch.clock.hz + slack)
+        return low, high
+
+    @staticmethod
+    def _keep_details(batch: Batch, spans: RawSpans) -> None:
+        details = batch.details.take(np.isin(batch.details.item, spans.item))
+        has_metadata = details.metadata != NONE
+        batch.metadata = [batch.metadata[row] for row in details.metadata[has_metadata].tolist()]
+        rows = np.where(has_metadata, np.cumsum(has_metadata) - 1, NONE).astype(np.int32)
+        batch.details = replace(details, metadata=rows)
