@@ -151,7 +151,6 @@ def _warnings(trace: "Trace") -> Iterator[str]:
 
 
 def _notes(trace: "Trace") -> Iterator[str]:
-    yield from trace.scope
     unterminated = [str(n) for n, boot in enumerate(trace.boots, 1) if not boot.terminated]
     if unterminated:
         which = f" in boot {listing(unterminated)}" if len(trace.boots) > 1 else ""

@@ -3,7 +3,6 @@ import base64
 import os
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 
@@ -161,10 +160,20 @@ def test_everything_amiss_is_told_once(capsys):
     assert all(words in line for words, line in zip(expected, lines, strict=True))
 
 
-def test_strict_fails_on_losses_alone():
-    whole = Trace(boots=[Boot(terminated=False)])
-    lossy = replace(whole, boots=[Boot(loss=Loss(0, 1))])
-    strict, lenient = argparse.Namespace(strict=True), argparse.Namespace(strict=False)
-    assert trace_input.exit_status(strict, whole) == 0
+@pytest.mark.parametrize(
+    "lossy",
+    [
+        Trace(boots=[Boot(loss=Loss(frames=1, events=None))]),
+        Trace(boots=[Boot(loss=Loss(events=2))]),
+        Trace(boots=[Boot(), Boot(terminated=False)]),
+        Trace(boots=[Boot(errors={"invalid argument": 1})]),
+        Trace(boots=[Boot(facts={"threads_unrecorded": 1})]),
+        Trace(incomplete=[IncompleteSpan(0, "hang", 0)]),
+        Trace(findings=["a tensor is cut short"]),
+    ],
+)
+def test_strict_fails_on_every_kind_of_missing_event(lossy):
+    strict, lenient = (argparse.Namespace(strict=each) for each in (True, False))
+    whole = Trace(boots=[Boot(values_withheld=True)], notes=["times are counts"])
+    assert trace_input.exit_status(strict, whole) == trace_input.exit_status(lenient, lossy) == 0
     assert trace_input.exit_status(strict, whole, lossy) == 3
-    assert trace_input.exit_status(lenient, lossy) == 0
