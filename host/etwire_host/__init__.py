@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .link.capture import capture as capture
     from .link.control import Control as Control
     from .link.demo import run_demo as run_demo
+    from .link.profile import profile_program as profile_program
     from .link.run import run_program as run_program
     from .link.watcher import Watcher as Watcher
     from .model.filtering import Filter as Filter
@@ -45,6 +46,7 @@ _HOME_OF = {
     "load": "formats.loading",
     "load_program": "program.program",
     "Options": "core.options",
+    "profile_program": "link.profile",
     "Report": "report.forms",
     "run_demo": "link.demo",
     "run_program": "link.run",

@@ -57,7 +57,7 @@ def _inferred(each: BootProfile) -> _Found:
     for time in each.times if len(samples) else ():
         if time.frames and time.waiting_ns:
             waits[time.frames[-1].function.file, time.frames[-1].line] += time.waiting_ns
-    for file in {file for file, _ in waits} & each.profile.sources.keys():
+    for file in sorted({file or "" for file, _ in waits} & each.profile.sources.keys()):
         for loop, sleep_line, sleep_ns in _paced_loops(each.profile.sources[file]):
             waited = waits[file, sleep_line]
             doubt = sampling_error(waited, int(samples.duration.sum()), len(samples))

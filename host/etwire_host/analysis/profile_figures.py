@@ -103,6 +103,8 @@ def summarize(profiles: Sequence[BootProfile]) -> ProfileSummary | None:
         # One thread's sleep is no rest for the processor while another runs.
         rest = max(duration - overhead - running - collecting, 0)
         waiting = waits[0] if len(waits) < 2 else min(max(waits.values()), rest)
+        if "returned" in profile.facts:  # What its callbacks leave of the time after that is idle.
+            waiting += max(min(profile.end - profile.facts["returned"], rest - waiting), 0)
         sums.update(
             duration_ns=duration,
             running_ns=running,
@@ -148,9 +150,7 @@ def function_figures(profiles: Sequence[BootProfile]) -> list[FunctionFigures]:
         assert sums.frame
         function, known = sums.frame.function, sums.known
         own = known.get("self_ns")
-        total = known.get("total_ns")
-        if own is not None:  # A function that never returned has only its statements' times.
-            total = max(total or 0, own + known.get("waiting_ns", 0))
+        total = _total(known)
         rows.append(
             FunctionFigures(
                 name=function.name,
@@ -189,7 +189,7 @@ def line_figures(profiles: Sequence[BootProfile]) -> list[LineFigures]:
                 function=function.name,
                 self_ns=known.get("self_ns"),
                 waiting_ns=known.get("waiting_ns", 0),
-                total_ns=known.get("total_ns"),
+                total_ns=_total(known),
                 error_ns=known.get("error_ns"),
                 calls=known.get("calls"),
                 text=lines[line - 1] if line <= len(lines) else None,
@@ -210,12 +210,13 @@ def _pooled(
         sample_count += len(each.profile.samples)
         sampled_ns += int(each.profile.samples.duration.sum())
         for time in each.times:
-            if is_sampled:
-                # A recursive function is on the stack many times, and takes the time once.
-                for key, frame in {key_of(frame): frame for frame in time.frames}.items():
-                    if key is not None:
-                        pool[key].frame = pool[key].frame or frame
-                        pool[key].add(total_ns=time.elapsed_ns, self_ns=0)
+            # A recursive function is on the stack many times, and takes the time once.
+            for key, frame in {key_of(frame): frame for frame in time.frames}.items():
+                if key is not None and time.self_ns is not None:
+                    pool[key].frame = pool[key].frame or frame
+                    pool[key].add(on_stack_ns=time.elapsed_ns)
+                    if is_sampled:
+                        pool[key].add(self_ns=0)
                         sampled[key] += 0
             if time.frames and (key := key_of(time.frames[-1])) is not None:
                 _add_own(pool[key], time, is_by_line)
@@ -224,6 +225,13 @@ def _pooled(
     for key, own in sampled.items():
         pool[key].add(error_ns=sampling_error(own, sampled_ns, sample_count))
     return pool.values()
+
+
+def _total(known: dict[str, int]) -> int | None:
+    """Samples measure no total, nor do probes of a call that never ended. Call paths give it."""
+    if not known.get("total_ns"):
+        return known.get("on_stack_ns", known.get("total_ns"))
+    return max(known["total_ns"], known.get("self_ns", 0) + known.get("waiting_ns", 0))
 
 
 def _add_own(sums: _Sums, time: StackTime, is_by_line: bool) -> None:

@@ -12,8 +12,9 @@ from rich.text import Text
 from ..core.text import byte_size, counted, duration, encodable, printable
 from ..link.control import Control
 from ..link.watcher import LiveStatus, Watcher
-from ..report.layout import Heading, Row, Section
+from ..report.layout import Heading, Row, Section, percent
 from ..report.text import render_table
+from ..wire.live_profile import LiveFigures
 from .console import note
 from .keys import reading_keys
 
@@ -131,6 +132,8 @@ def showing(control: Control, stop: Callable[[], None], plain: bool) -> Iterator
 
 
 def status_lines(status: LiveStatus, width: int, spans: int) -> list[str]:
+    if status.profile and not status.top_spans:
+        return _profile_lines(status, status.profile, width, spans)
     headings = list(map(Heading, ("span", "count", "total", "mean")))
     rows = [
         Row(_shortened(name, width - 36), [f"{count:,}", duration(total), duration(total / count)])
@@ -145,6 +148,23 @@ def status_lines(status: LiveStatus, width: int, spans: int) -> list[str]:
         *render_table(Section("spans", "", headings, rows), width),
         f"{status.seconds:.0f} s: {totals(status)}",
         rates if status.is_connected else "waiting for the port",
+    ]
+
+
+def _profile_lines(status: LiveStatus, profile: LiveFigures, width: int, count: int) -> list[str]:
+    headings = list(map(Heading, ("function", "share", "self", "calls")))
+    rows = [
+        Row(
+            _shortened(function.name, width - 32),
+            [percent(own, profile.running_ns), duration(own), f"{calls:,}" if calls else ""],
+        )
+        for function, own, calls in profile.functions[: max(count, 0)]
+    ]
+    busy = percent(profile.running_ns, profile.running_ns + profile.waiting_ns)
+    state = f"{profile.mode} mode, busy for {busy} of the time, {losses(status) or 'no losses'}"
+    return [
+        *render_table(Section("functions", "", headings, rows), width),
+        f"{status.seconds:.0f} s: {state if status.is_connected else 'waiting for the port'}",
     ]
 
 

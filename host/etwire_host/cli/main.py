@@ -16,6 +16,7 @@ COMMANDS = {
     "demo": "run the whole flow on a simulated board",
     "ports": "list likely boards",
     "flash": "install the device package on a board",
+    "profile": "run any program on a board, and say where its time goes",
     "run": "run a script on a board and capture its trace",
     "capture": "listen to a board and keep what it sends",
     "instrument": "write a copy of a program in which every function is a span",

@@ -37,8 +37,11 @@ class ExportFormat:
 FORMATS = {
     "json": ExportFormat("Perfetto and HTA", "timeline.timeline_files"),
     "json.gz": ExportFormat("the same, compressed", "timeline.zipped_timeline_files"),
-    "csv": ExportFormat("a row for each span", "spreadsheet.spreadsheet_files"),
+    "csv": ExportFormat("a row for each span, sample or total", "spreadsheet.spreadsheet_files"),
     "npz": ExportFormat("tensors", "tensor_archive.archive_files", nests_spans=False),
+    "folded": ExportFormat("flame graph tools", "folded.folded_files"),
+    "speedscope.json": ExportFormat("speedscope", "speedscope.speedscope_files"),
+    "pstats": ExportFormat("Python's pstats and SnakeViz", "python_stats.stats_files"),
 }
 
 

@@ -12,6 +12,7 @@ from ..core.text import printable
 from ..model.columns import NONE, Column
 from ..model.layers import Layer
 from .formats import Files
+from .profile_rows import light_profiles, write_profile_rows
 
 _BATCH = 1 << 15
 _HEADER = (
@@ -78,4 +79,7 @@ def _cells(texts: list[str]) -> Column:
 
 
 def spreadsheet_files(graph: CallGraph) -> Files:
-    yield "", partial(write_csv, graph)
+    if not len(graph) and any(map(light_profiles, graph.traces)):
+        yield "", partial(write_profile_rows, graph, cell=lambda text: _cells([text])[0])
+    else:
+        yield "", partial(write_csv, graph)

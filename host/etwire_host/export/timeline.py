@@ -21,6 +21,7 @@ from ..model.columns import NONE, Column
 from ..model.layers import OPERATOR_PREFIX, Layer
 from .formats import Files, rank_tag
 from .lanes import assign_lanes, in_call_order
+from .profile_rows import with_profile_events
 
 _BATCH = 1 << 14
 _MAX_EXACT_NS = 1 << 50  # viewers read times as doubles, which lose nanoseconds not far above
@@ -217,6 +218,7 @@ def _microseconds(ns: int) -> str:
 
 def timeline_files(graph: CallGraph, zipped: bool = False) -> Files:
     """A file for each rank and boot."""
+    graph = with_profile_events(graph)
     for rank, trace in enumerate(graph.traces):
         for boot in range(len(trace.boots)):
             tag = rank_tag(rank) + (f".boot{boot + 1}" if boot else "")

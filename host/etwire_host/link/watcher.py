@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from ..wire.live_profile import LiveFigures
+
 
 @dataclass(frozen=True)
 class LiveStatus:
@@ -24,6 +26,7 @@ class LiveStatus:
     sending_share: float  # of the board's time
     link_capacity: float  # bytes a second
     top_spans: list[tuple[str, int, int]]  # name, count and total nanoseconds, most time first
+    profile: LiveFigures | None = None  # if the board runs the profiler
 
 
 class Watcher:

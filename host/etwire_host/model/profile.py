@@ -15,7 +15,7 @@ from .columns import NONE, Column, Table, column
 SAMPLE, TOTALS, TRACE = MODES = "sample", "totals", "trace"
 RUNNING, WAITING, COLLECTING = range(3)  # what the processor was doing at a sample
 TOP_LEVEL = "<module>"
-_TIMED_FACTS = {"returned", "raised"}  # when the script ended
+_TIMED_FACTS = {"began", "returned", "raised"}  # when the script started and ended
 _SUMMED = ("calls", "self_ns", "total_ns", "waiting_ns", "collecting_ns")
 TableT = TypeVar("TableT", bound=Table)
 
@@ -129,6 +129,18 @@ class Profile:
     @property
     def overheads(self) -> Overheads:
         return self.table(Overheads)
+
+    @property
+    def is_whole_run(self) -> bool:
+        """Whether it covers a script from its start to its own end, and nothing else."""
+        return self.facts.get("began") == self.start and self.facts.get("returned") == self.end
+
+    def last_activity(self) -> int:
+        """When the program's code was last seen to run; 0 if it never was."""
+        samples, totals = self.samples, self.totals
+        ran = (totals.stack != NONE) & ((totals.calls > 0) | (totals.self_ns > 0))
+        times = samples.time[samples.stack != NONE], totals.time[ran]
+        return int(np.concatenate(times).max(initial=0))
 
     def thread_name(self, thread: int) -> str:
         return self.threads.get(thread, f"thread {thread}" if thread else "main")

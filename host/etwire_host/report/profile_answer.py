@@ -52,7 +52,7 @@ def _busiest(rows: list[FunctionFigures], whole: ProfileSummary) -> str:
     place = Place(first.name, first.file, first.line)
     if len(tied) < 2:
         bound = f" +/- {duration(first.error_ns)}" if first.error_ns else ""
-        calls = f" in {counted(first.calls, 'call')}" if (first.calls or 0) > 1 else ""
+        calls = f" in {counted(first.calls or 0, 'call')}" if (first.calls or 0) > 1 else ""
         return Sentence(
             f"{_named(first)} takes the most time: {_share(first, whole)} of the running time, "
             f"or {duration(first.self_ns or 0)}{bound}{calls}.",

@@ -1,5 +1,6 @@
 """What a reader of the profiler's records is given, and what it must provide."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar, cast
@@ -7,6 +8,7 @@ from typing import Any, ClassVar, TypeVar, cast
 from ..model.profile_builder import ProfileBuilder
 
 START, SEND, RETURNED, RAISED, CLOSE = range(5)  # why the board sent a frame
+_BOARD_FOLDER = re.compile(r"^\.?/(?:flash/|etwire-run/)?")
 ReaderT = TypeVar("ReaderT", bound="RecordReader")
 
 
@@ -57,10 +59,12 @@ class StreamBuilder(ProfileBuilder):
     def relative(self, file: str) -> str:
         """A file's name as the board has it, made relative to the script's folder."""
         renamed = self._run.get("files", {})
-        return str(renamed.get(file) or file.removeprefix("./").lstrip("/"))
+        return str(renamed.get(file) or _BOARD_FOLDER.sub("", file))
 
     def module_of(self, file: str) -> str:
         """The dotted name of the module in a file that `relative` has named."""
+        if name := self._run.get("modules", {}).get(file):
+            return str(name)
         path = file.removesuffix(".py").removesuffix(".mpy").removesuffix("/__init__")
         return path.removeprefix("lib/").removeprefix(".frozen/").replace("/", ".")
 

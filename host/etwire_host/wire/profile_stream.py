@@ -5,7 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..model.profile import MODES, Profile
+import numpy as np
+
+from ..model.columns import NONE
+from ..model.profile import MODES, TRACE, WAITING, Overheads, Profile, Samples, Totals
 from ..model.trace import Gap, Loss, Trace
 from .ledger import BootAccount
 from .profile_records import CLOSE, RAISED, RETURNED, FrameHead, RecordReader, StreamBuilder
@@ -65,7 +68,7 @@ class ProfileDecoder:
         for kind in READERS:
             if kind in self.builder.readers:
                 self.builder.readers[kind].finish()
-        return self.builder.build()
+        return _with_idle_end(self.builder.build())
 
     def _read_head(self, number: int, sent: _Head) -> tuple[FrameHead, StreamBuilder]:
         mode, event, bits, _, hz, reading, coarse, spent, tie = sent
@@ -93,10 +96,11 @@ class ProfileDecoder:
         if self.builder is None:
             self.builder = StreamBuilder(MODES[mode - 1], self._attachments)
             self.builder.start = time
+            self.builder.facts |= {} if number else {"began": time}
         builder = self.builder
         builder.end = time
         if missing:
-            self.gaps.append(Gap(missing, before and before.time, time))
+            self.gaps.append(Gap(missing, before.time if before else None, time))
         if before and spent != self._spent:
             builder.add_overhead(before.time, head.ns((spent - self._spent) % period))
         if head.event in (RETURNED, RAISED):
@@ -104,6 +108,27 @@ class ProfileDecoder:
         self.head, self.tie, self._number = head, tie, number
         self._coarse, self._spent = coarse, spent
         return head, builder
+
+
+def _with_idle_end(profile: Profile) -> Profile:
+    """Once the script has returned, the board waits for its callbacks. If none ran, it ends."""
+    returned = profile.facts.get("returned")
+    if returned is None:
+        return profile
+    samples = profile.samples
+    if profile.last_activity() > returned:
+        is_idle = (samples.time > returned) & (samples.stack == NONE)
+        idle = replace(samples, state=np.where(is_idle, WAITING, samples.state))
+        return replace(profile, tables=profile.tables | {Samples: idle})
+    if profile.mode == TRACE:  # Its calls are spans, which are not known here.
+        return profile
+    totals, overheads = profile.totals, profile.overheads
+    before = {
+        Samples: samples.take(samples.time <= returned),
+        Totals: totals.take(totals.time <= returned),
+        Overheads: overheads.take(overheads.time < returned),
+    }
+    return replace(profile, end=returned, tables=profile.tables | before)
 
 
 def _records(payload: bytes) -> Iterator[tuple[int, bytes]]:

@@ -1,0 +1,42 @@
+"""What `etwire profile` runs on the board after a script, and while it loads modules."""
+
+import time
+
+from etwire import profiler
+
+if False:
+    from typing import Any
+
+
+def finish(error: "BaseException | None", lingers: "Any") -> None:
+    """While `lingers()` holds, the script's callbacks are profiled until the host interrupts."""
+    try:
+        profiler.send(3 if error else 2, error)  # the events RAISED and RETURNED
+        if lingers and not error and lingers():
+            while True:
+                time.sleep(0.25)
+                profiler.send()
+    except KeyboardInterrupt:
+        pass
+    finally:
+        profiler.close()
+
+
+def as_overhead(ask: "Any") -> "Any":
+    """Makes the wait for a module from the host part of a send, which probes do not count."""
+
+    def asking(request: str) -> "Any":
+        answer: list[Any] = []
+
+        def part(event: int, detail: "Any") -> None:
+            if detail is answer:
+                answer.append(ask(request))
+
+        profiler.parts.append(part)
+        try:
+            profiler.send(1, answer)
+        finally:
+            profiler.parts.remove(part)
+        return answer[0] if answer else ask(request)
+
+    return asking

@@ -1,0 +1,142 @@
+"""Samples and totals in the two formats that were made for spans: timelines and spreadsheets."""
+
+import csv
+import io
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ..analysis.arrays import groups
+from ..analysis.call_graph import CallGraph
+from ..analysis.stack_times import all_paths
+from ..model import profile as states
+from ..model.columns import NONE, Counters, Spans
+from ..model.profile import TRACE, Profile
+from ..model.trace import Trace, Track
+from .call_paths import COLLECTING, WAITING
+
+_MOST_COUNTERS = 12
+_NAME_OF_STATE = {states.WAITING: WAITING.name, states.COLLECTING: COLLECTING.name}
+_HEADINGS = (
+    *("rank", "boot", "thread", "start_ns", "end_ns", "function", "file", "line", "calls"),
+    *("self_ns", "waiting_ns", "collecting_ns", "total_ns", "stack"),
+)
+
+
+def light_profiles(trace: Trace) -> list[tuple[int, Profile]]:
+    """The boots that were profiled without spans."""
+    boots = enumerate(trace.boots)
+    return [(n, boot.profile) for n, boot in boots if boot.profile and boot.profile.mode != TRACE]
+
+
+def with_profile_events(graph: CallGraph) -> CallGraph:
+    """Runs of like samples become spans, and totals become a counter for each busy function."""
+    if not any(map(light_profiles, graph.traces)):
+        return graph
+    return CallGraph(map(_with_events, graph.traces))
+
+
+def _with_events(trace: Trace) -> Trace:
+    names = {name: index for index, name in enumerate(trace.names)}
+    tracks, spans, counters = list(trace.tracks), [trace.spans], [trace.counters]
+    order = 1 + max(int(table.order.max(initial=0)) for table in trace.event_tables().values())
+
+    def place(boot: int, profile: Profile, thread: int, labels: Any) -> dict[str, Any]:
+        nonlocal order
+        track = Track(boot, thread + 1, profile.thread_name(thread))
+        tracks.extend([track] * (track not in tracks))
+        order += len(labels)
+        return {
+            "name": [names.setdefault(label, len(names)) for label in labels],
+            "order": np.arange(order - len(labels), order),
+            "track": tracks.index(track),
+            "block": NONE,
+        }
+
+    for boot, profile in light_profiles(trace):
+        for thread, rows in groups(profile.samples.thread):
+            if found := list(_runs(profile, rows)):
+                labels, start, end = zip(*found, strict=True)
+                spans.append(Spans.of(start=start, end=end, **place(boot, profile, thread, labels)))
+        if shares := list(_shares(profile)):
+            labels, time, value = zip(*shares, strict=True)
+            counters.append(Counters.of(time=time, value=value, **place(boot, profile, 0, labels)))
+    return replace(
+        trace,
+        names=list(names),
+        tracks=tracks,
+        spans=Spans.concatenate(spans),
+        counters=Counters.concatenate(counters),
+    )
+
+
+def _runs(profile: Profile, rows: Any) -> Iterator[tuple[str, int, int]]:
+    """Each function's name, start and end, for as long as it stays on the stack."""
+    paths = [[frame.function.name for frame in path] for path in all_paths(profile)]
+    samples = profile.samples.take(rows)
+    opened: list[tuple[str, int]] = []
+    last = profile.start
+    columns = samples.time, samples.duration, samples.stack, samples.state
+    for time, length, stack, state in zip(*(each.tolist() for each in columns), strict=True):
+        path = paths[stack] + ([_NAME_OF_STATE[state]] if state in _NAME_OF_STATE else [])
+        is_after_gap = time - last > 3 * length
+        same = 0
+        while not is_after_gap and same < min(len(path), len(opened)):
+            if path[same] != opened[same][0]:
+                break
+            same += 1
+        yield from ((name, start, last) for name, start in reversed(opened[same:]))
+        opened[same:] = [(name, time - length if is_after_gap else last) for name in path[same:]]
+        last = max(last, time)
+    yield from ((name, start, last) for name, start in reversed(opened))
+
+
+def _shares(profile: Profile) -> Iterator[tuple[str, int, float]]:
+    totals = profile.totals.take((profile.totals.stack != NONE) & (profile.totals.self_ns > 0))
+    periods: dict[tuple[int, int], Counter[str]] = defaultdict(Counter)
+    columns = totals.start, totals.time, profile.stacks.function[totals.stack], totals.self_ns
+    for start, end, function, ns in zip(*(each.tolist() for each in columns), strict=True):
+        periods[start, end][profile.functions[function].name] += ns
+    whole: Counter[str] = Counter()
+    for times in periods.values():
+        whole.update(times)
+    busiest = [name for name, _ in whole.most_common(_MOST_COUNTERS)]
+    for (start, end), times in sorted(periods.items()):
+        for name in busiest if end > start else ():
+            yield f"{name} (% of the time)", start, 100 * times[name] / (end - start)
+
+
+def write_profile_rows(graph: CallGraph, file: BinaryIO, cell: Callable[[str], str]) -> None:
+    """A row for each sample, or for each function or line in each period. `cell` guards text."""
+    text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+    writer = csv.writer(text)
+    writer.writerow(_HEADINGS)
+    for rank, trace in enumerate(graph.traces):
+        for boot, profile in light_profiles(trace):
+            paths = all_paths(profile)
+            for thread, start, end, stack, *figures in _rows(profile):
+                frames = paths[stack]
+                (name, path, _), line = frames[-1] if frames else (("", "", None), None)
+                place = [cell(name), cell(path or ""), line]
+                known = [None if figure == NONE else figure for figure in figures]
+                callers = cell(";".join(frame.function.name for frame in frames))
+                thread_name = cell(profile.thread_name(thread))
+                writer.writerow([rank, boot + 1, thread_name, start, end, *place, *known, callers])
+    text.detach()
+
+
+def _rows(profile: Profile) -> Iterator[tuple[int, ...]]:
+    samples, totals = profile.samples, profile.totals
+    unknown = np.full(len(samples), NONE)
+    kinds = states.RUNNING, states.WAITING, states.COLLECTING
+    times = [samples.duration * (samples.state == state) for state in kinds]
+    start = samples.time - samples.duration
+    for columns in (
+        (samples.thread, start, samples.time, samples.stack, unknown, *times, unknown),
+        (totals.thread, totals.start, totals.time, totals.stack, totals.calls, totals.self_ns)
+        + (totals.waiting_ns, totals.collecting_ns, totals.total_ns),
+    ):
+        yield from zip(*(each.tolist() for each in columns), strict=True)

@@ -1,0 +1,186 @@
+"""Chooses a profiling mode, and makes a program ready to run in it."""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ..boards.firmware import Firmware
+from ..boards.profiles import CIRCUITPYTHON
+from ..core.errors import UsageError
+from ..model.filtering import full_matcher
+from ..model.profile import MODES, SAMPLE, TOTALS
+from ..program.instrument.build import instrument_program
+from ..program.program import Program, imported_names
+from ..wire.attachments import encode_attachment
+from .launch import Harness
+from .script_output import RealLine, program_path
+from .served import MAIN_MODULE, MOUNT_POINT
+
+AUTO = "auto"
+CANNOT_SAMPLE = "etwire cannot sample here: "
+
+_STARTS_CALLBACKS = re.compile(r"\bTimer\s*\(|\.irq\s*\(|\bcallback\s*[(=]|\bExtInt\s*\(")
+_STOPS_CALLBACKS = re.compile(r"\.deinit\s*\(|(?:irq|callback)\s*\(\s*None|handler\s*=\s*None")
+
+_START_SAMPLER = f"""\
+try:
+ import etwire.profiler.sampler as _etwire_caught
+ _etwire_caught=_etwire_caught.start({{arguments}})
+except Exception as _etwire_caught:
+ raise ValueError({CANNOT_SAMPLE!r}+(str(_etwire_caught) or repr(_etwire_caught)))
+"""
+_START_PROBES = """\
+import _etwire_probes
+_etwire_ask=_etwire_runner.as_overhead(_etwire_ask)
+"""
+
+
+@dataclass(frozen=True)
+class ProfileSettings:
+    """Patterns are RE2 full matches on `module.Class.function`."""
+
+    mode: str = AUTO
+    memory: bool = False
+    lines: Sequence[str] = ()  # functions whose statements are timed, and all shown
+    functions: Sequence[str] = ()  # the only ones to get probes
+    skip_functions: Sequence[str] = ()
+    linger: bool | None = None  # go on after the script returns; None: if it has callbacks
+
+    def __post_init__(self) -> None:
+        if self.mode not in (AUTO, *MODES):
+            raise UsageError(f"there is no mode {self.mode}: choose auto, {', '.join(MODES)}")
+        for name in ("lines", "functions", "skip_functions"):
+            given = getattr(self, name)
+            patterns = (given,) if isinstance(given, str) else tuple(given)
+            object.__setattr__(self, name, patterns)
+            for pattern in patterns:
+                full_matcher(pattern)
+        if self.mode == SAMPLE and (self.functions or self.skip_functions):
+            raise UsageError(
+                "--functions and --skip-functions choose probes, and sample mode has none: "
+                "use --mode totals, or give --include to `etwire report`"
+            )
+
+
+@dataclass(frozen=True)
+class Choice:
+    mode: str
+    reason: str | None = None  # a sentence; None if the user chose
+
+
+@dataclass(frozen=True)
+class Prepared:
+    program: Program  # as the board is to run it
+    harness: Harness
+    head: bytes  # host frames for the start of the capture
+    real_line: RealLine | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+def choose_mode(program: Program, firmware: Firmware, settings: ProfileSettings) -> Choice:
+    """The lightest mode that may be sound. Only the board can tell if sampling is."""
+    if firmware.name == CIRCUITPYTHON:
+        why = "CircuitPython has no timer interrupt to sample from"
+        if settings.mode == SAMPLE:
+            raise UsageError(f"{why}: use --mode totals")
+        return fall_back(why) if settings.mode == AUTO else Choice(settings.mode)
+    if settings.mode != AUTO:
+        return Choice(settings.mode)
+    if settings.functions or settings.skip_functions:
+        return fall_back("functions were named for probes")
+    if _starts_threads(program):
+        return fall_back("the program starts threads, and sampling sees only the main one")
+    return Choice(SAMPLE, "Sample mode was chosen, as it is the lightest and passed its self-test.")
+
+
+def fall_back(why: str) -> Choice:
+    return Choice(TOTALS, f"Totals mode was chosen, as {why.rstrip('.')}.")
+
+
+def lingers(program: Program, settings: ProfileSettings) -> bool:
+    """Whether the script may leave callbacks or threads running when it returns."""
+    if settings.linger is not None:
+        return settings.linger
+    return _starts_threads(program) or _mentions(program, _STARTS_CALLBACKS)
+
+
+def may_fall_silent(program: Program, settings: ProfileSettings) -> bool:
+    """Whether what the script leaves running may have ended, so that waiting on is pointless."""
+    has_lasting_callbacks = _mentions(program, _STARTS_CALLBACKS) and not _mentions(
+        program, _STOPS_CALLBACKS
+    )
+    return settings.linger is None and not has_lasting_callbacks
+
+
+def prepare(
+    program: Program, choice: Choice, settings: ProfileSettings, is_desktop: bool
+) -> Prepared:
+    run = {
+        "reason": choice.reason,
+        "script": program.main,
+        "lines": list(settings.lines),
+        "is_desktop": is_desktop,
+        "files": _board_names(program),
+        "modules": {path: program.module_name(path) for path in program.sources},
+    }
+    sources = {path: text for path, text in program.sources.items() if _has_code(text)}
+    head = encode_attachment("run", run) + encode_attachment("sources", sources)
+    set_up = "import etwire.profiler.runner as _etwire_runner\n"
+    waits = "lambda:not _etwire_ask('linger')" if lingers(program, settings) else None
+    tear_down = f"_etwire_runner.finish(_etwire_error,{waits})"
+    if choice.mode == SAMPLE:
+        set_up += _START_SAMPLER.format(arguments=f"memory={settings.memory}")
+        return Prepared(program, Harness(set_up, tear_down, sends_package=True), head)
+    probed = instrument_program(
+        program,
+        settings.functions,
+        settings.skip_functions,
+        mode=choice.mode,
+        lines=settings.lines,
+        memory=settings.memory,
+        standalone=False,
+    )
+    harness = Harness(set_up + _START_PROBES, tear_down, sends_package=True)
+    return Prepared(probed.program, harness, head + probed.head, None, list(probed.warnings))
+
+
+def _mentions(program: Program, pattern: re.Pattern[str]) -> bool:
+    """Libraries are left out: they offer callbacks whether or not the program uses them."""
+    own = (text for path, text in program.sources.items() if not path.startswith("lib/"))
+    return any(pattern.search(re.sub(r"#.*", "", text)) for text in own)
+
+
+def _starts_threads(program: Program) -> bool:
+    return any(
+        "start_new_thread" in text or "threading" in imported_names(text)
+        for text in program.sources.values()
+    )
+
+
+def _board_names(program: Program) -> dict[str, str]:
+    """What a board may call each of the program's files."""
+    names = [f"{program.main}.py"]
+    names += [f"{home}/{path}" for home in ("", "/flash") for path in program.sources]
+    for module in (MAIN_MODULE, *program.modules):
+        stem = f"{MOUNT_POINT}/{module.replace('.', '/')}"
+        names += [f"{stem}.py", f"{stem}/__init__.py"]
+    return {name: program_path(name, program) for name in names}
+
+
+def _has_code(text: str) -> bool:
+    """A file of settings has no line worth showing, and may hold passwords."""
+    try:
+        return any(
+            isinstance(node, ast.Call | ast.stmt) and not _is_setting(node)
+            for node in ast.walk(ast.parse(text))
+        )
+    except (SyntaxError, RecursionError):
+        return True
+
+
+def _is_setting(node: ast.AST) -> bool:
+    match node:
+        case ast.Assign() | ast.AnnAssign() | ast.Expr() | ast.Call(ast.Name("const")):
+            return True
+    return isinstance(node, ast.ImportFrom) and node.module == "micropython"
