@@ -235,8 +235,11 @@ def test_a_million_spans_open_and_the_shortest_can_be_reached(show):
     page = show(many_spans(1_000_000, tick=US))
     assert page.texts(".timeline .note:not(.help)") == []
     box = page.box(SPANS)
-    for _ in range(9):
-        page("mouse.dblclick", box["x"] + box["width"] / 2, box["y"] + 10)
+    page("mouse.move", box["x"] + box["width"] / 2, box["y"] + 10)
+    page("keyboard.down", "Control")
+    for _ in range(12):
+        page("mouse.wheel", 0, -150)
+    page("keyboard.up", "Control")
     assert 2 <= stretches(np.array(page.ink(SPANS)) > 0.9) <= 25
 
 
