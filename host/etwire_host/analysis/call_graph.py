@@ -8,6 +8,7 @@ from ..core.errors import UsageError
 from ..model.columns import NONE, Column
 from ..model.trace import Trace
 from .arrays import covered_before, groups, least_later, sum_by, sum_to_root
+from .durations import laid_end_to_end
 from .nesting import Nesting, block_by_block, on_restarting_clock
 from .threads import ThreadMerge, merge_tracks
 
@@ -31,7 +32,8 @@ class CallGraph:
         thread_merge_func: ThreadMerge | None = None,
     ) -> None:
         given = trace_or_traces
-        self.traces = [given] if isinstance(given, Trace) else list(given)
+        self.laid_out = list(map(laid_end_to_end, [given] if isinstance(given, Trace) else given))
+        self.traces = [each.trace for each in self.laid_out]
         if not self.traces:
             raise UsageError("there is no trace to analyse: give at least one")
         self.threads, self._thread_of_track = merge_tracks(self.traces, thread_merge_func)
@@ -130,6 +132,8 @@ class CallGraph:
             found[rows] = on_restarting_clock(
                 self.start[rows], self.end[rows], block[rows], self.label[rows]
             )
+        for rank, (_, moved, is_inside) in enumerate(self.laid_out):
+            found[self._first_rows[rank] + moved] = not is_inside
         return found
 
     def _nestings(self) -> Iterator[tuple[int, Nesting]]:

@@ -1,7 +1,7 @@
-"""How each name's time changed between two traces, told apart from noise."""
+"""How the time of each name, layer and module changed between two traces, told apart from noise."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from ..core.errors import EtwireError, UsageError
 from ..model.columns import Column
 from ..model.trace import Trace
 from .call_graph import CallGraph
+from .diff_layers import LayerRows, layers_to_compare
 from .noise import (
     MIN_SAMPLES,
     Estimate,
@@ -23,6 +24,7 @@ from .statistics import rows_by_name
 
 Verdict = Literal["slower", "faster", "same", "unsure"]
 Unit = Literal["run", "call"]
+Kind = Literal["name", "layer", "module"]
 
 STEADY_JITTER = 0.01  # a board that runs alone is below this, and a desktop well above
 DRIFT_PER_JITTER = 6  # how far a whole trace may drift, for its scatter from run to run
@@ -46,6 +48,7 @@ class Change:
     noise_ns: float | None  # a rerun could change it by this much; None with too few samples
     verdict: Verdict
     intermittent: bool = False  # only some samples changed, so the times are plain means
+    kind: Kind = "name"
 
     @property
     def ratio(self) -> float:
@@ -56,12 +59,26 @@ class Change:
 
 
 @dataclass(frozen=True, slots=True)
+class Unpaired:
+    """The typical time of what only one of the traces has."""
+
+    name: str
+    kind: Kind
+    per: Unit
+    samples: int
+    total_ns: float
+    self_ns: float
+
+
+@dataclass(frozen=True, slots=True)
 class Diff:
-    changes: list[Change]  # the largest change of self time first
+    changes: list[Change]  # causes first: those beyond noise, by their change of self time
     only_in_a: list[str]
     only_in_b: list[str]
     drift: float  # the shift of all names together that counted as noise, as a fraction
     fastest_only: bool  # the machine was busy, so times are those of the fastest samples
+    went: list[Unpaired] = field(default_factory=list)  # only in A, the most self time first
+    came: list[Unpaired] = field(default_factory=list)  # only in B
 
     def regressions(self, over: float) -> list[Change]:
         """The names that are slower beyond noise, and by the fraction `over` on top of drift."""
@@ -103,10 +120,18 @@ class _Machine(NamedTuple):
 
 
 class _Timings:
-    def __init__(self, trace: Trace, without_sending: bool) -> None:
-        self.trace = trace
-        graph = CallGraph(trace)
+    def __init__(self, graph: CallGraph, layers: LayerRows, without_sending: bool) -> None:
+        self.trace = trace = graph.traces[0]
         self.rows = dict(rows_by_name(graph))
+        self.kinds: dict[str, Kind] = dict.fromkeys(self.rows, "name")
+        # Modules, and names that layers share, only add up other rows.
+        self.sums = {graph.labels[graph.label[rows[0]]] for rows in layers.layers.values()}
+        for name, rows in layers.layers.items():
+            self.rows[name], self.kinds[name] = rows, "layer"
+        for path, rows in layers.modules.items():
+            name = f"{path} (module)" if path in self.rows else path
+            self.rows[name], self.kinds[name] = rows, "module"
+            self.sums.add(name)
         lengths = graph.end - graph.start
         self.step = clock_step(lengths)
         self.tick = max((1e9 / boot.hz for boot in trace.boots if boot.hz), default=0.0)
@@ -123,6 +148,25 @@ class _Timings:
         """Calls for each instruction: one name on many instructions is no repeated measurement."""
         rows = self.rows[name]
         return len(rows) / len(np.unique(self.trace.spans.handle[rows]))
+
+    def calls_in_a_run(self, name: str) -> float:
+        return len(self.rows[name]) / len(np.unique(self.trace.spans.block[self.rows[name]]))
+
+    def share_of(self, names: list[str]) -> float:
+        """The part of all self time that these have."""
+        return sum(float(self.own[self.rows[name]].sum()) for name in names) / max(
+            self.own.sum(), 1
+        )
+
+    def unpaired(self, other: "_Timings", fastest_only: bool) -> list[Unpaired]:
+        found = []
+        for name in self.rows.keys() - other.rows.keys():
+            per = _unit(self, self, name)
+            samples = self.samples(name, per)
+            samples = samples.fastest() if fastest_only else samples
+            times = samples.typical(0).value, samples.typical_own()
+            found.append(Unpaired(name, self.kinds[name], per, samples.count, *times))
+        return sorted(found, key=lambda row: (-row.self_ns, row.name))
 
     def samples(self, name: str, per: Unit) -> _Samples:
         rows = self.rows[name]
@@ -148,7 +192,9 @@ def diff(a: Trace, b: Trace, *, drift: float | None = None) -> Diff:
         raise UsageError(f"the drift {drift} is not a fraction of 0 or more")
     # An ETDump does not record sending, and both sides must be measured alike.
     without_sending = bool(len(a.sends) and len(b.sends))
-    old, new = _Timings(a, without_sending), _Timings(b, without_sending)
+    graphs = CallGraph(a), CallGraph(b)
+    sides = zip(graphs, layers_to_compare(*graphs), strict=True)
+    old, new = (_Timings(graph, layers, without_sending) for graph, layers in sides)
     for which, timings in (("first", old), ("second", new)):
         if not timings.total.any():
             raise EtwireError(
@@ -167,15 +213,41 @@ def diff(a: Trace, b: Trace, *, drift: float | None = None) -> Diff:
     fastest_only = not is_steady and 32 not in word_sizes
     if fastest_only:
         pairs = {name: (one.fastest(), other.fastest()) for name, (one, other) in pairs.items()}
-    machine = _Machine(is_steady, _jitter(pairs), _common_shift(pairs, drift))
-    changes = [_judge(name, units[name], *pair, machine) for name, pair in pairs.items()]
+    witnesses = {name: pairs[name] for name in _unchanged_work(old, new)}
+    machine = _Machine(is_steady, _jitter(pairs), _common_shift(witnesses, drift))
+    changes = [
+        replace(_judge(name, units[name], *pair, machine), kind=new.kinds[name])
+        for name, pair in pairs.items()
+    ]
+    sums = old.sums | new.sums
+    changes.sort(key=lambda row: (-abs(row.self_b_ns - row.self_a_ns), row.name))
+    changes.sort(key=lambda row: (row.verdict == "same", row.name in sums))
     return Diff(
-        changes=sorted(changes, key=lambda row: (-abs(row.self_b_ns - row.self_a_ns), row.name)),
-        only_in_a=[name for name in old.rows if name not in units],
-        only_in_b=[name for name in new.rows if name not in units],
+        changes=changes,
+        only_in_a=[n for n, kind in old.kinds.items() if n not in units and kind == "name"],
+        only_in_b=[n for n, kind in new.kinds.items() if n not in units and kind == "name"],
         drift=machine.shift,
         fastest_only=fastest_only,
+        went=old.unpaired(new, fastest_only),
+        came=new.unpaired(old, fastest_only),
     )
+
+
+def _unchanged_work(old: _Timings, new: _Timings) -> list[str]:
+    """The names whose times tell of the machine's speed, because they do the same in both traces.
+
+    If the programs differ, those must be called as often, and must be most of the time.
+    """
+    sums = old.sums | new.sums
+    shared = [name for name in old.rows if name in new.rows and name not in sums]
+    if old.rows.keys() == new.rows.keys():
+        return shared
+    shared = [
+        name
+        for name in shared
+        if math.isclose(old.calls_in_a_run(name), new.calls_in_a_run(name), rel_tol=0.1)
+    ]
+    return shared if min(old.share_of(shared), new.share_of(shared)) > 0.5 else []
 
 
 def _unit(old: _Timings, new: _Timings, name: str) -> Unit:

@@ -136,7 +136,14 @@ def _clock(graph: CallGraph, rank: int) -> Iterator[str]:
             f"{counted(uncertain, 'span')} shorter than a clock tick, in the tick where "
             "another began: the call tree has them under the innermost span that is certain"
         )
-    if apart := int(graph.has_own_clock[part].sum()):
+    _, moved, is_inside = graph.laid_out[rank]
+    if len(moved):
+        where = "inside their delegate's call" if is_inside else "on a clock of their own"
+        yield (
+            f"{counted(len(moved), 'delegate event')} with a length but no start, which may be in "
+            f"the backend's own unit: they are shown one after another, {where}"
+        )
+    if apart := int(np.delete(graph.has_own_clock[part], moved).sum()):
         yield (
             f"{counted(apart, 'delegate event')} with times that recur in other runs, as from a "
             "clock that restarts: they nest only in each other, run by run"

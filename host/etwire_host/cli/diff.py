@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from ..core.text import duration, listing
 from .console import CHECK_FAILED, warn
 from .output import print_json, print_sections
+from .second_model import add_second_model_arguments, for_second_trace
 from .trace_input import add_trace_arguments, exit_status, open_trace
 
 if TYPE_CHECKING:
-    from ..analysis.diff import Change, Diff
+    from ..analysis.diff import Change, Diff, Unpaired
     from ..report.layout import Section
 
 
@@ -31,13 +32,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N%",
         help="how far all names may shift together and count as noise (default: estimated)",
     )
+    add_second_model_arguments(parser, "--{}-b", "B")
     add_trace_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from ..analysis.diff import diff
 
-    traces = [open_trace(arguments, path) for path in (arguments.a, arguments.b)]
+    traces = [
+        open_trace(arguments, arguments.a),
+        open_trace(for_second_trace(arguments), arguments.b),
+    ]
     result = diff(*traces, drift=arguments.drift)
     for path, names in ((arguments.a, result.only_in_a), (arguments.b, result.only_in_b)):
         if names:
@@ -54,7 +59,8 @@ def run(arguments: argparse.Namespace) -> int:
         changes = [asdict(row) | {"ratio": row.ratio} for row in result.changes]
         print_json(asdict(result) | {"changes": changes, "regressions": list(names_failed)})
     else:
-        print_sections([_section(result, limit, failed)])
+        unpaired = _unpaired_sections({"A": result.went, "B": result.came})
+        print_sections([*unpaired, _section(result, limit, failed)])
     return CHECK_FAILED if failed else exit_status(arguments, *traces)
 
 
@@ -82,8 +88,30 @@ def _section(result: "Diff", limit: float | None, failed: "list[Change]") -> "Se
     if limit is not None:
         names = listing([row.name for row in failed]) or "none"
         notes.append(f"Slower by more than {_percent(limit)} and beyond noise: {names}.")
-    rows = [Row(row.name, _cells(row)) for row in result.changes]
+    rows = [Row(row.name, _cells(row)) for row in result.changes if not _is_redundant(row, result)]
     return Section("diff", "Typical time in a run, with children", headings, rows, notes)
+
+
+def _is_redundant(row: "Change", result: "Diff") -> bool:
+    """A module with a single layer would only repeat that layer's row."""
+    layers = (each for each in result.changes if each.kind == "layer")
+    return row.kind == "module" and any((e.a_ns, e.b_ns) == (row.a_ns, row.b_ns) for e in layers)
+
+
+def _unpaired_sections(sides: "dict[str, list[Unpaired]]") -> "list[Section]":
+    from ..report.layout import Heading, Row, Section
+
+    sections = []
+    headings = list(map(Heading, ("name", "samples", "time", "self")))
+    for side, unpaired in sides.items():
+        shown = [row for row in unpaired if row.kind == "layer"] or unpaired
+        rows = [
+            Row(row.name, [f"{row.samples:,}", duration(row.total_ns), duration(row.self_ns)])
+            for row in shown
+        ]
+        if rows:
+            sections.append(Section("unpaired", f"Only in {side}: typical time", headings, rows))
+    return sections
 
 
 def _cells(row: "Change") -> list[str]:

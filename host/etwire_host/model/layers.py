@@ -12,6 +12,7 @@ from .columns import NONE
 OPERATOR_PREFIX = "native_call_"
 OPERATOR_CALL, DELEGATE_CALL = "OPERATOR_CALL", "DELEGATE_CALL"
 JUMP, MOVE, FREE = "JF_CALL", "MOVE_CALL", "FREE_CALL"
+WRAPPERS = {OPERATOR_CALL, DELEGATE_CALL, JUMP, MOVE, FREE}  # One surrounds each instruction.
 RUN, LOADING = "Method::execute", "Program::load_method"
 Shape = tuple[int, ...]
 

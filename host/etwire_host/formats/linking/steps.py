@@ -9,19 +9,14 @@ import numpy as np
 
 from ...model.columns import NONE, Column
 from ...model.layers import (
-    DELEGATE_CALL,
-    FREE,
-    JUMP,
-    MOVE,
     OPERATOR_CALL,
     OPERATOR_PREFIX,
     RUN,
+    WRAPPERS,
     Shape,
 )
 from ...model.tensors import Tensor
 from ...model.trace import Trace
-
-_WRAPPERS = {OPERATOR_CALL, DELEGATE_CALL, JUMP, MOVE, FREE}
 
 
 class Step(NamedTuple):
@@ -45,7 +40,7 @@ class Calls:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         spans = trace.spans
-        is_call = [name in _WRAPPERS or name.startswith(OPERATOR_PREFIX) for name in trace.names]
+        is_call = [name in WRAPPERS or name.startswith(OPERATOR_PREFIX) for name in trace.names]
         self.rows = np.zeros(0, np.int64)
         if any(is_call):
             in_chain = (spans.chain == 0) & (spans.handle >= 0) & (spans.block != NONE)
