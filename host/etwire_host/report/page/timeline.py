@@ -45,7 +45,7 @@ class Timeline:
         self._boots = {key: boots[key] for key in keys}
         self._numbers = {key: number for number, key in enumerate(keys)}
         self._extents = {key: _extent(boots[key]) for key in keys}
-        self._origins = {key: self._extents[key][0] for key in keys}
+        self._origins = {key: self._origin(*key) for key in keys}
 
     def __bool__(self) -> bool:
         return bool(self._boots)
@@ -92,8 +92,14 @@ class Timeline:
             view="timeline", boots=boots, columns=columns | sample_columns, notes=self.notes
         )
 
+    def _origin(self, rank: int, boot: int) -> int:
+        """In a selection, times still count from the start of the whole boot."""
+        first, shown = self._traces[rank].boots[boot].first_time, self._extents[rank, boot][0]
+        return shown if first is None else min(first, shown)
+
     def _title(self, rank: int, boot: int) -> str:
-        return f"rank {rank}, boot {boot}" if len(self._traces) > 1 else f"boot {boot}"
+        title = f"boot {self._traces[rank].first_boot + boot}"
+        return f"rank {rank}, {title}" if len(self._traces) > 1 else title
 
     @staticmethod
     def _rows(lane: BarLane) -> list[Bars]:
