@@ -32,6 +32,7 @@ class Run:
     causes: list[Cause]
     boot: int = 0
     start_ns: int = 0
+    number: int = 0  # as --runs counts
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +68,7 @@ class RunIndex:
         own = own[np.argsort(block[own], kind="stable")]
         if on_the_clock.any():
             own = own[~self._began_earlier(own + part.start, block[own])]
+        self._numbers = self.trace.run_numbers()
         self._rows = own + part.start
         self._bounds = np.searchsorted(block[own], np.arange(len(self.trace.blocks) + 1))
         self.filled = np.diff(self._bounds) > 0
@@ -95,11 +97,13 @@ class RunIndex:
 
     def run(self, block: int, causes: Sequence[Cause] = ()) -> Run:
         boot, start = int(self.trace.blocks.boot[block]), int(self.start[block])
-        return Run(block, int(self.duration[block]), list(causes), boot, start)
+        return Run(
+            block, int(self.duration[block]), list(causes), boot, start, int(self._numbers[block])
+        )
 
     def kinds(self) -> list[Runs]:
         blocks = self.trace.blocks
-        intact = self.filled & ~blocks.damaged
+        intact = self.filled & blocks.is_whole
         kinds = [(name, rows) for name, rows in groups(blocks.name) if intact[rows].any()]
         kinds.sort(key=lambda kind: -self.duration[kind[1]].sum())
         return [

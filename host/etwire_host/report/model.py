@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.arrays import groups
+from ..analysis.arrays import NEVER
 from ..analysis.blockers import DEFAULT_THRESHOLD_MS, blockers
 from ..analysis.call_graph import CallGraph
 from ..analysis.call_tree import call_trees
@@ -24,6 +24,7 @@ from ..analysis.threads import ThreadMerge
 from ..analysis.values import value_statistics
 from ..core.errors import UsageError
 from ..model.columns import NONE
+from ..model.losses import losses_of
 from ..model.trace import Loss, Trace
 from .layout import Section
 
@@ -42,6 +43,9 @@ class Source:
     has_time_unit: bool  # if not, its times were read as nanoseconds
     loss: Loss
     notes: list[str]  # how the input was understood
+    scope: tuple[str, ...]  # how a selection or a filter narrowed it
+    missing: list[str]  # a phrase for each kind of event that it lacks
+    first_boot: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,12 +128,12 @@ def of_rank(report: Figures, rank: int, text: str) -> str:
 
 def _source(graph: CallGraph, rank: int, name: str) -> Source:
     trace, part = graph.traces[rank], graph.rows(rank)
-    boot = np.array([thread.boot for thread in graph.threads])[graph.thread[part]]
-    lasted = sum(
-        int(graph.end[part][rows].max()) - int(graph.start[part][rows].min())
-        for number, rows in groups(np.where(graph.depth[part] == NONE, NONE, boot))
-        if number != NONE
-    )
+    timed = graph.depth[part] != NONE
+    boot = np.array([thread.boot for thread in graph.threads])[graph.thread[part][timed]]
+    first, last = (np.full(len(trace.boots), edge) for edge in (NEVER, -NEVER))
+    np.minimum.at(first, boot, graph.start[part][timed])
+    np.maximum.at(last, boot, graph.end[part][timed])
+    lasted = exact_sum((last - first)[first != NEVER])
     return Source(
         rank=rank,
         name=name,
@@ -141,4 +145,7 @@ def _source(graph: CallGraph, rank: int, name: str) -> Source:
         has_time_unit=all(boot.hz for boot in trace.boots),
         loss=trace.loss,
         notes=trace.notes,
+        scope=trace.scope,
+        missing=losses_of(trace),
+        first_boot=trace.first_boot,
     )

@@ -32,7 +32,8 @@ def span_answer(report: Figures) -> Iterator[str]:
 
 
 def _answer(report: Figures, top: int | None) -> Iterator[Section]:
-    yield Section("answer", "", notes=list(report.headlines))
+    scope = dict.fromkeys(line for source in report.sources for line in source.scope)
+    yield Section("answer", "", notes=[*scope, *report.headlines])
 
 
 def _topics(report: Figures, top: int | None) -> Iterator[Section]:
@@ -64,7 +65,9 @@ def _overview(report: Figures, top: int | None) -> Iterator[Section]:
             line += f" The tracer spent {duration(source.send_ns)} sending."
         if not source.has_time_unit:
             line += " An ETDump stores no time unit: its times are read as nanoseconds."
-        elif not source.loss and source.loss.events is not None:
+        if source.missing:
+            line += f" Events are missing: {'; '.join(source.missing)}."
+        elif source.has_time_unit:
             line += " No losses."
         yield Section("overview", of_rank(report, source.rank, source.name), notes=[line])
 
@@ -162,7 +165,9 @@ def _heaviest(roots: list[CallNode], top: int | None) -> set[int]:
 def _runs(report: Figures, top: int | None) -> Iterator[Section]:
     headings = [*map(Heading, ("run", "time", "over p50")), Heading("because of", is_text=True)]
     for runs in report.runs:
-        rows = [row for run in runs.slowest for row in _slow_run(run, runs.p50_ns, runs.rank)]
+        rows = [
+            row for run in runs.slowest for row in _slow_run(report, run, runs.p50_ns, runs.rank)
+        ]
         if rows:
             title = (
                 f"Slowest of {counted(runs.count, 'run')} of '{runs.name}' "
@@ -176,11 +181,15 @@ def run_place(run: Run, rank: int) -> Place:
     return Place(start_ns=run.start_ns, end_ns=end, rank=rank, boot=run.boot)
 
 
-def _slow_run(run: Run, median: float, rank: int) -> Iterator[Row]:
+def _slow_run(report: Figures, run: Run, median: float, rank: int) -> Iterator[Row]:
     causes = [f"+{duration(cause.self_ns - cause.typical_ns)} {cause.name}" for cause in run.causes]
     over = f"+{duration(run.duration_ns - median)}"
     cells = duration(run.duration_ns), over, "".join(causes[:1])
-    yield Row(f"block {run.block}", cells, place=run_place(run, rank))
+    source, name = report.sources[rank], f"block {run.block}"
+    if run.number != run.block or source.boots > 1:  # Say what selects it.
+        boot = f" of boot {source.first_boot + run.boot}" if source.boots > 1 else ""
+        name += f" (run {run.number}{boot})"
+    yield Row(name, cells, place=run_place(run, rank))
     yield from (Row("", ("", "", cause)) for cause in causes[1:])
 
 

@@ -67,7 +67,7 @@ class Sieve:
         batch.opens = RawOpens.of()
 
         spans, details = batch.spans, batch.details
-        ends = spans.tick.copy()
+        ends = np.maximum(spans.tick, spans.start)  # A span logged after the fact may lie ahead.
         ends[np.searchsorted(spans.item, details.item)] -= np.minimum(details.end_offset, 0)
         batch.spans = spans.take((ends >= low) & (np.minimum(spans.start, spans.tick) <= high))
         self._keep_details(batch, batch.spans)

@@ -1,0 +1,68 @@
+"""Boots stay apart: in a reset loop, and when captures are joined."""
+
+import random
+
+from etwire_host.model.losses import losses_of
+from etwire_host.wire import decoder, host_notes
+from etwire_host.wire.decoder import decode
+from support import DATA, random_calls, replay
+from support.boards import FAST, names_of
+
+CASES = DATA / "joined"
+SAME_ID = """
+    etwire.tracer._boot_id = lambda clock: 1
+    with Tracer(clock=rig.FakeTime().clock) as tracer:
+        tracer.end_profiling(tracer.start_profiling("own"))
+"""
+TRACKS = """
+    for boot in range(6):
+        time = rig.FakeTime(ticks=boot % 3 * 1000)
+        tracer = Tracer(clock=time.clock)
+        worker = tracer.track("worker%d" % boot)
+        tracer.start_profiling("hang")
+        for writer in (worker, tracer, worker):
+            writer.create_event_block("run%d" % boot)
+            with writer.span("step%d" % boot):
+                time.advance(10)
+        tracer.close()
+"""
+
+
+def described(trace):
+    blocks = random_calls.blocks_of(trace), trace.blocks.damaged.tolist()
+    return random_calls.events_of(trace), blocks, trace.tracks, trace.incomplete, trace.boots
+
+
+def test_short_boots_decoded_together_are_what_each_is_alone(monkeypatch):
+    chance = random.Random(5)
+    clocks = [random_calls.CLOCKS[0]] * 20 + [random_calls.CLOCKS[2]] * 10
+    scripts = [random_calls.script(seed, 60, clock).run for seed, clock in enumerate(clocks)]
+    streams = [stream for stream, _ in replay.split(FAST.output(replay.program(*scripts)))]
+    lines = [line for stream in streams for line in stream.split() if chance.random() < 0.9]
+    stream = b"\n".join(lines) + b"\n" + FAST.output(TRACKS)
+    assemblies, assemble = [], decoder.assemble
+    monkeypatch.setattr(decoder, "assemble", lambda *a: assemblies.append(1) or assemble(*a))
+    together = decode(stream)
+    assert len(together.boots) == 36 and len(assemblies) < 12
+    monkeypatch.setattr(decoder, "BATCH_CHARACTERS", 0)
+    pairs = zip(together.split_boots(), decode(stream).split_boots(), strict=True)
+    for joint, alone in pairs:
+        assert described(joint) == described(alone)
+
+
+def test_joined_captures_each_keep_their_own_names():
+    trace = decode(b"".join((CASES / name).read_bytes() for name in ("alpha.etw", "beta.etw")))
+    assert names_of(trace) == ["a.alpha"] * 5 + ["b.beta"] * 5 and not losses_of(trace)
+
+
+def test_the_same_frames_under_other_names_are_another_boot():
+    frames = (CASES / "alpha.etw").read_bytes().partition(b"\n")[2]
+    trace = decode(b"".join(host_notes.encode_names({1024: name}) + frames for name in "ab"))
+    assert names_of(trace) == ["a"] * 5 + ["b"] * 5
+
+
+def test_a_boot_that_opens_like_the_one_before_loses_nothing():
+    first, second = (FAST.output(SAME_ID.replace("own", name)) for name in "ab")
+    assert first.split()[0] == second.split()[0]
+    trace = decode(first + second)
+    assert names_of(trace) == ["a", "b"] and not losses_of(trace)
