@@ -12,6 +12,7 @@ import tty
 
 from etwire_host import Watcher, capture
 from etwire_host.boards.package import package_sources
+from etwire_host.cli.live_view import PlainView
 from etwire_host.core.options import Options
 from support.sim_board import SimBoard
 
@@ -38,6 +39,20 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
+
+
+def when_printed(monkeypatch, words, action):
+    """Call `action` once, when a command in this process shows these words from the board."""
+    show, shown = PlainView.text, []
+
+    def text(view, text):
+        show(view, text)
+        was_due = words in "".join(shown)
+        shown.append(text)
+        if words in "".join(shown) and not was_due:
+            action()
+
+    monkeypatch.setattr(PlainView, "text", text)
 
 
 class Capturing(Watcher):

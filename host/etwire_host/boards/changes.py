@@ -17,6 +17,7 @@ class Changes:
     write: dict[str, bytes] = field(default_factory=dict)
     keep: dict[str, bytes] = field(default_factory=dict)
     remove: list[str] = field(default_factory=list)
+    drafted: set[str] = field(default_factory=set)  # of `write`, by an attempt that was cut short
 
 
 def package_changes(storage: Storage, folder: str, files: dict[str, bytes]) -> Changes:
@@ -27,6 +28,9 @@ def package_changes(storage: Storage, folder: str, files: dict[str, bytes]) -> C
         path = f"{folder}/{name}"
         is_current = name in present and storage.holds(path, content)
         (changes.keep if is_current else changes.write)[path] = content
+        if not is_current and name + _DRAFT in present and storage.holds(path + _DRAFT, content):
+            changes.drafted.add(path)
+            present.remove(name + _DRAFT)
     stale = (name for name in sorted(present) if name.endswith((".py", ".mpy", _DRAFT)))
     changes.remove = [f"{folder}/{name}" for name in stale if name not in files]
     return changes
@@ -56,7 +60,7 @@ def apply(storage: Storage, changes: Changes, progress: Callable[[int, int], Non
     for path in changes.remove:
         if path.endswith(_DRAFT):
             storage.remove(path)
-    _write_drafts(storage, changes.write, progress)
+    _write_drafts(storage, changes, progress)
     for path in changes.write:
         folder, name = posixpath.split(path)
         if name in (storage.names(folder) or ()):  # not every file system renames over a file
@@ -69,9 +73,11 @@ def apply(storage: Storage, changes: Changes, progress: Callable[[int, int], Non
 
 
 def _write_drafts(
-    storage: Storage, files: dict[str, bytes], progress: Callable[[int, int], None] | None
+    storage: Storage, changes: Changes, progress: Callable[[int, int], None] | None
 ) -> None:
-    done, total = 0, sum(map(len, files.values()))
+    files = {path: data for path, data in changes.write.items() if path not in changes.drafted}
+    total = sum(map(len, changes.write.values()))
+    done = total - sum(map(len, files.values()))
     undo: list[tuple[Callable[[str], None], str]] = []
     try:
         for folder in sorted({posixpath.dirname(path) for path in files}):
@@ -90,7 +96,7 @@ def _write_drafts(
             if progress:
                 progress(done, total)
     except NoAnswer:
-        raise  # the next run removes the drafts
+        raise  # the next attempt keeps the drafts that are whole
     except EtwireError:
         for action, path in reversed(undo):
             with suppress(EtwireError):

@@ -18,6 +18,8 @@ def compiled(name: str, source: bytes, firmware: Firmware, native: bool = False)
     if firmware.name != MICROPYTHON or (native and not firmware.architecture):
         return None  # CircuitPython has a format, and a compiler, of its own
     for program in _programs():
+        if native and str(firmware.architecture).startswith("rv") and program != _programs()[0]:
+            continue  # before 1.26, its RISC-V code crashes the processor
         version = _emits(program)
         # Bytecode loads across sub-versions. Native code does not.
         if version and version[: 1 + native] == firmware.mpy_version[: 1 + native]:

@@ -15,7 +15,10 @@ from ..core.options import Options
 from ..core.text import listing
 from .drives import mounted_drives
 from .profiles import MICROPYTHON, Profile, load_profile, profiles, usb_match
+from .simulated import is_simulated
 
+USB_BYTES_PER_SECOND = 1e6
+_BRIDGE_VENDORS = ("0403", "067b", "10c4", "1a86")  # FTDI, Prolific, Silicon Labs, WCH
 _USB_DEVICES = Path("/sys/bus/usb/devices")
 
 
@@ -56,8 +59,11 @@ def find_boards(everything: bool = False) -> list[Board]:
     return boards + _portless_bootloaders({board.usb_id for board in boards})
 
 
-def choose_port(options: Options, data: bool = False) -> str:
-    """The port in `options`, or that of the one board attached: with `data`, its second if any."""
+def choose_port(options: Options, data: bool = False, or_bootloader: bool = False) -> str:
+    """The port in `options`, or that of the one board attached: with `data`, its second if any.
+
+    `or_bootloader` is for a caller that can find out whether the port really is one.
+    """
     if options.port:
         return options.port
     boards = find_boards()
@@ -73,19 +79,44 @@ def choose_port(options: Options, data: bool = False) -> str:
         return seconds[0] if data and seconds else consoles[0]
     for board in boards:
         if board.role == "bootloader":
+            if or_bootloader and board.port:
+                return board.port
             raise NoBoard(in_bootloader(board))
     raise NoBoard(
-        "no board is attached: check that the cable carries data and that the board has "
+        offer_of_unknown_ports()
+        or "no board is attached: check that the cable carries data and that the board has "
         "MicroPython or CircuitPython, or name its port with -p (see `etwire ports --all`)"
+    )
+
+
+def offer_of_unknown_ports() -> str | None:
+    """They are not opened unasked: one may be a modem, or a machine's controller."""
+    unknown = [each for each in find_boards(everything=True) if each.usb_id and not each.profile]
+    if not unknown:
+        return None
+    described = [
+        f"{each.port} ({each.usb_id} {each.description}".rstrip() + ")" for each in unknown
+    ]
+    return (
+        f"no USB port is known to be a board: if {listing(described)} is yours, "
+        f"pass -p {unknown[0].port}"
     )
 
 
 def in_bootloader(board: Board) -> str:
     assert board.profile
     return (
-        f"the board ({board.port or board.description}) is in its bootloader, and runs no Python: "
-        f"reset it, or if it has no firmware, {board.profile.firmware_help}"
+        f"the board ({board.port or board.description}) is in its bootloader, by its USB id, and "
+        f"runs no Python: reset it, or if it has no firmware, {board.profile.firmware_help}"
     )
+
+
+def link_capacity(board: Board, baud: int) -> float:
+    """The bytes a second that a board can send to its port without waiting."""
+    if board.usb_id and not board.usb_id.startswith(_BRIDGE_VENDORS):
+        copy = board.profile.console_copy_baud if board.profile else None
+        return copy / 10 if copy else USB_BYTES_PER_SECOND
+    return USB_BYTES_PER_SECOND if is_simulated(board.port or "") else baud / 10
 
 
 def board_at(port: str) -> Board:
@@ -129,7 +160,10 @@ def _interface_order(port: ListPortInfo) -> tuple[str, ListPortInfo]:
 
 
 def _by_usb(usb_id: str | None) -> Profile | None:
-    best = max(profiles().values(), key=lambda each: usb_match(each.usb, usb_id))
+    """Of profiles that match as well, one for particular machines beats a general one."""
+    best = max(
+        profiles().values(), key=lambda each: (usb_match(each.usb, usb_id), bool(each.machine))
+    )
     return best if usb_match(best.usb, usb_id) else None
 
 

@@ -15,6 +15,7 @@ from .firmware import Firmware
 from .package import build_package
 from .profiles import CIRCUITPYTHON, Profile
 from .repl import BoardError, NoAnswer, Repl
+from .resuming import Resumer
 from .simulated import is_simulated, kept_folder
 from .storage import DriveStorage, ReplStorage
 from .target import Target, opened
@@ -64,44 +65,65 @@ def flash(
     with_choices(Profile("", Path()))  # a bad choice should not stop the board's program
     if uninstall and (disabled or usb_data):
         raise UsageError("--uninstall installs nothing: leave out --disabled and --usb-data")
-    with opened(options or Options(), None if drive is None else Path(drive)) as target:
-        target.profile = with_choices(target.profile)
-        files: dict[str, bytes] = {}
-        is_fast = False
-        if not uninstall:
-            target.check_version()
-            files, is_fast = build_package(
-                target.firmware, disabled=disabled, portable=portable, as_source=source
-            )
-            if not disabled and (module := board_module(target.profile, target.firmware.name)):
-                files["_board.py"] = module
-        folder = target.package_folder
-        changes = package_changes(target.storage, folder, files)
-        if uninstall:
-            remove_own_boot_file(target.storage, target.profile, changes)
-        elif usb_data or (target.profile.link == "data" and not disabled):
-            _check_usb_data(target)
-            target.notes.append(enable_usb_data(target.storage, target.profile, changes))
-        if is_simulated(target.place) and not kept_folder(target.place):
-            target.notes.append(
-                "this simulated board forgets its files, and `run` needs none on it: "
-                "-p sim:FOLDER keeps them in a folder"
-            )
-        was_imported = False
-        if not dry_run:
-            apply(target.storage, changes, progress)
-            if changes.remove:
-                remove_empty_folders(target.storage, folder)
+    chosen = options or Options()
+    resumer = Resumer(chosen)
+
+    def on_progress(done: int, total: int) -> None:
+        resumer.made_progress()
+        if progress:
+            progress(done, total)
+
+    def attempt() -> Flashed:
+        with opened(chosen, None if drive is None else Path(drive), resumer.connect) as target:
+            target.profile = with_choices(target.profile)
+            files: dict[str, bytes] = {}
+            is_fast = False
+            if not uninstall:
+                target.check_version()
+                files, is_fast = build_package(
+                    target.firmware, disabled=disabled, portable=portable, as_source=source
+                )
+                if not disabled and (module := board_module(target.profile, target.firmware.name)):
+                    files["_board.py"] = module
+            folder = target.package_folder
+            changes = package_changes(target.storage, folder, files)
             if uninstall:
-                _remove_folder(target)
-            elif target.repl:
-                _prove(target, target.repl, changes, "_board.py" in files)
-                was_imported = True
-        return Flashed(
-            *(target.place, target.firmware, target.profile, folder),
-            *(_sizes(changes.write), _sizes(changes.keep), changes.remove),
-            *(is_fast, was_imported, target.notes),
-        )
+                remove_own_boot_file(target.storage, target.profile, changes)
+            elif usb_data or (target.profile.link == "data" and not disabled):
+                _check_usb_data(target)
+                target.notes.append(enable_usb_data(target.storage, target.profile, changes))
+            if is_simulated(target.place) and not kept_folder(target.place):
+                target.notes.append(
+                    "this simulated board forgets its files, and `run` needs none on it: "
+                    "-p sim:FOLDER keeps them in a folder"
+                )
+            target.notes += _warnings_of_link(target.profile) * (not (uninstall or disabled))
+            was_imported = False
+            if not dry_run:
+                apply(target.storage, changes, on_progress)
+                if changes.remove:
+                    remove_empty_folders(target.storage, folder)
+                if uninstall:
+                    _remove_folder(target)
+                elif target.repl:
+                    _prove(target, target.repl, changes, "_board.py" in files)
+                    was_imported = True
+            return Flashed(
+                *(target.place, target.firmware, target.profile, folder),
+                *(_sizes(changes.write), _sizes(changes.keep), changes.remove),
+                *(is_fast, was_imported, [*resumer.notes, *target.notes]),
+            )
+
+    return resumer.run(attempt)
+
+
+def _warnings_of_link(profile: Profile) -> list[str]:
+    if profile.link != "console" or not profile.console_copy_baud:
+        return []
+    return [
+        f"stock firmware also sends this console to a UART at {profile.console_copy_baud} baud, "
+        "and the program waits for it: for a busy trace, use --link uart"
+    ]
 
 
 def _sizes(files: dict[str, bytes]) -> dict[str, int]:

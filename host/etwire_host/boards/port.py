@@ -37,9 +37,14 @@ def open_port(port: str, profile: Profile, baud: int | None = None) -> serial.Se
     with suppress(OSError):  # a pseudo-terminal has no such lines
         if profile.dtr:
             link.dtr = True
-        link.rts = profile.rts
-        link.dtr = profile.dtr
+        set_lines(link, profile.dtr, profile.rts)
     return link
+
+
+def set_lines(link: serial.Serial, dtr: bool, rts: bool) -> None:
+    """DTR goes last even if it does not change: Windows' usbser.sys sends RTS only with it."""
+    link.rts = rts
+    link.dtr = dtr
 
 
 def _open_keeping_input(link: serial.Serial) -> None:
@@ -64,8 +69,7 @@ def _set_tcp_option(link: serial.Serial, name: str) -> None:
 
 def close_port(link: serial.Serial) -> None:
     with suppress(OSError):
-        link.rts = False
-        link.dtr = False
+        set_lines(link, dtr=False, rts=False)
     with suppress(OSError):
         link.close()
 

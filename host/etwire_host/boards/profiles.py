@@ -46,6 +46,7 @@ class Profile:
     firmware_help: str = "install MicroPython or CircuitPython on it"
     link: str = "console"
     baud: int = 115200
+    console_copy_baud: int | None = None
     buffer_size: int = DEFAULT_BUFFER_SIZE
     dtr: bool = True
     rts: bool = True
@@ -61,7 +62,9 @@ class Profile:
 
 def usb_match(patterns: list[str], usb_id: str | None) -> int:
     """0 for no match; more, the more digits the best pattern fixes."""
-    matching = (each for each in patterns if usb_id and fnmatchcase(usb_id, each))
+    if usb_id in patterns:
+        return len(usb_id)
+    matching = (each for each in patterns if usb_id and "?" in each and fnmatchcase(usb_id, each))
     return max((len(each) - each.count("?") for each in matching), default=0)
 
 
@@ -90,6 +93,10 @@ def _read(path: Path) -> Profile:
             table["uart"] = _filled(Uart, table["uart"])
         name = path.resolve().parent.name if path.name == "profile.toml" else path.stem
         profile = _filled(Profile, table, name=name, folder=path.parent)
+        if (ids := path.with_name("usb_ids.txt")).is_file() and path.name == "profile.toml":
+            listed = re.sub("#.*", "", ids.read_text("utf-8-sig")).split()
+            # An id that a pattern covers stays vague, so that a particular profile can claim it.
+            profile.usb.extend([each for each in listed if not usb_match(profile.usb, each)])
         _check(profile)
     except ValueError as error:
         raise FormatError(f"{path} is not a board profile: {error}") from None
@@ -117,6 +124,7 @@ def _check(profile: Profile) -> None:
         (profile.firmware in (MICROPYTHON, CIRCUITPYTHON), "firmware is not a known one"),
         (profile.link in LINKS, f"link must be one of {', '.join(LINKS)}"),
         (profile.baud > 0 and profile.uart.baud > 0, "baud must be above 0"),
+        ((profile.console_copy_baud or 0) >= 0, "console_copy_baud cannot be below 0"),
         (profile.buffer_size in BUFFER_SIZES, "buffer_size must be from 128 to 8192"),
         (all(map(_USB_ID.fullmatch, ids)), "a USB id must look like 2e8a:0005 or 239a:????"),
     ):

@@ -14,14 +14,16 @@ from mpremote.transport_serial import SerialTransport
 
 from ..core.errors import EtwireError
 from ..core.options import Options
-from .discovery import board_at, choose_port, in_bootloader, profile_for
+from .discovery import NoBoard, board_at, choose_port, in_bootloader, profile_for
 from .firmware import QUESTION, Firmware
-from .port import acknowledge, close_port, open_port
+from .port import PortError, acknowledge, close_port, open_port
 from .profiles import Profile
 
 _BANNER = b"raw REPL; CTRL-B to exit\r\n"
 _AFTER_INTERRUPT_S = 0.1
 _FIRST_ATTEMPT_S = 0.5
+_FEED_S = 0.25
+_WRITTEN_AT_ONCE = 512
 
 
 class BoardError(EtwireError):
@@ -37,13 +39,19 @@ class NoAnswer(EtwireError):
     """The session is over: the board is silent, or gone."""
 
 
+class BoardLost(NoAnswer):
+    """It answered at first, so it was probably reset or unplugged."""
+
+
 class _Transport(SerialTransport):
     """mpremote's protocol, on a port that is already open, with reads that always time out."""
 
     def __init__(self, link: serial.Serial, timeout: float) -> None:
-        self.serial, self.device_name, self.timeout = link, link.port, timeout
-        self.in_raw_repl = self.mounted = self.is_pty = False
-        self.use_raw_paste = True
+        # mpremote can only open a port itself, and would move the lines that reset an ESP32.
+        super().__init__("loop://")
+        self.serial.close()
+        self.serial: serial.Serial = link
+        self._answer_seconds = timeout
 
     def read_until(
         self,
@@ -54,22 +62,19 @@ class _Transport(SerialTransport):
         timeout_overall: float | None = None,
     ) -> bytes:
         """The time-out is for the whole read, so a board that babbles cannot prolong it."""
-        data = bytearray()
-        deadline = time.monotonic() + (timeout or self.timeout)
-        while not data.endswith(ending) and time.monotonic() < deadline:
-            if self.serial.in_waiting:
-                data += self.serial.read(1)
-            else:
-                acknowledge(self.serial)
-                time.sleep(0.001)
-        return bytes(data)
+        return _read_until(self.serial, (ending,), timeout or self._answer_seconds)
 
-    def exec(self, command: str | bytes, timeout: float | None = None) -> bytes:
-        self.exec_raw_no_follow(command or "pass")  # no code would be a soft reset
-        output, error = self.follow(timeout)
-        if error:
-            raise BoardError(error.decode(errors="replace"))
-        return bytes(output)
+
+def _read_until(link: serial.Serial, endings: tuple[bytes, ...], seconds: float) -> bytes:
+    data = bytearray()
+    deadline = time.monotonic() + seconds
+    while not data.endswith(endings) and time.monotonic() < deadline:
+        if link.in_waiting:
+            data += link.read(1)
+        else:
+            acknowledge(link)
+            time.sleep(0.001)
+    return bytes(data)
 
 
 class Repl:
@@ -81,13 +86,21 @@ class Repl:
         self.timeout = options.timeout
         self._options = options
         self._transport = _Transport(link, options.timeout)
+        self._is_raw = False
+        self._feeding: str | None = None
+        self._feed_due = 0.0
 
     @classmethod
     def connect(cls, options: Options, soft_reset: bool = True) -> Self:
-        port = choose_port(options)
-        if (board := board_at(port)).role == "bootloader":
-            raise EtwireError(in_bootloader(board))
-        repl = cls(open_port(port, profile_for(port, options), options.baud), options)
+        """A USB id is only a hint, so a port that looks like a bootloader's is tried too."""
+        port = choose_port(options, or_bootloader=True)
+        try:
+            link = open_port(port, profile_for(port, options), options.baud)
+        except PortError:
+            if not options.port and (board := board_at(port)).role == "bootloader":
+                raise NoBoard(in_bootloader(board)) from None
+            raise
+        repl = cls(link, options)
         try:
             repl.enter(soft_reset)
         except BaseException:
@@ -103,14 +116,14 @@ class Repl:
 
     def close(self) -> None:
         """Leaves the board at its ordinary prompt."""
-        if self._transport.in_raw_repl:
+        if self._is_raw:
             with suppress(OSError):
                 self.serial.write(b"\r\x02")
         close_port(self.serial)
 
     def let_go(self) -> None:
         """The board has left the raw REPL by itself, so `close` must type nothing at it."""
-        self._transport.in_raw_repl = False
+        self._is_raw = False
 
     @cached_property
     def firmware(self) -> Firmware:
@@ -134,18 +147,31 @@ class Repl:
             if not self.port.startswith("rfc2217:"):  # which has none
                 self.serial.write_timeout = self.timeout
             self._reach_prompt()
-            self._transport.in_raw_repl = True
+            self._is_raw = True
             if soft_reset:
                 self._expect(b">")
                 self.serial.write(b"\x04")
-                self._expect(b"soft reboot")
+                self._expect(b"OK")  # CircuitPython translates the words that follow
                 if not self._read_until(_BANNER).endswith(_BANNER):
                     self._reach_prompt()  # boot.py does not end
 
     def exec(self, code: str | bytes, timeout: float | None = None) -> bytes:
         """What the code prints. Raises BoardError if it raises."""
+        if self._feeding and time.monotonic() >= self._feed_due:
+            self._feed_due = time.monotonic() + _FEED_S
+            with suppress(BoardError):
+                self.exec(self._feeding)
         with self._talking():
-            return self._transport.exec(code, timeout)
+            # No code at all would be a soft reset.
+            output, error = self._transport.exec_raw(code or "pass", timeout)
+        if error:
+            raise BoardError(error.decode(errors="replace"))
+        return bytes(output)
+
+    def keep_alive(self, code: str) -> None:
+        """From now on, run this between other code several times a second, as for a watchdog."""
+        self._feeding = code
+        self.exec("")
 
     def eval(self, expression: str) -> Any:
         """The value of an expression that gives a literal."""
@@ -161,8 +187,15 @@ class Repl:
         return self.serial
 
     def write_file(self, path: str, content: bytes) -> None:
-        with self._talking():
-            self._transport.fs_writefile(path, content, chunk_size=512)
+        self.exec(f"f=open({path!r},'wb')")
+        try:
+            for at in range(0, len(content), _WRITTEN_AT_ONCE):
+                self.exec(f"f.write({content[at : at + _WRITTEN_AT_ONCE]!r})")
+        except BoardError:
+            with suppress(BoardError):
+                self.exec("f.close()")  # or it would keep its blocks
+            raise
+        self.exec("f.close()")
 
     def restart_program(self) -> None:
         """A soft reset that runs main.py or code.py. Only `close` may follow."""
@@ -171,8 +204,9 @@ class Repl:
             self.serial.write(b"\x02")
             self._expect(b">>> ")
             self.serial.write(b"\x04")
-            self._transport.in_raw_repl = False
-            self._read_until(b"soft reboot")
+            self._is_raw = False
+            while self._read_until(b"\n").isspace():
+                pass  # up to the line that says "soft reboot", in the firmware's language
 
     def _reach_prompt(self) -> None:
         # A board may be booting, asleep, or in a program that catches the first Ctrl-C.
@@ -191,8 +225,12 @@ class Repl:
         """An earlier attempt may be answered late, so get an answer that only this can cause."""
         mark = f"etwire{time.monotonic_ns() % 10**9}"
         self.serial.write(f"print({mark[:3]!r}+{mark[3:]!r})\x04".encode())
-        self._expect(mark.encode())
-        self._expect(b"\x04\x04")
+        # A program that filled the heap leaves no room to run even this.
+        ends = {mark.encode(): b"\x04\x04", b"MemoryError": b"\x04"}
+        heard = _read_until(self.serial, tuple(ends), self.timeout)
+        if not (rest := [then for first, then in ends.items() if heard.endswith(first)]):
+            raise TransportError
+        self._expect(rest[0])
 
     def _why_no_prompt(self, heard: bytes) -> str:
         board = board_at(self.port)
@@ -201,6 +239,8 @@ class Repl:
             return f"{self.port} is in its bootloader: reset the board without holding BOOT"
         if b"invalid header" in heard:
             return f"the board on {self.port} has no firmware: {remedy}"
+        if board.role == "bootloader":
+            return in_bootloader(board)
         if board.role == "data":
             return f"{self.port} is a data port, which has no REPL: give the board's other port"
         if not heard:
@@ -234,9 +274,11 @@ class Repl:
         try:
             yield
         except (TransportError, struct.error, serial.SerialTimeoutException):
-            raise NoAnswer(
+            raise BoardLost(
                 f"the board on {self.port} stopped answering: reset it, or allow more than "
                 f"{self.timeout:g} s with --timeout"
             ) from None
         except OSError as error:
-            raise NoAnswer(f"lost {self.port}: plug the board in, and try again") from error
+            raise BoardLost(
+                f"lost {self.port}: the board was unplugged, or reset, as by a watchdog"
+            ) from error

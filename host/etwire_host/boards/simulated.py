@@ -27,7 +27,6 @@ import serial
 from ..core.errors import EtwireError, UsageError
 
 if sys.platform != "win32":
-    import termios
     import tty
 
 _NAME = re.compile(r"sim(?::(?P<heap>\d+[kKmM]?))?(?::(?P<folder>.+))?")
@@ -41,6 +40,7 @@ _HOW_TO_GET = (
 _START = Path(__file__).with_name("simulated_start.py")
 _RAW_BANNER = b"raw REPL; CTRL-B to exit\r\n"
 _BANNERS = re.compile(rb'raw REPL; CTRL-B to exit|Type "help\(\)"')
+_PROMPTS = (b">>> ", b"... ", b"\x04>", _RAW_BANNER + b">")
 _ENUMERATION_SECONDS = 0.2
 
 
@@ -184,10 +184,6 @@ class SimulatedBoard:
         self._inner, console = os.openpty()
         os.set_blocking(self._inner, False)
         tty.setraw(console)
-        settings = termios.tcgetattr(console)
-        settings[tty.LFLAG] |= termios.ISIG  # a mark that the prompt clears: see _is_interruptible
-        settings[tty.CC] = [b"\0" if isinstance(c, bytes) else c for c in settings[tty.CC]]
-        termios.tcsetattr(console, termios.TCSANOW, settings)
         start = [str(_START), str(self.root.resolve()), "raw" if raw else "main"]
         self._process = subprocess.Popen(
             [self._interpreter, "-X", f"heapsize={self.heap}", "-i", *start],
@@ -257,8 +253,8 @@ class SimulatedBoard:
 
     def _is_interruptible(self) -> bool:
         """MicroPython handles SIGINT just while a board would take Ctrl-C as an interrupt."""
-        if sys.platform != "linux":  # nearly the same: it changes the terminal only at its prompt
-            return bool(termios.tcgetattr(self._inner)[tty.LFLAG] & termios.ISIG)
+        if sys.platform != "linux":  # a wrong guess only restarts the board
+            return not self._recent.endswith(_PROMPTS)
         status = Path(f"/proc/{self._process.pid}/status").read_text()
         caught = status.partition("SigCgt:")[2].split()[0]
         return bool(int(caught, 16) >> signal.SIGINT - 1 & 1)

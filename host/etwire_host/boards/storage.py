@@ -6,7 +6,7 @@ import re
 import stat
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
@@ -94,12 +94,7 @@ class ReplStorage:
 
     def write(self, path: str, content: bytes) -> None:
         with self._explaining(path):
-            try:
-                self._repl.write_file(path, content)
-            except BoardError:
-                with suppress(BoardError):
-                    self._repl.exec("f.close()")  # mpremote's, which would keep its blocks
-                raise
+            self._repl.write_file(path, content)
 
     def rename(self, path: str, new_path: str) -> None:
         self._call("rename", path, new_path)

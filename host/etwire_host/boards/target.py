@@ -1,6 +1,6 @@
 """The board that `flash` works on: its firmware, its profile, and the way to its files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -44,9 +44,9 @@ class Target:
 
 
 @contextmanager
-def opened(options: Options, drive: Path | None) -> Iterator[Target]:
+def opened(options: Options, drive: Path | None, connect: Callable[[], Repl]) -> Iterator[Target]:
     """A board's own program is stopped meanwhile, and started again afterwards."""
-    found = drive or _connect(options)
+    found = drive or _connect(options, connect)
     if isinstance(found, Path):
         yield _by_drive(found, options)
         return
@@ -71,10 +71,10 @@ def _leave(repl: Repl, has_program: bool) -> None:
             repl.enter()  # which forgets the modules that were imported
 
 
-def _connect(options: Options) -> Repl | Path:
+def _connect(options: Options, connect: Callable[[], Repl]) -> Repl | Path:
     """A CircuitPython board's drive will do when no port was named and its own is not to be had."""
     try:
-        return Repl.connect(options)
+        return connect()
     except (NoBoard, PortError) as error:
         is_elsewhere = options.port or (
             isinstance(error, PortError)

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from ..core.files import is_closed_pipe
 from ..core.text import byte_size, counted, duration, encodable, printable
 from ..link.control import Control
 from ..link.watcher import LiveStatus, Watcher
@@ -34,7 +35,10 @@ class PlainView(Watcher):
         try:
             sys.stdout.write(encodable(text, sys.stdout.encoding))
             sys.stdout.flush()
-        except BrokenPipeError:  # as in `| head`; the capture goes on
+        except OSError as error:
+            if not is_closed_pipe(error):
+                raise
+            # As in `| head`. The capture goes on.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     def notice(self, line: str) -> None:

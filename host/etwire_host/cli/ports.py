@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..boards.discovery import find_boards, in_bootloader
+from ..boards.discovery import find_boards, in_bootloader, offer_of_unknown_ports
 from .console import note
 from .output import print_json
 from .rows import print_rows
@@ -24,7 +24,8 @@ def run(arguments: argparse.Namespace) -> int:
         print_rows(_COLUMNS, [[row[column] or "-" for column in _COLUMNS] for row in rows])
     else:
         print("no serial ports found" if arguments.all else "no boards found")
-        note("check that the cable carries data" + ", or try --all" * (not arguments.all))
+        advice = "check that the cable carries data" + ", or try --all" * (not arguments.all)
+        note(offer_of_unknown_ports() or advice)
     for board in boards:
         if board.role == "bootloader":
             note(in_bootloader(board))

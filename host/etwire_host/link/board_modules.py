@@ -40,6 +40,11 @@ class BoardModules:
                     return posixpath.join(folder, file)
         return None
 
+    def has_package(self, name: str) -> bool:
+        path = self.path_of(name)
+        inside = self.storage.names(path) or () if path else ()
+        return any(each in ("__init__.py", "__init__.mpy") for each in inside)
+
     def standing_in(self, program: Program) -> dict[str, bool]:
         """The top-level modules that need not be sent, and if each is known to be the same.
 

@@ -1,5 +1,6 @@
 """Listening to a board that is already running, or is about to."""
 
+import os
 import threading
 import time
 from contextlib import closing, suppress
@@ -8,11 +9,14 @@ from dataclasses import replace
 import serial
 
 from ..boards.discovery import Board, NoBoard, board_at, choose_port, profile_for
-from ..boards.port import PortError, close_port, open_port
+from ..boards.port import PortError, close_port, open_port, set_lines
 from ..boards.repl import Repl
-from ..core.errors import EtwireError
+from ..boards.simulated import is_simulated, kept_folder
+from ..core.errors import EtwireError, FormatError, UsageError
 from ..core.files import StrPath
 from ..core.options import Options
+from ..formats.etdump.arm_log import read_arm_log
+from ..formats.logs import read_chunks
 from .capture_file import CaptureFile
 from .control import Control
 from .session import Limits, Session, ports_of, sibling_of
@@ -43,9 +47,15 @@ def capture(
     Raises EtwireError, with the likely cause, if no frame arrived.
     """
     limits, watcher = Limits(duration, runs, stop), watcher or Watcher()
+    options = options or Options()
+    if is_simulated(options.port or "") and not kept_folder(options.port or ""):
+        raise UsageError(
+            f"{options.port} starts with no program to listen to: give -p sim:FOLDER, a folder "
+            "with a main.py, or use `etwire run`"
+        )
     with closing(CaptureFile(path, force, control.capture_head() if control else b"")) as file:
         session = Session(file, limits, control, watcher)
-        connection = _Connection(session, options or Options(), watcher, reset)
+        connection = _Connection(session, options, watcher, reset)
         try:
             with suppress(KeyboardInterrupt):
                 while not (session.is_over or (session.monitor.ended and not follow)):
@@ -56,11 +66,21 @@ def capture(
             connection.drop()
     if session.board.port is None:
         raise connection.obstacle or EtwireError("stopped before the port was open")
-    if not session.monitor.frames:
+    if not session.monitor.frames and file.size and _has_printed_etdump(path):
+        watcher.notice(f"{path} holds an ETDump that the board printed: see `etwire report {path}`")
+    elif not session.monitor.frames:
         kept = f"; what came is in {path}" if file.size else ""
         raise EtwireError(session.why_no_frames() + kept)
     session.remark_on_commands()
     return session.status()
+
+
+def _has_printed_etdump(path: StrPath) -> bool:
+    """ExecuTorch's Arm runner prints one as text, and sends no frames."""
+    try:
+        return os.path.isfile(path) and bool(read_arm_log(read_chunks(path), None, str(path))[0])
+    except FormatError:
+        return False
 
 
 class _Connection:
@@ -101,7 +121,7 @@ class _Connection:
         if known.port:  # it may come back under another name
             return next((each for each in ports_of(known) if each.role == known.role), known)
         name = choose_port(self._options, data=True)
-        return replace(board_at(name), port=name)
+        return replace(board_at(name), port=name, profile=profile_for(name, self._options))
 
     def _open(self, board: Board) -> None:
         is_first = self._session.board.port is None
@@ -137,10 +157,10 @@ class _Connection:
     def _restart_program(self, port: serial.Serial, board: Board) -> None:
         if profile_for(board.port, self._options).rts_resets:
             with suppress(OSError):  # without the line, go through the REPL
-                port.dtr, port.rts = False, True
+                set_lines(port, dtr=False, rts=True)
                 time.sleep(_RESET_PULSE_SECONDS)
                 port.reset_input_buffer()
-                port.rts = False
+                set_lines(port, dtr=False, rts=False)
                 return
         console = sibling_of(board) if board.role == "data" else None
         link = self._open_port(console) if console else port

@@ -1,7 +1,7 @@
 """A capture on disk, written as the bytes arrive."""
 
 import os
-import tempfile
+import uuid
 from io import FileIO
 from pathlib import Path
 
@@ -28,7 +28,10 @@ class CaptureFile:
             raise EtwireError(f"{self.path} is a folder: name a file, such as trace.etw")
         try:
             if not self.path.exists():
-                tempfile.TemporaryFile(dir=Path(os.path.realpath(self.path)).parent).close()
+                # Not a TemporaryFile, which Windows keeps retrying in a read-only folder.
+                trial = Path(os.path.realpath(self.path)).with_name(f".etwire-{uuid.uuid4().hex}")
+                trial.touch(exist_ok=False)
+                trial.unlink()
             elif self.path.is_file():
                 open(self.path, "ab").close()
         except OSError as error:

@@ -58,8 +58,14 @@ def run_demo(folder: StrPath, *, force: bool = False) -> Demo:
                 watcher=board,
                 stop=board.has_stopped,
             )
-        finally:
+        except EtwireError:
             board.halt()
+            raise
+        except BaseException:
+            with suppress(EtwireError):  # the interpreter failed only because the capture did
+                board.halt()
+            raise
+        board.halt()
     trace = load(path)
     if not trace.boots[-1].terminated:
         raise EtwireError(f"the demo was stopped early: {path} has what it sent")

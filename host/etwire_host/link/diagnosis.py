@@ -5,8 +5,9 @@ import re
 from ..core.text import counted
 
 _NOISE = re.compile("[\0-\x03\x05-\x08\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f\ufffd]")
-_NO_PACKAGE = re.compile(r"no module named '?etwire'?\s", re.IGNORECASE)
-_AT_REPL = re.compile(r">>> \Z|Press any key to enter the REPL|raw REPL; CTRL-B")
+# CircuitPython translates its messages, so these match only what every language keeps.
+_NO_PACKAGE = re.compile(r"ImportError: .*\betwire\b(?!\.)")
+_AT_REPL = re.compile(r">>> \Z|REPL.*\w[-+]D|raw REPL; CTRL-B")
 
 
 def explain_silence(

@@ -16,16 +16,18 @@ _START = b"\x1b]0;etwire "
 _REQUEST = re.compile(re.escape(_START) + rb"(\d+) ([^\x07\x1b]*)\x07")
 _LONGEST_REQUEST = 600
 _LARGEST_PIECE = 384  # bytes; each becomes about three times as much garbage on the board
+_UART_PIECE = 168  # a UART has no flow control, and most consoles hold a line of 256 bytes
 _SMALLEST_PIECE = 24
 _PROMPT_SECONDS = 2.0
 
 
 class FileServer:
     def __init__(
-        self, answer: Callable[[str], bytes], uses_base64: bool, piece: int = _LARGEST_PIECE
+        self, answer: Callable[[str], bytes], uses_base64: bool, is_slow: bool = False
     ) -> None:
         """`answer` gives all that there is for a request, of which the first piece is sent."""
-        self._answer, self._uses_base64, self._piece = answer, uses_base64, piece
+        self._answer, self._uses_base64 = answer, uses_base64
+        self._piece = _UART_PIECE if is_slow else _LARGEST_PIECE
         self._held = b""
         self._unconfirmed: dict[int, float] = {}  # when each was asked
         self._prompt_due = 0.0

@@ -10,6 +10,7 @@ import textwrap
 from dataclasses import dataclass
 from itertools import islice
 
+from ..boards.discovery import USB_BYTES_PER_SECOND, board_at, link_capacity
 from ..boards.profiles import MICROPYTHON
 from ..boards.repl import BoardError, Repl
 from ..core.errors import EtwireError
@@ -75,7 +76,8 @@ class Launch:
         roots = self._choose_roots(board) | ({"etwire"} if harness.sends_package else set())
         self._modules = ServedModules(program, repl.firmware, roots)
         self._files = ServedFiles(program, repl.eval("os.getcwd()"))
-        self.server = FileServer(self._answer, uses_base64)
+        capacity = link_capacity(board_at(repl.port), repl.serial.baudrate)
+        self.server = FileServer(self._answer, uses_base64, is_slow=capacity < USB_BYTES_PER_SECOND)
 
         decoder = "__import__('binascii').a2b_base64" if uses_base64 else "eval"
         steps = [f"_etwire_decode={decoder}\n{on_board('asking')}"]

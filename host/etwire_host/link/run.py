@@ -13,7 +13,7 @@ from etwire import __version__
 
 from ..boards.discovery import Board, board_at
 from ..boards.port import close_port, open_port
-from ..boards.profiles import profiles
+from ..boards.profiles import CIRCUITPYTHON, profiles
 from ..boards.repl import BoardError, Repl
 from ..boards.simulated import is_simulated
 from ..core.errors import EtwireError
@@ -21,6 +21,7 @@ from ..core.files import StrPath
 from ..core.options import Options
 from ..formats.overwriting import check_output
 from ..program.program import Program
+from .board_modules import BoardModules
 from .capture_file import CaptureFile
 from .control import Control
 from .launch import Harness, Launch
@@ -32,7 +33,6 @@ from .watcher import Watcher
 
 _IMPORT_SECONDS = 60  # a slow board compiles the package's source for many seconds
 _PROBES_MODULE = "_etwire_probes"
-_NO_PACKAGE = r"ImportError.*\betwire\b(?!\.)|AttributeError.*__version__"
 
 
 def run_program(
@@ -143,11 +143,12 @@ def _started(
     if session.is_stopped:
         raise EtwireError("stopped before the script had started")
     repl.start(launch.statement)
-    return RunningScript(repl, session, launch, ScriptOutput(program, real_line), watcher)
+    output = ScriptOutput(program, real_line, repl.firmware.name == CIRCUITPYTHON)
+    return RunningScript(repl, session, launch, output, watcher)
 
 
 def _console(repl: Repl) -> Board:
-    return replace(board_at(repl.port), port=repl.port)
+    return replace(board_at(repl.port), port=repl.port, profile=repl.profile)
 
 
 class _Facts(NamedTuple):
@@ -163,8 +164,7 @@ def _ask(repl: Repl) -> _Facts | None:
         version, link, uart = repl.eval("_etwire_facts()")
         repl.exec("del _etwire_facts")
     except BoardError as error:
-        # The exception's name and the module's are all that no translation changes.
-        if re.match(_NO_PACKAGE, error.last_line):
+        if not BoardModules(repl).has_package("etwire"):  # the error may be in any language
             return None
         raise EtwireError(
             f"etwire does not start on the board ({error.last_line}): run `etwire flash` again, "

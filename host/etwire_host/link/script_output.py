@@ -27,13 +27,21 @@ _RESTART = re.compile(
     rb"raw REPL; CTRL-B to exit"
     rb"|MPY: soft reboot"
     rb"|\nrst:0x\w+ \(|\bets \w+ +\d+ \d{4},rst cause"  # the ROMs of the ESP32s and the ESP8266
-    rb"|\n(?:code|main)\.(?:py|txt) [^\n]{1,20}:\r\n"  # CircuitPython's "code.py output:"
 )
+_STARTS_CODE = re.compile(
+    rb"\n%b(?:code|main)\.(?:py|txt) \S+ ?:\r\n" % _TITLE
+)  # "code.py output:"
 _RECENT = 256
 
 
 class ScriptOutput:
-    def __init__(self, program: Program | None = None, real_line: RealLine | None = None) -> None:
+    def __init__(
+        self,
+        program: Program | None = None,
+        real_line: RealLine | None = None,
+        is_circuitpython: bool = False,
+    ) -> None:
+        self._restarts = [_RESTART, _STARTS_CODE] if is_circuitpython else [_RESTART]
         self.traceback: bytes | None = None  # once the script has ended; empty if all went well
         self.has_restarted = False
         self.is_at_prompt = False  # the ordinary one, which only a board that was reset shows
@@ -61,7 +69,9 @@ class ScriptOutput:
             text, self._held = text[:at], text[at:]
         recent = self._recent + text
         self.is_at_prompt = bool(_PROMPT.search(recent))
-        self.has_restarted = self.is_at_prompt or bool(_RESTART.search(recent))
+        self.has_restarted = self.is_at_prompt or any(
+            each.search(recent) for each in self._restarts
+        )
         self._recent = recent[-_RECENT:]
         return text
 

@@ -1,5 +1,6 @@
 """One stream on its way to a capture: what `capture` and `run` have in common."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -7,8 +8,7 @@ from dataclasses import dataclass
 
 import serial
 
-from ..boards.discovery import Board, find_boards
-from ..boards.simulated import is_simulated
+from ..boards.discovery import USB_BYTES_PER_SECOND, Board, find_boards, link_capacity
 from ..core.errors import UsageError
 from ..core.text import counted
 from ..wire.monitor import Monitor
@@ -24,8 +24,7 @@ _STATUS_SECONDS = 0.1
 _RATE_SECONDS = 2
 _PATIENCE_SECONDS = 3  # before silence, or a board that does not listen, is remarked on
 _RECENT_TEXT = 2048
-_USB_BYTES_PER_SECOND = 1e6
-_BRIDGE_VENDORS = ("0403", "067b", "10c4", "1a86")  # FTDI, Prolific, Silicon Labs, WCH
+_STALE_SECONDS = 2.0  # of silence, after which an unfinished frame is given up
 
 
 @dataclass(frozen=True)
@@ -56,11 +55,12 @@ class Session:
         self._text = BoardText()
         self._recent_text = b""
         self._baud = 0
-        self._capacity = _USB_BYTES_PER_SECOND
+        self._capacity = USB_BYTES_PER_SECOND
         self._began = self._status_due = time.monotonic()
         self._samples: deque[tuple[float, int, int, int]] = deque()
         self._boots_told = 1
         self._uncounted = 0.0
+        self._stale_at = math.inf
         self._may_remark = self._is_steering = True
 
     @property
@@ -95,9 +95,7 @@ class Session:
             self._began = time.monotonic()
             self._samples.clear()
         self.board, self._baud = board, port.baudrate
-        is_uart = board.usb_id is None or board.usb_id.startswith(_BRIDGE_VENDORS)
-        is_uart &= not is_simulated(str(board.port))
-        self._capacity = port.baudrate / 10 if is_uart else _USB_BYTES_PER_SECOND
+        self._capacity = link_capacity(board, port.baudrate)
         self.receiver = Receiver(port, self._file.write)
         self._watcher.connected(str(port.port))
 
@@ -120,8 +118,13 @@ class Session:
             time.sleep(_STEP_SECONDS)
         elif not self.receiver.has_more:
             (console or self.receiver).wait(_STEP_SECONDS)
-        text = self._feed(self.receiver.take()) if self.receiver else b""
-        now = time.monotonic()
+        data = self.receiver.take() if self.receiver else b""
+        text, now = self._feed(data), time.monotonic()
+        if data:
+            self._stale_at = now + _STALE_SECONDS
+        elif now >= self._stale_at:  # the frame was cut short, and may be holding back text
+            self._stale_at = math.inf
+            text += self._remembered(self.monitor.flush())
         if self._control and self.receiver:
             commands, notices = self._control.exchange(self.monitor, now)
             self.receiver.send(commands if self._is_steering else b"")
@@ -180,7 +183,7 @@ class Session:
         )
         seconds = max(seconds, _STATUS_SECONDS)
         if seconds > 1 and count / seconds > 1.5 * self._capacity:
-            self._capacity = _USB_BYTES_PER_SECOND  # the baud rate means nothing on this port
+            self._capacity = USB_BYTES_PER_SECOND  # the baud rate means nothing on this port
         return LiveStatus(
             port=self.board.port or "",
             is_connected=self.receiver is not None,
@@ -202,7 +205,9 @@ class Session:
         )
 
     def _feed(self, data: bytes, is_last: bool = False) -> bytes:
-        text = self.monitor.feed(data, is_last) if data or is_last else b""
+        return self._remembered(self.monitor.feed(data, is_last) if data or is_last else b"")
+
+    def _remembered(self, text: bytes) -> bytes:
         self._recent_text = (self._recent_text + text)[-_RECENT_TEXT:]
         return text
 

@@ -9,6 +9,8 @@ from serial.tools.list_ports_common import ListPortInfo
 from etwire_host import EtwireError, Options
 from etwire_host.boards import circuitpy, discovery, drives, port
 from etwire_host.boards.profiles import load_profile, profiles
+from etwire_host.boards.repl import Repl
+from support.sim_board import SimBoard
 
 
 @pytest.fixture
@@ -49,6 +51,11 @@ def mount(tmp_path, name, files):
         ("303a:1001", "esp32-c3"),
         ("f055:9800", "pyboard"),
         ("f055:1234", "micropython"),
+        ("239a:0145", "circuitpython"),  # Metro ESP32-S3, among its maker's bootloader ids
+        ("239a:00cf", "circuitpython"),  # Nano RP2040 Connect, likewise
+        ("2886:802f", "circuitpython"),
+        ("2341:025e", "micropython"),
+        ("2fe3:0001", "micropython"),
     ],
 )
 def test_the_one_board_is_found_by_its_usb_id(usb_id, profile, attach, etwire_command):
@@ -110,6 +117,31 @@ def test_a_bootloader_is_named_with_its_remedy(seen_as, attach, tmp_path, etwire
     status, _, error = etwire_command("flash")
     assert status == 1 and "is in its bootloader" in error and ".uf2" in error
     assert "bootloader" in etwire_command("ports")[1]
+
+
+def test_a_board_that_answers_is_no_bootloader(attach, tmp_path):
+    with SimBoard(tmp_path) as board:
+        attach(board.port, "239a:0fff")
+        assert discovery.board_at(board.port).role == "bootloader"
+        for named in (None, board.port):
+            with Repl.connect(Options(port=named)) as repl:
+                assert repl.eval("6 * 7") == 42
+
+
+@pytest.mark.parametrize("command", ["ports", "flash"])
+def test_an_unknown_usb_port_is_offered(command, attach, etwire_command):
+    attach("builtin")
+    attach("COM9", "abcd:1234", product="Widget")
+    assert "if COM9 (abcd:1234 Widget) is yours, pass -p COM9" in etwire_command(command)[2]
+
+
+@pytest.mark.parametrize(
+    ("usb_id", "capacity"),
+    [("2e8a:0005", 1e6), ("303a:4001", 11520), ("303a:1001", 11520), ("10c4:ea60", 92160)],
+)
+def test_a_link_is_as_slow_as_the_uart_that_it_waits_for(usb_id, capacity, attach):
+    attach("board", usb_id)
+    assert discovery.link_capacity(discovery.board_at("board"), 921600) == capacity
 
 
 def test_no_board(attach, tmp_path, etwire_command):

@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -21,6 +20,7 @@ from etwire_host.boards.profiles import load_profile
 from etwire_host.boards.repl import Repl
 from support import REPO
 from support.interpreters import OLDEST, UNIX
+from support.links import wait_until
 from support.sim_board import SimBoard
 
 USERS = {"boot.py": b"mine = 1\n", "main.py": b"pass\n", "lib/other.py": b"x = 1\n"}
@@ -145,11 +145,47 @@ def test_the_program_is_started_again(board):
     with Repl.connect(Options(port=board.port)):
         (board.root / "ran").unlink(missing_ok=True)
     flash(Options(port=board.port), dry_run=True)
-    for _ in range(1000):
-        if (board.root / "ran").exists():
-            return
-        time.sleep(0.01)
-    pytest.fail("main.py did not run")
+    wait_until((board.root / "ran").exists)
+
+
+# A watchdog that bites after every few files, unless it has been fed since the last reset.
+WATCHDOG = """
+import builtins, machine, os
+real, count = open, 0
+machine.WDT_RESET = 3
+machine.reset_cause = lambda: {cause}
+class WDT:
+    def __init__(self, timeout): pass
+    def feed(self): real("/fed", "w").close()
+machine.WDT = WDT
+def counting(path, mode="r"):
+    global count
+    if mode == "wb":
+        count += 1
+        if count > {files} and "fed" not in os.listdir("/"):
+            machine.reset()
+        with real("/written", "a") as log:
+            print(path, file=log)
+    return real(path, mode)
+builtins.open = counting
+"""
+
+
+@pytest.mark.parametrize(
+    ("cause", "told"), [(3, "watchdog reset it 1 time, so"), (1, "times, and flash carried on")]
+)
+def test_flash_resumes_after_a_reset_and_names_its_cause(cause, told, board, etwire_command):
+    board.write("boot.py", WATCHDOG.format(cause=cause, files=len(package_sources()) // 3))
+    status, output, error = etwire_command("flash", "-p", board.port)
+    assert status == 0 and "it imports" in output and told in error
+    written = (board.root / "written").read_text().split()
+    assert len(written) == len(set(written)) == len(installed(board))
+
+
+def test_flash_gives_up_on_a_board_that_resets_before_any_progress(board, etwire_command):
+    board.write("boot.py", WATCHDOG.format(cause=1, files=0))
+    status, _, error = etwire_command("flash", "-p", board.port)
+    assert status == 1 and "reset, as by a watchdog" in error and "resumes" in error
 
 
 @pytest.mark.parametrize("interpreter", [UNIX, OLDEST], ids=lambda each: each.name)

@@ -40,6 +40,27 @@ def test_a_session_stops_a_stubborn_program_and_asks_the_firmware(tmp_path):
             assert repl.eval("booted") == 1
 
 
+class InGerman(SimBoard):
+    def _farewell(self):
+        return b"weicher reboot\r\n"
+
+
+def test_a_soft_reset_is_seen_in_any_language(tmp_path):
+    with InGerman(tmp_path, {"main.py": "print('main')"}) as board:
+        with Repl.connect(Options(port=board.port)) as repl:
+            repl.restart_program()
+            assert repl.serial.readline() == b"main\r\n"
+        assert board.boots == 3
+
+
+def test_a_board_whose_heap_is_full_is_reset(tmp_path):
+    with SimBoard(tmp_path, heap="64K") as board:
+        with Repl.connect(Options(port=board.port)) as repl, pytest.raises(BoardError):
+            repl.exec("x = None\nwhile True: x = (x,)")
+        with Repl.connect(Options(port=board.port)) as repl:
+            assert repl.eval("'x' in dir()") is False
+
+
 def test_a_board_that_hangs_or_goes_away_ends_the_wait(tmp_path):
     with SimBoard(tmp_path) as board, Repl.connect(Options(port=board.port)) as repl:
         with pytest.raises(EtwireError, match="stopped answering"):

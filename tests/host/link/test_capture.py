@@ -1,5 +1,6 @@
 """`etwire capture`, against real MicroPython and against recorded streams on a pseudo-terminal."""
 
+import base64
 import os
 import random
 import resource
@@ -19,6 +20,7 @@ from etwire_host.core.options import Options
 from etwire_host.link.board_text import BoardText
 from etwire_host.link.receiver import Receiver
 from etwire_host.wire.monitor import Monitor
+from support import GOLDEN
 from support.interpreters import UNIX
 from support.links import (
     ENDLESS,
@@ -88,11 +90,14 @@ def test_follow_goes_past_the_end_record(output, stream):
 def test_reset_restarts_the_program_and_its_old_end_does_not_count(
     tmp_path, output, etwire_command
 ):
-    program = textwrap.dedent(FINITE) + "with etwire.Tracer():\n    while True: time.sleep_ms(5)\n"
-    program = program.replace("with etwire.Tracer():", "time.sleep(0.3)\nwith etwire.Tracer():")
+    program = textwrap.dedent(FINITE) + (
+        "while 'heard' not in __import__('os').listdir(): pass\n__import__('os').remove('heard')\n"
+        "with etwire.Tracer():\n    print('open')\n    while True: time.sleep_ms(5)\n"
+    )
     with board_with_package(tmp_path, {"main.py": program}) as board:
         with Capturing(tmp_path / "first.etw", board.port, follow=True) as before:
-            before.wait_for(lambda status: status.frames and not status.ended)
+            board.write("heard", "")
+            wait_until(lambda: "open" in before.printed)
         status, out, _ = etwire_command("capture", "-p", board.port, "-o", output, "--reset")
     assert status == 0 and out.strip() == "run 0\nrun 1\nrun 2"
     trace = load(output)
@@ -229,9 +234,11 @@ def test_a_capture_is_overwritten_only_by_force_and_only_with_something(
         (b"hello\r\n", "gives text but no trace"),
         (b"MicroPython v1.29\r\n>>> ", "is at its prompt"),
         (b"ImportError: no module named 'etwire'\r\n>>> ", "`etwire flash`"),
+        ("Drücke eine Taste um REPL zu betreten. Drücke STRG-D.\r\n".encode(), "is at its prompt"),
+        (b"ImportError: Kein Modul mit dem Namen 'etwire'\r\n", "`etwire flash`"),
         (b"~E100000000#00!}0000\n" * 3, "only damaged frames"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_the_cause_of_no_frames_is_named(output, sent, cause):
     with (
@@ -273,6 +280,43 @@ def test_a_bridge_is_reset_by_its_lines_and_only_when_asked(output, monkeypatch)
         ):
             pass
         assert ((False, True) in levels) == reset
+
+
+def test_a_reset_reaches_a_driver_that_sends_rts_only_with_dtr(output, monkeypatch):
+    levels = []
+    lines = "serial.urlhandler.protocol_loop.Serial._update_dtr_state"
+    monkeypatch.setattr(lines, lambda port: levels.append((port.dtr, port.rts)))
+    options = Options(port="loop://", board="esp32-c3")
+    with pytest.raises(EtwireError, match="silent"), Capturing(output, "", options, reset=True):
+        assert levels[-2:] == [(False, True), (False, False)]
+
+
+def test_text_behind_a_frame_that_never_ends_is_shown(output, stream, monkeypatch):
+    monkeypatch.setattr("etwire_host.link.session._STALE_SECONDS", 0.1)
+    with BarePort() as port, Capturing(output, port.name, follow=True) as capturing:
+        port.write(stream + b"~B10000000000oo" + b"\r\nwatchdog reset\r\n")
+        wait_until(lambda: "watchdog reset" in capturing.printed)
+
+
+def test_a_dump_that_an_arm_runner_prints_is_a_capture(output):
+    dump = base64.b64encode((GOLDEN / "mlp_profile_only.etdp").read_bytes())
+    log = b'#[RUN THIS]\r\necho "%b" | base64 -d >etdump.bin\r\n#[END]\r\n' % dump
+    with BarePort() as port, Capturing(output, port.name) as capturing:
+        port.write(log)
+        capturing.wait_for(lambda status: status.bytes == len(log))
+    assert "holds an ETDump" in capturing.notices[-1] and len(load(output).spans)
+
+
+def test_a_folder_that_refuses_files_is_reported_at_once(output, monkeypatch, etwire_command):
+    attempts = []
+
+    def refuse(path, *rest, **named):
+        attempts.append(path)
+        raise PermissionError(13, "Access is denied")
+
+    monkeypatch.setattr(os, "open", refuse)
+    status, _, err = etwire_command("capture", "-p", "loop://", "-o", output)
+    assert status == 1 and "Access is denied" in err and len(attempts) == 1
 
 
 def test_a_blocked_terminal_does_not_hold_up_the_file(output, stream):

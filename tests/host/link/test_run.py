@@ -1,7 +1,6 @@
 """`etwire run`, against real MicroPython on a pseudo-terminal."""
 
 import signal
-import textwrap
 
 import pytest
 
@@ -16,29 +15,9 @@ from support.links import (
     board_with_package,
     etwire_process,
     labels_of,
+    when_printed,
 )
 from support.sim_board import SimBoard
-
-# CircuitPython cannot mount a file system that is written in Python, and takes a path of its own.
-NO_MOUNT = {"boot.py": "import sys\nsys.modules['vfs'] = sys\n"}
-
-
-@pytest.fixture(params=[{}, NO_MOUNT], ids=["mounted", "preloaded"])
-def boot(request):
-    return request.param
-
-
-@pytest.fixture
-def run(tmp_path, etwire_command):
-    def run(board, sources, *flags):
-        for name, text in sources.items():
-            path = tmp_path / "project" / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(textwrap.dedent(text).lstrip("\n"), "utf-8")
-        script, output = tmp_path / "project/app.py", tmp_path / "out.etw"
-        return etwire_command("run", script, "-p", board.port, "-o", output, *flags)
-
-    return run
 
 
 def test_a_program_of_packages_runs_from_ram_and_its_tracer_is_closed(tmp_path, run, boot):
@@ -145,13 +124,17 @@ def test_source_is_sent_where_no_compiler_fits(tmp_path, run, monkeypatch):
         ("sys.exit()", 0, "wrote"),
         ("sys.exit(3)", 1, "the script exited with 3"),
         ("print('\\x04', end='')", 0, "wrote"),
-        ("tracer.flush(); time.sleep(0.2); machine.reset()", 1, "was reset or unplugged"),
-        ("tracer.flush(); time.sleep(0.2); machine.soft_reset()", 1, "was reset while"),
+        ("machine.reset()", 1, "was reset or unplugged"),
+        ("machine.soft_reset()", 1, "was reset while"),
     ],
 )
-def test_other_ways_to_end(tmp_path, run, ending, expected, words):
-    script = "import etwire, machine, sys, time\ntracer = etwire.Tracer()\ntracer.mark('m')\n"
+def test_other_ways_to_end(tmp_path, run, monkeypatch, ending, expected, words):
+    script = (
+        "import etwire, machine, os, sys\ntracer = etwire.Tracer()\ntracer.mark('m')\n"
+        "tracer.flush()\nprint('sent')\nwhile 'heard' not in os.listdir(): pass\n"
+    )
     with board_with_package(tmp_path) as board:
+        when_printed(monkeypatch, "sent", lambda: board.write("heard", ""))
         status, out, err = run(board, {"app.py": script + ending})
     assert status == expected and words in err and "Traceback" not in out
     assert len(load(tmp_path / "out.etw").marks) == 1

@@ -1,0 +1,70 @@
+"""The port `sim`."""
+
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from etwire_host import Options, load
+from etwire_host.boards import simulated
+from etwire_host.boards.repl import Repl
+from support import tool
+from support.interpreters import OLDEST, UNIX
+from support.links import labels_of
+
+SCRIPT = "import etwire\nwith etwire.Tracer() as t, t.span('s'):\n    print(len(bytes(300000)))\n"
+
+
+@pytest.fixture(autouse=True)
+def on_path(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tool(UNIX.path).parent))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "app.py").write_text(SCRIPT)
+
+
+def test_run_needs_no_flash_and_leaves_nothing_behind(tmp_path, etwire_command):
+    assert etwire_command("run", "app.py", "-p", "sim", "-o", "a.etw")[:2] == (0, "300000\n")
+    assert labels_of(load("a.etw")) == ["s"]
+    assert {path.name for path in tmp_path.iterdir()} == {"app.py", "a.etw"}
+    assert "etwire-sim" not in [each.name for each in threading.enumerate()]
+
+
+def test_the_heap_has_the_size_that_is_named(etwire_command):
+    status, _, err = etwire_command("run", "app.py", "-p", "sim:256K", "-o", "a.etw")
+    assert status == 1 and "MemoryError" in err
+
+
+def test_a_folder_keeps_the_boards_files(tmp_path, etwire_command):
+    (tmp_path / "board").mkdir()
+    (tmp_path / "board/main.py").write_text(SCRIPT)
+    assert "forgets its files" in etwire_command("flash", "-p", "sim")[2]
+    assert etwire_command("flash", "-p", "sim:board")[::2] == (0, "")
+    assert etwire_command("capture", "-p", "sim:1M:board", "-o", "a.etw")[0] == 0
+    assert labels_of(load("a.etw")) == ["s"]
+
+
+def test_capture_says_how_to_give_it_a_program(etwire_command):
+    status, _, err = etwire_command("capture", "-p", "sim", "-o", "a.etw")
+    assert status == 2 and "sim:FOLDER" in err
+
+
+@pytest.mark.parametrize("port", ["sim:", "sim:lots", "sim:1K", "sim:9999M", "sim:64K:nowhere"])
+def test_a_bad_name_is_explained(port, etwire_command):
+    status, _, err = etwire_command("flash", "-p", port)
+    assert status == 2 and port in err and "give " in err
+
+
+def test_it_says_how_to_get_micropython(tmp_path, monkeypatch, etwire_command):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "conda-forge micropython" in etwire_command("flash", "-p", "sim")[2]
+    monkeypatch.setenv("PATH", str(tool(OLDEST.path).parent))
+    assert "1.27 or later" in etwire_command("flash", "-p", "sim")[2]
+
+
+def test_ctrl_c_works_without_linuxs_view_of_signals(monkeypatch):
+    monkeypatch.setattr(simulated, "sys", SimpleNamespace(platform="darwin"))
+    with Repl.connect(Options(port="sim")) as repl:
+        link = repl.start("print('in')\nwhile True: pass")
+        assert link.readline() == b"in\r\n"
+        repl.interrupt()
+        assert link.read_until(b"KeyboardInterrupt").endswith(b"KeyboardInterrupt")
