@@ -1,54 +1,30 @@
-"""Finds the first layer whose values depart from a reference."""
+"""Finds the first layer whose values depart from a reference, and the one that adds most error."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from itertools import groupby, islice
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.errors import EtwireError, UsageError
 from ..core.files import StrPath
-from ..core.text import counted, listing
+from ..core.text import listing
 from ..formats.loading import load
-from ..model.columns import Column
-from ..model.tensors import Tensor
+from ..model.columns import NONE, Column
 from ..model.trace import Trace
-from .closeness import Closeness, closeness
-from .pairing import (
-    Part,
-    Series,
-    arrays_by_layer,
-    fits,
-    layers_of,
-    pair_up,
-    series_of_array,
-    shape_of,
-)
+from .added_error import added_errors
+from .axis_order import LAYOUTS, in_layout, layout_remark
+from .judging import LayerComparison as LayerComparison
+from .judging import LayerJudge, Quantization, Thresholds
+from .module_pairing import ModulePairing
+from .pairing import Match, Series, arrays_by_layer, as_series, layers_of, shape_of
+from .precision import Rounding, Roundings
 from .reference import read_arrays
 
-# Without a threshold: the SNR that rounding alone stays above, by bytes in an element.
-_ROUNDING_SNR_DB = {1: 20.0, 2: 40.0}
-_WIDE_SNR_DB = 80.0
-_BATCH_ELEMENTS = 1 << 18
-
-
-@dataclass(frozen=True, slots=True)
-class LayerComparison:
-    """The figures are each the worst over the pairs, and NaN if no pair could be measured."""
-
-    name: str
-    values: int  # in the trace
-    reference_values: int
-    paired: int
-    max_error: float
-    snr_db: float
-    cosine: float
-    departures: int  # pairs that depart
-    first_departure: int | None  # which of the layer's values in the trace, from 0
-    remark: str = ""
+Reference = Trace | Mapping[str, ArrayLike] | StrPath
+_Theirs = dict[str, Series | Column]
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +38,17 @@ class Comparison:
         return next((layer for layer in self.layers if layer.departures), None)
 
     @property
+    def adds_most_error(self) -> LayerComparison | None:
+        worst = max(self.layers, key=lambda layer: layer.added_error_db, default=None)
+        return worst if worst and worst.added_error_db > 0 else None
+
+    @property
+    def top1_agreement(self) -> float | None:
+        """How often the model's first result has the reference's top class."""
+        shares = (layer.top1_agreement for layer in self.layers)
+        return next((share for share in shares if share is not None), None)
+
+    @property
     def is_complete(self) -> bool:
         """Whether every value on each side was compared."""
         return not (self.only_in_trace or self.only_in_reference) and all(
@@ -69,20 +56,9 @@ class Comparison:
         )
 
 
-class _Thresholds(NamedTuple):
-    max_error: float | None
-    min_snr: float | None
-    min_cosine: float | None
-
-
-class _Quantization(NamedTuple):
-    scale: float
-    zero_point: float
-
-
 def compare(
     trace: Trace,
-    reference: Trace | Mapping[str, ArrayLike] | StrPath,
+    reference: Reference,
     *,
     scale: float | Mapping[str | None, float] | None = None,
     zero_point: float | Mapping[str | None, float] | None = None,
@@ -90,47 +66,183 @@ def compare(
     min_snr: float | None = None,
     min_cosine: float | None = None,
     start: int = 0,
+    layout: str | None = None,
 ) -> Comparison:
     """Compare each layer's values with a trace, with arrays by name, or with a file of either.
 
     `scale` and `zero_point` turn integer tensors into real values; in a mapping by layer, the
     key None serves the other layers. Without thresholds, a layer departs if it differs by more
-    than rounding. The reference begins at each layer's value number `start`.
+    than rounding. The reference begins at each layer's value number `start`. `layout` is that of
+    the trace's images, "nhwc" or "nchw", if the reference has the other.
     """
-    thresholds = _Thresholds(max_error, min_snr, min_cosine)
+    thresholds = Thresholds(max_error, min_snr, min_cosine)
     _check(thresholds, start)
-    ours = layers_of(trace)
-    theirs = _by_name(reference, ours)
-    for side, layers in (("trace", ours), ("reference", theirs)):
-        if not layers:
-            raise EtwireError(
-                f"the {side} holds no values: log some, and check the debug level and the filters"
-            )
-    scales = _settings("scale", scale, ours, theirs)
-    zero_points = _settings("zero_point", zero_point, ours, theirs)
-    shared = [name for name in ours if name in theirs]
-    if not shared:
-        raise EtwireError(
-            f"no layer is on both sides: the trace has {listing(list(ours))} and the reference "
-            f"{listing(list(theirs))}; name the reference's arrays as the trace does"
-        )
-    rows = []
-    for name in shared:
-        other = theirs[name]
-        if not isinstance(other, Series):
-            other = series_of_array(other, shape_of(ours[name].parts[0]))
-        quantization = _quantization(name, scales, zero_points)
-        rows.append(_compare_layer(name, ours[name], other, start, quantization, thresholds))
+    if layout not in (None, *LAYOUTS):
+        raise UsageError(f"there is no layout {layout!r}: use {' or '.join(LAYOUTS)}")
+    sides = _Sides(trace, reference)
+    names = sides.names()
+    scales = _settings("scale", scale, names, sides.theirs)
+    zero_points = _settings("zero_point", zero_point, names, sides.theirs)
+    matches = sides.matches(start)
+    results = [match for match in matches if _is_result(match.ours)]
+    if not results:  # The last layer that the trace logged stands in for them.
+        inner = [_identity(each) for each in sides.ours.values() if not _is_result(each)]
+        results = [match for match in matches[-1:] if [_identity(match.ours)] == inner[-1:]]
+    rows, widths = [], []
+    for match in matches:
+        is_result = any(match is each for each in results)
+        match = in_layout(match, layout, start) if layout else match
+        given = _quantization(match.name, scales, zero_points)
+        rounding = cache(partial(sides.rounding, match))
+        judge = LayerJudge(match, given, thresholds, rounding)
+        row = judge.compare(start, is_result)
+        if row.departures and not layout:
+            row = replace(row, remark=layout_remark(match, start) or row.remark)
+        rows.append(_with_layer(row, trace, match))
+        rounded = rounding() if judge.narrowest > 1 and row.max_error else None
+        widths.append(min(judge.narrowest, rounded.item_size if rounded else 8))
     if not any(row.paired for row in rows):
         raise EtwireError(f"no value could be compared; {rows[0].name}: {rows[0].remark}")
-    return Comparison(
-        layers=rows,
-        only_in_trace=[name for name in ours if name not in theirs],
-        only_in_reference=[name for name in theirs if name not in ours],
-    )
+    added = added_errors(trace, matches, [row.snr_db for row in rows], widths)
+    rows = [replace(row, added_error_db=db) for row, db in zip(rows, added, strict=True)]
+    return Comparison(_one_row_a_name(rows), sides.only_ours, sides.only_theirs)
 
 
-def _check(thresholds: _Thresholds, start: int) -> None:
+class _Sides:
+    """The values of both sides by name, and which of them belong together."""
+
+    def __init__(self, trace: Trace, reference: Reference) -> None:
+        self._trace = trace
+        self.ours = layers_of(trace)
+        # A model's values also go by their instructions, one by one or all under one label.
+        self._plain = self._pooled = self.ours
+        if trace.layers:
+            self._plain = layers_of(trace, trace.value_labels(by_module=False))
+            self._pooled = layers_of(trace, trace.instruction_labels())
+        if not isinstance(reference, Trace | Mapping):
+            reference = read_arrays(reference) or load(reference)
+        self._by_module = any(layer.modules for layer in trace.layers)
+        self.theirs: _Theirs
+        if isinstance(reference, Trace):
+            self.theirs = dict(layers_of(reference))
+            self._by_module &= reference.layers != trace.layers
+        else:
+            arrays = {key: np.asarray(array) for key, array in reference.items()}
+            self.theirs = arrays_by_layer(arrays, self.ours | self._plain | self._pooled)
+        for side, layers in (("trace", self.ours), ("reference", self.theirs)):
+            if not layers:
+                remedy = "log some, and check the debug level and the filters"
+                raise EtwireError(f"the {side} holds no values: {remedy}")
+        self._our_roundings = Roundings(list(self._plain.values()))
+        self._their_roundings = Roundings(
+            [s for s in self.theirs.values() if isinstance(s, Series)]
+        )
+        self.only_ours: list[str] = []
+        self.only_theirs: list[str] = []
+
+    def names(self) -> dict[str, None]:
+        outputs = (output for layer in self._trace.layers for output in layer.outputs)
+        modules = (module.path for output in outputs for module in output.modules)
+        return dict.fromkeys([*self.ours, *self._plain, *modules])
+
+    def matches(self, start: int) -> list[Match]:
+        """In the order in which the trace logged them."""
+        outputs = {name: series for name, series in self._plain.items() if not _is_input(series)}
+        pairing = ModulePairing(self._trace, outputs, self.theirs if self._by_module else {}, start)
+        found = pairing.matches()
+        has_modules, used = bool(found), pairing.used
+        for name, theirs in self.theirs.items():
+            if name not in used and (ours := self._named(name, theirs)):
+                found.append(Match(name, ours, as_series(theirs, shape_of(ours.parts[0]))))
+                used.add(name)
+        if not found:
+            remedy = "name the reference's arrays as the trace does"
+            if self._trace.layers and not self._by_module:
+                remedy += ", or pair them by module with --etrecord"
+            raise EtwireError(
+                f"no layer is on both sides: the trace has {listing(list(self.ours))} and the "
+                f"reference {listing(list(self.theirs))}; {remedy}"
+            )
+        covered = {_identity(match.ours) for match in found if not _is_in_list(match.ours)}
+        self.only_ours = [
+            name
+            for name, series in self.ours.items()
+            if name not in used and _identity(series) not in covered and not _is_input(series)
+            # Nothing is missing if a reference by module lacks what is no module's output.
+            if not (has_modules and name in self._plain and not _is_result(series))
+        ]
+        self.only_theirs = [n for n, s in self.theirs.items() if n not in used and not _is_input(s)]
+        place: dict[object, int] = {}
+        for series in self._plain.values():
+            place.setdefault(_identity(series), len(place))
+        return sorted(found, key=lambda match: place.get(_identity(match.ours), len(place)))
+
+    def _named(self, name: str, theirs: Series | Column) -> Series | None:
+        ours, pooled = self.ours.get(name) or self._plain.get(name), self._pooled.get(name)
+        if ours and pooled and len(ours.parts) != len(pooled.parts):
+            # An older export holds all that an instruction logged, inputs too, under one name.
+            is_list = isinstance(theirs, Series) and theirs.trace is None
+            if is_list and len(as_series(theirs, ()).parts) == len(pooled.parts):
+                return pooled
+        return ours
+
+    def rounding(self, match: Match) -> Rounding | None:
+        """How coarse the floats are, if one side was quantized and the other was not."""
+        ours, theirs = self._our_roundings.of(match.ours), self._their_roundings.of(match.theirs)
+        return None if ours and theirs else ours or theirs
+
+
+def _identity(series: Series) -> tuple[int, int] | None:
+    """Which logged value a series begins with, whatever it is called."""
+    return (series.first.block, series.first.order) if series.first else None
+
+
+def _is_input(series: Series | Column) -> bool:
+    """A delegate logs its inputs too, which are other layers' outputs."""
+    return isinstance(series, Series) and series.first is not None and series.first.slot < 0
+
+
+def _is_in_list(series: Series) -> bool:
+    return series.first is not None and isinstance(series.first.data, list)
+
+
+def _is_result(series: Series) -> bool:
+    return series.first is not None and series.first.is_output
+
+
+def _with_layer(row: LayerComparison, trace: Trace, match: Match) -> LayerComparison:
+    value = match.ours.first
+    if value is None or value.layer == NONE:
+        return row if trace.layers or _is_result(match.ours) else replace(row, layer=row.name)
+    layer = trace.layers[value.layer]
+    whole = layer if layer.inside == NONE else trace.layers[layer.inside]
+    return replace(row, layer=whole.name, modules=layer.modules)
+
+
+def _one_row_a_name(rows: list[LayerComparison]) -> list[LayerComparison]:
+    """A module that runs several times in a run gets the figures of its worst call."""
+    merged: dict[str, LayerComparison] = {}
+    for row in rows:
+        if known := merged.get(row.name):
+            firsts = {known.first_departure, row.first_departure}
+            row = replace(
+                row if row.snr_db < known.snr_db else known,
+                values=known.values + row.values,
+                reference_values=known.reference_values + row.reference_values,
+                paired=known.paired + row.paired,
+                max_error=float(np.fmax(known.max_error, row.max_error)),
+                cosine=float(np.fmin(known.cosine, row.cosine)),
+                departures=known.departures + row.departures,
+                first_departure=min((each for each in firsts if each is not None), default=None),
+                added_error_db=max(known.added_error_db, row.added_error_db),
+            )
+            if row.departures and not known.departures:  # Its place is where it first departs.
+                del merged[row.name]
+        merged[row.name] = row
+    return list(merged.values())
+
+
+def _check(thresholds: Thresholds, start: int) -> None:
     max_error, min_snr, min_cosine = thresholds
     if max_error is not None and not 0 <= max_error < math.inf:
         raise UsageError(f"the largest error must be a number from 0 up, not {max_error}")
@@ -142,20 +254,10 @@ def _check(thresholds: _Thresholds, start: int) -> None:
         raise UsageError(f"values count from 0, so none has the number {start}")
 
 
-def _by_name(
-    reference: Trace | Mapping[str, ArrayLike] | StrPath, ours: dict[str, Series]
-) -> dict[str, Series | Column]:
-    if not isinstance(reference, Trace | Mapping):
-        reference = read_arrays(reference) or load(reference)
-    if isinstance(reference, Trace):
-        return dict(layers_of(reference))
-    return arrays_by_layer({key: np.asarray(array) for key, array in reference.items()}, ours)
-
-
 def _settings(
     kind: str,
     given: float | Mapping[str | None, float] | None,
-    ours: dict[str, Series],
+    ours: Collection[str],
     theirs: dict[str, Series | Column],
 ) -> dict[str | None, float]:
     """A number by layer. Takes the arrays named LAYER.scale or LAYER.zero_point out of `theirs`."""
@@ -180,142 +282,11 @@ def _settings(
 
 def _quantization(
     name: str, scales: dict[str | None, float], zero_points: dict[str | None, float]
-) -> _Quantization | None:
+) -> Quantization:
     scale = scales.get(name, scales.get(None))
     zero_point = zero_points.get(name, zero_points.get(None))
     if scale is not None and not 0 < scale < math.inf:
         raise UsageError(f"the scale of {name} must be above 0, not {scale}")
     if zero_point is not None and not math.isfinite(zero_point):
         raise UsageError(f"the zero point of {name} must be a number, not {zero_point}")
-    if scale is None and zero_point is None:
-        return None
-    return _Quantization(scale or 1.0, zero_point or 0)
-
-
-def _compare_layer(
-    name: str,
-    ours: Series,
-    theirs: Series,
-    start: int,
-    quantization: _Quantization | None,
-    thresholds: _Thresholds,
-) -> LayerComparison:
-    pairs, is_cut = pair_up(ours, theirs, start)
-    remarks = ["values near or after a loss cannot be paired"] if is_cut else []
-    if not pairs and not is_cut:
-        remarks.append(f"the trace has {counted(len(ours.parts), 'value')}, counted from 0")
-    measurable, departing = [], []
-    for i, j in pairs:
-        actual, expected = ours.parts[i], theirs.parts[j]
-        if fault := _unreadable(actual, "trace") or _unreadable(expected, "reference"):
-            remarks.append(fault)
-        elif not fits(shape_of(actual), shape_of(expected)):
-            remarks.insert(0, _shape_remark(shape_of(actual), shape_of(expected)))
-            departing.append(i)
-        else:
-            measurable.append((i, actual, expected))
-    paired = len(measurable) + len(departing)
-
-    worst = []
-    for indexes, actual, expected in _batches(measurable):
-        found = closeness(actual.real(quantization), expected.real(quantization))
-        departs = _departs(found, thresholds, actual, expected, quantization)
-        departing += indexes[departs].tolist()
-        worst.append((-found.max_error.max(), found.snr_db.min(), found.cosine.min()))
-        if found.not_finite.any():
-            remarks.insert(0, "NaN or infinity where the other side has another value")
-        elif departs.any() and not quantization and actual.is_integer != expected.is_integer:
-            remarks.append("integers against floats: if they are quantized, give --scale")
-    error, snr, cosine = np.min(worst, axis=0).tolist() if worst else [math.nan] * 3
-    return LayerComparison(
-        name=name,
-        values=len(ours.parts),
-        reference_values=len(theirs.parts),
-        paired=paired,
-        max_error=-error,
-        snr_db=snr,
-        cosine=cosine,
-        departures=len(departing),
-        first_departure=min(departing, default=None),
-        remark=remarks[0] if remarks else "",
-    )
-
-
-def _unreadable(part: Part, side: str) -> str | None:
-    if part is None:
-        return f"the {side} lacks some of the values"
-    if isinstance(part, Tensor):
-        if part.data is None:
-            option = "--debug-buffer" if side == "trace" else "--reference-debug-buffer"
-            return f"the {side} lacks the tensor's bytes: give {option}"
-    elif np.asarray(part).dtype.kind not in "biuf":
-        return f"the {side} holds {np.asarray(part).dtype}, not real numbers"
-    return None
-
-
-def _shape_remark(actual: tuple[int, ...], expected: tuple[int, ...]) -> str:
-    remark = f"shape {list(actual)}, but {list(expected)} in the reference"
-    if math.prod(actual) == math.prod(expected):
-        return f"{remark}: are the axes in another order?"
-    return remark
-
-
-class _Batch(NamedTuple):
-    """Values of one type and size, one a row."""
-
-    rows: Column
-    item_size: int  # as stored, before narrow floats were widened
-
-    @classmethod
-    def of(cls, parts: tuple[Part, ...]) -> "_Batch":
-        arrays = (p.to_numpy() if isinstance(p, Tensor) else np.asarray(p) for p in parts)
-        rows, first = np.stack([array.ravel() for array in arrays]), parts[0]
-        return cls(rows, first.item_size if isinstance(first, Tensor) else rows.itemsize)
-
-    @property
-    def is_integer(self) -> bool:
-        return self.rows.dtype.kind != "f"
-
-    def real(self, quantization: _Quantization | None) -> Column:
-        if quantization is None or self.rows.dtype.kind not in "iu":
-            return self.rows
-        return (self.rows.astype(np.float64) - quantization.zero_point) * quantization.scale
-
-
-def _batches(pairs: list[tuple[int, Part, Part]]) -> Iterator[tuple[Column, _Batch, _Batch]]:
-    def kind(part: Part) -> object:
-        if isinstance(part, Tensor):
-            return part.scalar_type, part.sizes
-        return np.asarray(part).dtype.str, shape_of(part)
-
-    for _, alike in groupby(pairs, lambda pair: (kind(pair[1]), kind(pair[2]))):
-        for first in alike:
-            more = _BATCH_ELEMENTS // max(math.prod(shape_of(first[1])), 1)
-            indexes, actual, expected = zip(first, *islice(alike, more), strict=True)  # noqa: B031
-            yield np.array(indexes), _Batch.of(actual), _Batch.of(expected)
-
-
-def _departs(
-    found: Closeness,
-    thresholds: _Thresholds,
-    actual: _Batch,
-    expected: _Batch,
-    quantization: _Quantization | None,
-) -> Column:
-    if any(threshold is not None for threshold in thresholds):
-        departs = found.not_finite > 0
-        if thresholds.max_error is not None:
-            departs |= found.max_error > thresholds.max_error
-        if thresholds.min_snr is not None:
-            departs |= found.snr_db < thresholds.min_snr
-        if thresholds.min_cosine is not None:
-            departs |= found.cosine < thresholds.min_cosine
-        return departs
-    if actual.is_integer and expected.is_integer:
-        return found.max_error > 0
-    # Integers are exact unless they stand for real values.
-    rounded = [side for side in (actual, expected) if quantization or not side.is_integer]
-    least_snr = _ROUNDING_SNR_DB.get(min(side.item_size for side in rounded), _WIDE_SNR_DB)
-    is_mixed = actual.is_integer != expected.is_integer
-    step = quantization.scale if quantization and is_mixed else 0
-    return (found.snr_db < least_snr) & (found.max_error > step)
+    return Quantization(scale, zero_point)

@@ -5,13 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
+from operator import mul
 from urllib.parse import unquote
 
 import numpy as np
 
 from ..model.columns import Column
 from ..model.tensors import Tensor
-from ..model.trace import Trace
+from ..model.trace import Trace, Value
 from .values import labelled_parts
 
 Shape = tuple[int, ...]
@@ -25,6 +27,7 @@ class Series:
     parts: "Sequence[Part] | Column"
     blocks: list[int] = field(default_factory=list)  # empty for an array
     trace: Trace | None = None
+    first: Value | None = None  # its first value in an undamaged run, if it has one
 
     def first_doubtful(self) -> int | None:
         """The first value that may have a lost one before it. None if nothing was lost."""
@@ -54,18 +57,31 @@ class Series:
         return places, len(runs) * each
 
 
-def layers_of(trace: Trace) -> dict[str, Series]:
+@dataclass(frozen=True)
+class Match:
+    """The values that stand against each other under one name."""
+
+    name: str
+    ours: Series
+    theirs: Series
+    remark: str = ""
+
+
+def layers_of(trace: Trace, labels: list[str] | None = None) -> dict[str, Series]:
     """In the order of the layers. A damaged run may begin with any, so it does not set it."""
     found: dict[str, list] = {}
     rank: dict[str, int] = {}
-    for label, value, part in labelled_parts(trace):
+    firsts: dict[str, Value] = {}
+    for label, value, part in labelled_parts(trace, labels):
+        if label not in firsts or (label not in rank and not trace.blocks.damaged[value.block]):
+            firsts[label] = value
         found.setdefault(label, []).append((value.block, part))
         if not trace.blocks.damaged[value.block]:
             rank.setdefault(label, len(rank))
     layers = {}
     for label in sorted(found, key=lambda label: rank.get(label, len(rank))):
         blocks, parts = zip(*sorted(found[label], key=lambda entry: entry[0]), strict=True)
-        layers[label] = Series(parts, list(blocks), trace)
+        layers[label] = Series(parts, list(blocks), trace, firsts[label])
     return layers
 
 
@@ -97,20 +113,46 @@ def shape_of(part: Part) -> Shape:
     return part.sizes if isinstance(part, Tensor) else getattr(part, "shape", ())
 
 
+def is_readable(part: Part) -> bool:
+    if isinstance(part, Tensor):
+        return part.data is not None
+    return part is not None and np.asarray(part).dtype.kind in "biuf"
+
+
+def as_array(part: Part) -> Column:
+    return part.to_numpy() if isinstance(part, Tensor) else np.asarray(part)
+
+
+def likeness(ours: Series, theirs: Series, start: int) -> float:
+    """The correlation of the first pair, which no scale or zero point changes. The least is -1."""
+    if start >= len(ours.parts) or not len(theirs.parts):
+        return -1.0
+    pair = ours.parts[start], theirs.parts[0]
+    if not all(map(is_readable, pair)) or not fits(*map(shape_of, pair)):
+        return -1.0
+    a, b = (as_array(part).ravel().astype(np.float64) for part in pair)
+    with np.errstate(all="ignore"):
+        found = float(np.corrcoef(a, b)[0, 1]) if len(a) > 1 else math.nan
+    return found if math.isfinite(found) else -1.0
+
+
 def fits(one: Shape, other: Shape) -> bool:
-    """Axes of length 1 do not matter, and a flat buffer fits any shape of its size."""
+    """Axes of length 1 do not matter, and neighbouring axes may be merged into one."""
     if one == other:
         return True
-    one, other = _squeezed(one), _squeezed(other)
-    return one == other or (min(len(one), len(other)) == 1 and math.prod(one) == math.prod(other))
+    ours, theirs = (set(accumulate(shape, mul, initial=1)) for shape in (one, other))
+    return math.prod(one) == math.prod(other) and (ours <= theirs or theirs <= ours)
 
 
-def series_of_array(array: Column, shape: Shape) -> Series:
+def as_series(array: "Series | Column", shape: Shape) -> Series:
     """An array as one value of this shape, or as one for each index of its first axis."""
-    is_single = _squeezed(array.shape) == _squeezed(shape) or not array.ndim
-    if not is_single and fits(array.shape[1:], shape):
-        return Series(array)
-    return Series([array])
+    if isinstance(array, Series):
+        return array
+    if _squeezed(array.shape) == _squeezed(shape) or not array.ndim:
+        return Series([array])
+    has_runs = math.prod(array.shape[1:]) == math.prod(shape)
+    is_other_size = array.size != math.prod(shape) and array.ndim == len(shape) + 1
+    return Series(array) if has_runs or is_other_size else Series([array])
 
 
 def pair_up(ours: Series, theirs: Series, start: int) -> tuple[list[tuple[int, int]], bool]:

@@ -41,9 +41,11 @@ class ValueStatistics:
     at_highest: int | None = None
 
 
-def labelled_parts(trace: Trace) -> Iterator[tuple[str, Value, Tensor | bool | int | float]]:
+def labelled_parts(
+    trace: Trace, labels: list[str] | None = None
+) -> Iterator[tuple[str, Value, Tensor | bool | int | float]]:
     """Each scalar and tensor with its label. A list's tensors are `label[0]`, `label[1]`, ..."""
-    for label, value in zip(trace.value_labels(), trace.values, strict=True):
+    for label, value in zip(labels or trace.value_labels(), trace.values, strict=True):
         if isinstance(value.data, list):
             for index, tensor in enumerate(value.data):
                 yield f"{label}[{index}]", value, tensor

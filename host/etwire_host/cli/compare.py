@@ -8,18 +8,20 @@ from typing import TYPE_CHECKING
 from ..core.text import counted, listing
 from .console import CHECK_FAILED, warn
 from .output import print_json, print_sections
+from .second_model import add_second_model_arguments, for_second_trace
 from .trace_input import add_trace_arguments, exit_status, filter_from, open_trace
 
 if TYPE_CHECKING:
-    from ..analysis.compare import Comparison, LayerComparison
-    from ..report.layout import Section
+    from ..analysis.compare import Comparison
+    from ..model.filtering import Filter
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
-        "Layers pair by name, as `etwire report` lists their values, and a layer's values pair in "
-        "order. An array is one value, or one for each index of an extra first axis. Whatever "
-        "stays unpaired is a warning, and with --strict a failure."
+        "Layers pair by name, as `etwire report` lists their values, or with --etrecord by the "
+        "path of their module. A layer's values pair in order. An array is one value, or one for "
+        "each index of an extra first axis. Whatever stays unpaired is a warning, and with "
+        "--strict a failure."
     )
     parser.add_argument("trace", metavar="TRACE")
     parser.add_argument("reference", metavar="REFERENCE", help="an .npz, or another trace")
@@ -34,8 +36,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--reference-debug-buffer", metavar="FILE", help="as --debug-buffer, for REFERENCE"
     )
+    add_second_model_arguments(parser, "--reference-{}", "REFERENCE")
+    parser.add_argument(
+        "--layout",
+        type=str.lower,
+        choices=("nhwc", "nchw"),
+        help="the order of axes in TRACE's images, if REFERENCE has the other",
+    )
     group = parser.add_argument_group(
-        "quantized values", "An integer q stands for (q - Z) * S. Repeat these for each layer."
+        "quantized values",
+        "An integer q stands for (q - Z) * S. These override what the tensors or the ETRecord "
+        "say, and may be repeated for each layer.",
     )
     group.add_argument("--scale", action="append", type=_setting, metavar="[LAYER=]S")
     group.add_argument("--zero-point", action="append", type=_setting, metavar="[LAYER=]Z")
@@ -51,12 +62,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from ..analysis.compare import compare
     from ..analysis.reference import read_arrays
+    from ..report.accuracy import accuracy_section
 
     traces = [open_trace(arguments, arguments.trace)]
     arrays = read_arrays(arguments.reference)
     if arrays is None:
-        changed = {**vars(arguments), "debug_buffer": arguments.reference_debug_buffer}
-        traces.append(open_trace(argparse.Namespace(**changed), arguments.reference))
+        second = for_second_trace(arguments, debug_buffer=arguments.reference_debug_buffer)
+        traces.append(open_trace(second, arguments.reference))
     thresholds = {name: getattr(arguments, name) for name in ("max_error", "min_snr", "min_cosine")}
     result = compare(
         traces[0],
@@ -64,24 +76,41 @@ def run(arguments: argparse.Namespace) -> int:
         scale=dict(arguments.scale or ()),
         zero_point=dict(arguments.zero_point or ()),
         start=arguments.start,
+        layout=arguments.layout,
         **thresholds,
     )
     chosen = filter_from(arguments)
-    wanted = [name for name in result.only_in_reference if chosen.decide_name(name).value_kept]
+    by_module = arguments.etrecord is not None
+    wanted = [name for name in result.only_in_reference if _is_kept(chosen, name, by_module)]
     result = replace(result, only_in_reference=wanted)
 
     for line in _unpaired(result):
         warn(line)
     first = result.first_departure
     if arguments.json:
-        summary = {"first_departure": first and first.name, "is_complete": result.is_complete}
+        worst = result.adds_most_error
+        summary = {
+            "first_departure": first and first.name,
+            "adds_most_error": worst and worst.name,
+            "top1_agreement": result.top1_agreement,
+            "is_complete": result.is_complete,
+        }
         print_json(summary | asdict(result))
     else:
-        print_sections([_section(result)])
+        print_sections([accuracy_section(result)])
     is_checked = any(threshold is not None for threshold in thresholds.values())
     if (first and is_checked) or (arguments.strict and not result.is_complete):
         return CHECK_FAILED
     return exit_status(arguments, *traces)
+
+
+def _is_kept(chosen: "Filter", name: str, by_module: bool) -> bool:
+    """A module is left out with any module around it."""
+    from ..model.layers import enclosing_modules
+
+    around = map(chosen.decide_name, enclosing_modules(name) if by_module else ())
+    is_excluded = any(each.excluded or each.value_excluded for each in around)
+    return chosen.decide_name(name).value_kept and not is_excluded
 
 
 def _unpaired(result: "Comparison") -> Iterator[str]:
@@ -99,35 +128,6 @@ def _unpaired(result: "Comparison") -> Iterator[str]:
             f"compared {paired:,} of {counted(values, 'value')} in the trace and "
             f"{reference_values:,} in the reference: {listing(names)}"
         )
-
-
-def _section(result: "Comparison") -> "Section":
-    from ..report.layout import Heading, Row, Section
-
-    headings = [
-        *map(Heading, ("layer", "paired", "max error", "SNR dB", "cosine")),
-        Heading("result", is_text=True),
-    ]
-    rows = [Row(layer.name, _cells(layer)) for layer in result.layers]
-    notes = [f"{layer.name}: {layer.remark}" for layer in result.layers if layer.remark]
-    if first := result.first_departure:
-        notes.append(f"First departure: {first.name}, in its value {first.first_departure}.")
-    elif result.is_complete:
-        notes.append("No layer departs.")
-    else:
-        notes.append("No layer departs in the part that was compared.")
-    title = "Layers paired by name and values in order; each figure is the worst pair's"
-    return Section("compare", title, headings, rows, notes)
-
-
-def _cells(layer: "LayerComparison") -> list[str]:
-    figures = f"{layer.max_error:.4g}", f"{layer.snr_db:.1f}", f"{layer.cosine:.6f}"
-    if layer.departures:
-        outcome = f"departs in {layer.departures:,}"
-    else:
-        outcome = "not compared" if not layer.paired else "close" if layer.max_error else "equal"
-    shown = ["-" if figure == "nan" else figure for figure in figures]
-    return [f"{layer.paired:,}/{layer.values:,}", *shown, outcome]
 
 
 def _setting(text: str) -> tuple[str | None, float]:

@@ -1,0 +1,147 @@
+"""Pairs logged tensors with a reference that has an array for each module, from forward hooks."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..formats.etdump.inspector_traps import is_contiguous
+from ..model.columns import NONE, Column
+from ..model.layers import ModuleOutput, Output, enclosing_modules
+from ..model.tensors import Tensor, contiguous_strides
+from ..model.trace import Trace
+from .pairing import Match, Part, Series, as_array, as_series, is_readable, likeness, shape_of
+
+_MAX_SIBLINGS = 8
+
+
+class _Candidate(NamedTuple):
+    series: Series
+    output: Output
+    module: ModuleOutput
+
+
+class ModulePairing:
+    def __init__(
+        self,
+        trace: Trace,
+        ours: Mapping[str, Series],
+        theirs: Mapping[str, Series | Column],
+        start: int,
+    ) -> None:
+        self._trace, self._theirs, self._start = trace, theirs, start
+        self.used: set[str] = set()  # the reference's names that found a partner
+        self._of_layer: dict[int, list[Series]] = defaultdict(list)
+        self._candidates: dict[tuple[str, int], list[_Candidate]] = defaultdict(list)
+        for series in ours.values():
+            value = series.first
+            if value is None or value.layer == NONE or not isinstance(value.data, Tensor):
+                continue
+            layer = trace.layers[value.layer]
+            self._of_layer[value.layer].append(series)
+            for output in layer.outputs[value.slot : value.slot + 1]:
+                for module in sorted(output.modules, key=lambda each: not each.limits):
+                    names = layer.in_method(module.path), module.path
+                    if name := next((each for each in names if each in theirs), None):
+                        self._candidates[name, module.call].append(
+                            _Candidate(series, output, module)
+                        )
+        self._in_graph = {
+            path for layer in trace.layers for m in layer.modules for path in enclosing_modules(m)
+        }
+
+    def matches(self) -> list[Match]:
+        """One for each call of each module whose output is on both sides."""
+        found = []
+        for (name, _), candidates in self._candidates.items():
+            if match := self._best(name, candidates):
+                found.append(match)
+                self.used |= {name, match.name}
+        return found
+
+    def _best(self, name: str, candidates: list[_Candidate]) -> Match | None:
+        """A quantized tensor is preferred, so that a module answers for its own rounding."""
+        if any(not each.module.limits for each in candidates):
+            candidates = [each for each in candidates if not self._is_anothers(each)]
+        candidates.sort(key=lambda each: (not each.output.is_rounded, bool(each.module.limits)))
+        if candidates[0].module.is_only:
+            candidates = candidates[:1]
+        options = [
+            match
+            for each in candidates
+            for series in self._lookalikes(each.series)
+            if (match := self._match(name, series, each.module))
+        ]
+        if not options:
+            return None
+        best = max(options, key=self._likeness) if len(options) > 1 else options[0]
+        return self._with_folded(best, candidates[0].module)
+
+    def _likeness(self, match: Match) -> float:
+        return likeness(match.ours, match.theirs, self._start)
+
+    def _is_anothers(self, candidate: _Candidate) -> bool:
+        """Whether it comes after a ReLU that the reference has as a module of its own."""
+        owners = (each.path for each in candidate.output.modules if not each.limits)
+        return bool(candidate.module.limits) and any(path in self._theirs for path in owners)
+
+    def _lookalikes(self, series: Series) -> list[Series]:
+        """An ETRecord does not give the order of a delegate's outputs, and shapes may be equal."""
+        assert series.first
+        if not self._trace.layers[series.first.layer].is_delegate:
+            return [series]
+        others = (each for each in self._of_layer[series.first.layer] if each is not series)
+        return [series, *(s for s in others if shape_of(s.parts[0]) == shape_of(series.parts[0]))]
+
+    def _match(self, name: str, ours: Series, module: ModuleOutput) -> Match | None:
+        if module.shape is not None:
+            ours = replace(ours, parts=[_viewed(part, module.shape) for part in ours.parts])
+        shape = shape_of(ours.parts[0])
+        theirs = as_series(self._theirs[name], shape)
+        if not len(theirs.parts) or math.prod(shape_of(theirs.parts[0])) != math.prod(shape):
+            # The hook kept another of the module's results, or ran on another input.
+            return Match(name, ours, theirs) if module.is_only and len(theirs.parts) else None
+        if len(theirs.parts) % module.calls == 0:
+            calls = slice(module.call, None, module.calls)
+            theirs = replace(theirs, parts=theirs.parts[calls], blocks=theirs.blocks[calls])
+        elif module.call != module.calls - 1:  # The hook kept only the last call.
+            return None
+        if not module.limits:
+            return Match(name, ours, theirs)
+        clamped = [_clamped(part, module.limits) for part in theirs.parts]
+        return Match(name, ours, replace(theirs, parts=clamped), "with the ReLU that follows it")
+
+    def _with_folded(self, match: Match, module: ModuleOutput) -> Match:
+        """Quantizing folds a batch norm into the layer before it, and the graph forgets it."""
+        parent = module.path.rpartition(".")[0]
+        names = list(self._theirs)
+        place = names.index(match.name)
+        siblings = [
+            name
+            for name in names[place + 1 :] + names[:place]
+            if name.rpartition(".")[0] == parent and name not in self._in_graph
+        ]
+        best = match
+        for name in [each for each in siblings if not each.startswith("output")][:_MAX_SIBLINGS]:
+            other = self._match(name, match.ours, module)
+            if other and 1 - self._likeness(other) < (1 - self._likeness(best)) / 2:
+                remarks = f"folded into {match.name}", other.remark
+                best = replace(other, remark=", ".join(filter(None, remarks)))
+        return best
+
+
+def _viewed(part: Part, shape: tuple[int, ...]) -> Part:
+    if not isinstance(part, Tensor) or math.prod(part.sizes) != math.prod(shape):
+        return part
+    if part.sizes == shape or not is_contiguous(part):
+        return part
+    return replace(part, sizes=shape, strides=contiguous_strides(shape))
+
+
+def _clamped(part: Part, limits: tuple[float, float]) -> Part:
+    if not is_readable(part) or as_array(part).dtype.kind != "f":
+        return part
+    return np.clip(as_array(part), *limits)
