@@ -31,7 +31,7 @@ class TimedLayer:
 
 @dataclass(frozen=True, eq=False)
 class TimedMethod:
-    """The undamaged runs of one of a model's methods, or of a board's own program."""
+    """The whole runs of one of a model's methods, or of a board's own program."""
 
     rank: int
     name: str | None
@@ -58,7 +58,7 @@ def _from_instructions(graph: CallGraph, rank: int) -> list[TimedMethod]:
     trace, part = graph.traces[rank], graph.rows(rank)
     spans, names = trace.spans, [*trace.names, ""]
     usable = (spans.layer != NONE) & (graph.depth[part] != NONE)
-    if (intact := usable & ~np.append(trace.blocks.damaged, True)[spans.block]).any():
+    if (intact := usable & np.append(trace.blocks.is_whole, False)[spans.block]).any():
         usable = intact
     is_kernel = np.array([name.startswith(OPERATOR_PREFIX) for name in names])[spans.name]
     is_wrapper = np.array([name in WRAPPERS for name in names])[spans.name]
@@ -116,7 +116,7 @@ class _OwnSpans:
     def _runs(self) -> tuple[Column, Column, int | None]:
         """The outermost spans of the commonest kind of run, each run's length, and the loading."""
         graph, blocks, index = self.graph, self.trace.blocks, self.index
-        intact = np.flatnonzero(index.filled & ~blocks.damaged)
+        intact = np.flatnonzero(index.filled & blocks.is_whole)
         kinds = {name: intact[at] for name, at in groups(blocks.name[intact])}
         if not kinds:
             return intact, intact, None

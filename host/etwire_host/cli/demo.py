@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from ..link.demo import run_demo
     from ..model.filtering import Filter
-    from ..report.forms import span_table
+    from ..report.forms import layer_table, span_table
     from .live_view import PlainView
 
     demo = run_demo(arguments.output, force=arguments.force)
@@ -37,8 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
         f"An int8 network read handwritten digits on {board}.\n"
         f"Its trace came through {demo.port}, among these prints:\n",
         demo.printed,
-        f"Layers, and their delegate events (#N):\n{span_table(demo.trace, width)}",
-        f"The same run with --include '{_PATTERN}':\n"
+        layer_table(demo.trace, width),
+        f"The same run with --include '{_PATTERN}', span by span:\n"
         + span_table(Filter(include=[_PATTERN]).apply(demo.trace), width),
         "".join(
             f"wrote {printable(str(path))} ({byte_size(path.stat().st_size)})\n"

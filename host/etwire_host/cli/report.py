@@ -28,6 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MS",
         help="name what kept asyncio's loop for longer than this (default: 20)",
     )
+    parser.add_argument(
+        "--reference",
+        metavar="FILE",
+        help="add each layer's error against this .npz or trace, as `etwire compare` finds it",
+    )
     parser.add_argument("--force", action="store_true", help="let --html overwrite an input")
     add_rank_arguments(parser)
 
@@ -47,11 +52,11 @@ def run(arguments: argparse.Namespace) -> int:
     from ..report.forms import Report
 
     if arguments.html is not None:
-        check_output(arguments.html, input_files(arguments), arguments.force)
+        inputs = [*input_files(arguments), *filter(None, [arguments.reference])]
+        check_output(arguments.html, inputs, arguments.force)
     traces = open_ranks(arguments)
-    report = Report(
-        traces, thread_merge(arguments, traces), arguments.traces, arguments.block_threshold
-    )
+    merge, threshold = thread_merge(arguments, traces), arguments.block_threshold
+    report = Report(traces, merge, arguments.traces, threshold, arguments.reference)
     if arguments.html is not None:
         write_page(report, arguments.html)
     elif arguments.json:

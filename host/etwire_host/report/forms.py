@@ -4,10 +4,12 @@ from collections.abc import Iterable, Sequence
 
 from ..analysis.blockers import DEFAULT_THRESHOLD_MS
 from ..analysis.call_graph import CallGraph
+from ..analysis.compare import Reference, compare
 from ..analysis.statistics import span_statistics
 from ..analysis.threads import ThreadMerge
 from ..core.text import json_text
 from ..model.trace import Trace
+from .layer_sections import layer_sections
 from .model import Figures
 from .sections import all_sections, span_answer, span_section
 from .text import render_table, render_text
@@ -21,6 +23,7 @@ class Report(Figures):
     """Where time and memory went in one trace, or in several, each a rank.
 
     `names` says what to call each trace. Each key of `to_json()` is also an attribute.
+    With a `reference`, as `compare` takes it, `accuracy` has each layer's error in the first trace.
     """
 
     def __init__(
@@ -29,8 +32,10 @@ class Report(Figures):
         thread_merge_func: ThreadMerge | None = None,
         names: Sequence[str] | None = None,
         block_threshold_ms: float = DEFAULT_THRESHOLD_MS,
+        reference: Reference | None = None,
     ) -> None:
         super().__init__(trace_or_traces, thread_merge_func, names, block_threshold_ms)
+        self.accuracy = None if reference is None else compare(self.graph.traces[0], reference)
         for topic in TOPICS:
             for key, compute in topic.figures.items():
                 setattr(self, key, compute(self))
@@ -52,6 +57,11 @@ class Report(Figures):
         from .page.document import render_html
 
         return render_html(self)
+
+
+def layer_table(trace: Trace, width: int = DEFAULT_WIDTH, top: int | None = DEFAULT_ROWS) -> str:
+    """The table of layers from the text report, with its title."""
+    return render_text(layer_sections(CallGraph(trace), top), width, bold=False)
 
 
 def span_table(trace: Trace, width: int = DEFAULT_WIDTH, top: int | None = DEFAULT_ROWS) -> str:

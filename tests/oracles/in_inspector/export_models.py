@@ -158,6 +158,7 @@ RECIPES = {
     "residual": Recipe(Residual, IMAGE, stack_traces=True),
     "residual_xnnpack": Recipe(Residual, IMAGE, delegated="whole"),
     "residual_int8_xnnpack": Recipe(Residual, IMAGE, quantized=True, delegated="whole"),
+    "residual_int8_each": Recipe(Residual, IMAGE, quantized=True, delegated="each"),
     "chain": Recipe(Chain, SMALL_IMAGE),
     "chain_int8": Recipe(Chain, SMALL_IMAGE, quantized=True),
     "chain_int8_bad": Recipe(Chain, SMALL_IMAGE, quantized=True, bad_scale_after="second"),

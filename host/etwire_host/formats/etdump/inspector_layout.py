@@ -2,6 +2,7 @@
 
 Inspector pools the runs whose events agree exactly, keeps one event of a name in each run, and
 asserts that pooled runs logged equal values. So spans and values go into separate blocks.
+Its calculate_numeric_gap needs them together, so a model's runs also stay as they are if they can.
 """
 
 import math
@@ -17,7 +18,7 @@ from ...core.text import counted
 from ...model.columns import NONE, Blocks, Column, Spans
 from ...model.tensors import Tensor, contiguous_strides
 from ...model.trace import Trace, Value
-from .inspector_traps import READABLE_TYPES, is_contiguous, signature_columns
+from .inspector_traps import READABLE_TYPES, inspector_traps, is_contiguous, signature_columns
 
 _TYPE_OF_ARRAY = {
     "int8": ScalarType.CHAR,
@@ -36,6 +37,15 @@ def laid_out_for_inspector(trace: Trace) -> tuple[Trace, list[str]]:
         notes.append("allocations are left out, because Inspector cannot read them")
     names = list(trace.names)
     timing_blocks, spans = _timings(trace, names)
+    in_place: list[Value] = []
+    if any(value.layer != NONE for value in trace.values):
+        if inspector_traps(trace):
+            notes.append(
+                "values stand apart from timings, so Inspector's calculate_numeric_gap cannot use "
+                "this dump: for that, write one run without --for-inspector, as with --runs 0:1"
+            )
+        else:
+            timing_blocks, spans, in_place = trace.blocks, trace.spans, trace.values
     if (spans.end < spans.start).any():
         notes.append("spans that end before they start are written with no length")
         spans = replace(spans, end=np.maximum(spans.start, spans.end))
@@ -55,13 +65,14 @@ def laid_out_for_inspector(trace: Trace) -> tuple[Trace, list[str]]:
             )
     if unreadable:
         notes.append(f"left out {counted(unreadable, 'value')} without data")
-    value_blocks, values = _value_runs(trace, runs, names, len(timing_blocks), len(spans))
+    orders = [int(spans.order.max(initial=-1)), *(value.order for value in in_place)]
+    value_blocks, values = _value_runs(trace, runs, names, len(timing_blocks), max(orders) + 1)
     if not len(spans) and not values:  # Inspector cannot make a table without a row
         names.append("Empty")
         value_blocks = Blocks.of(name=[len(names) - 1])
         values = [Value(0, 0, None, name="no events")]
     blocks = Blocks.concatenate([timing_blocks, value_blocks])
-    return Trace(names, trace.metadata, blocks, spans=spans, values=values), notes
+    return Trace(names, trace.metadata, blocks, spans=spans, values=in_place + values), notes
 
 
 def _timings(trace: Trace, names: list[str]) -> tuple[Blocks, Spans]:
