@@ -1,8 +1,8 @@
 """How the time of each name, layer and module changed between two traces, told apart from noise."""
 
 import math
-from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ..core.errors import EtwireError, UsageError
 from ..model.columns import Column
 from ..model.trace import Trace
 from .call_graph import CallGraph
+from .changes import Change, Diff, Kind, Unit, Unpaired, Verdict
 from .diff_layers import LayerRows, layers_to_compare
 from .noise import (
     MIN_SAMPLES,
@@ -20,70 +21,14 @@ from .noise import (
     spread,
     without_outliers,
 )
+from .profile_diff import diff_profiles, has_light_profile
 from .statistics import rows_by_name
-
-Verdict = Literal["slower", "faster", "same", "unsure"]
-Unit = Literal["run", "call"]
-Kind = Literal["name", "layer", "module"]
 
 STEADY_JITTER = 0.01  # a board that runs alone is below this, and a desktop well above
 DRIFT_PER_JITTER = 6  # how far a whole trace may drift, for its scatter from run to run
 DESKTOP_DRIFT = 1.0  # a desktop core's speed can halve between one process and the next
 UNEVEN_DRIFT = 1.25  # some code feels a drift more than most does
 MIN_NAMES_FOR_DRIFT = 3
-
-
-@dataclass(frozen=True, slots=True)
-class Change:
-    """One name's typical time in each trace, with its children and without sending."""
-
-    name: str
-    per: Unit
-    samples_a: int
-    samples_b: int
-    a_ns: float
-    b_ns: float
-    self_a_ns: float
-    self_b_ns: float
-    noise_ns: float | None  # a rerun could change it by this much; None with too few samples
-    verdict: Verdict
-    intermittent: bool = False  # only some samples changed, so the times are plain means
-    kind: Kind = "name"
-
-    @property
-    def ratio(self) -> float:
-        """The change as a fraction of A: 0.1 is 10% slower."""
-        if not self.a_ns:
-            return math.inf if self.b_ns else 0.0
-        return (self.b_ns - self.a_ns) / self.a_ns
-
-
-@dataclass(frozen=True, slots=True)
-class Unpaired:
-    """The typical time of what only one of the traces has."""
-
-    name: str
-    kind: Kind
-    per: Unit
-    samples: int
-    total_ns: float
-    self_ns: float
-
-
-@dataclass(frozen=True, slots=True)
-class Diff:
-    changes: list[Change]  # causes first: those beyond noise, by their change of self time
-    only_in_a: list[str]
-    only_in_b: list[str]
-    drift: float  # the shift of all names together that counted as noise, as a fraction
-    fastest_only: bool  # the machine was busy, so times are those of the fastest samples
-    went: list[Unpaired] = field(default_factory=list)  # only in A, the most self time first
-    came: list[Unpaired] = field(default_factory=list)  # only in B
-
-    def regressions(self, over: float) -> list[Change]:
-        """The names that are slower beyond noise, and by the fraction `over` on top of drift."""
-        limit = over + max(self.drift, 0) * (1 + over)
-        return [row for row in self.changes if row.verdict == "slower" and row.ratio > limit]
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,6 +135,8 @@ def diff(a: Trace, b: Trace, *, drift: float | None = None) -> Diff:
     """
     if drift is not None and not 0 <= drift < math.inf:
         raise UsageError(f"the drift {drift} is not a fraction of 0 or more")
+    if has_light_profile(a) or has_light_profile(b):
+        return diff_profiles(a, b, drift)
     # An ETDump does not record sending, and both sides must be measured alike.
     without_sending = bool(len(a.sends) and len(b.sends))
     graphs = CallGraph(a), CallGraph(b)

@@ -12,8 +12,15 @@ from .second_model import add_second_model_arguments, for_second_trace
 from .trace_input import add_trace_arguments, exit_status, open_trace
 
 if TYPE_CHECKING:
-    from ..analysis.diff import Change, Diff, Unpaired
+    from ..analysis.changes import Change, Diff, Unpaired
     from ..report.layout import Section
+
+_TITLE_OF = {
+    "program": "Time in the whole script, with callees",
+    "round": "Time in a round of the main loop, with callees",
+    "second": "Time in a second of the program, with callees",
+    "run": "Typical time in a run, with children",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -77,8 +84,16 @@ def _section(result: "Diff", limit: float | None, failed: "list[Change]") -> "Se
     notes = []
     if result.fastest_only:
         notes.append("The machine was noisy, so times are those of the fastest quarter of samples.")
+    units = [row.per for row in result.changes]
+    usual = next((unit for unit in _TITLE_OF if unit in units), "run")
+    if usual == "second":
+        notes.append(
+            "Neither a whole script nor a main loop gives a measure of the work done, so a "
+            "function's time also falls when another's rises."
+        )
     if by_call := [row.name for row in result.changes if row.per == "call"]:
-        notes.append(f"Timed for each call, as their runs are too few: {listing(by_call)}.")
+        why = ", as their runs are too few" * (usual == "run")
+        notes.append(f"Timed for each call{why}: {listing(by_call)}.")
     if intermittent := [row.name for row in result.changes if row.intermittent]:
         notes.append(f"Changed only now and then, so shown as means: {listing(intermittent)}.")
     if any(row.noise_ns is None for row in result.changes):
@@ -89,7 +104,7 @@ def _section(result: "Diff", limit: float | None, failed: "list[Change]") -> "Se
         names = listing([row.name for row in failed]) or "none"
         notes.append(f"Slower by more than {_percent(limit)} and beyond noise: {names}.")
     rows = [Row(row.name, _cells(row)) for row in result.changes if not _is_redundant(row, result)]
-    return Section("diff", "Typical time in a run, with children", headings, rows, notes)
+    return Section("diff", _TITLE_OF[usual], headings, rows, notes)
 
 
 def _is_redundant(row: "Change", result: "Diff") -> bool:

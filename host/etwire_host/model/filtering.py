@@ -14,6 +14,7 @@ from ..core.errors import UsageError
 from .columns import NONE, Column, Events, Spans
 from .instructions import WRAPPERS, instruction_numbers
 from .layers import OPERATOR_PREFIX, Layer
+from .profile_filtering import keeping
 from .trace import UNNAMED, Trace, Value
 
 # What a name or an id matches, as bits, so that the names of one event combine with `|`.
@@ -88,6 +89,10 @@ class Filter:
         kept = {key: table.take(self._keeps(name_bits[names])) for key, (table, names) in named}
         return replace(
             trace.with_tables(kept),
+            boots=[
+                replace(boot, profile=boot.profile and keeping(boot.profile, self._keeps_name))
+                for boot in trace.boots
+            ],
             scope=(*trace.scope, self._scope()),
             spans=trace.spans.take(self._keeps(span_bits)),
             values=self._kept_values(trace, span_bits),
@@ -103,6 +108,8 @@ class Filter:
         columns = [names for _, names in _named_tables(trace).values()]
         names = _names(trace, trace.spans, trace.values, *columns)
         names |= {span.name for span in trace.incomplete if not _ID_SPELLING.fullmatch(span.name)}
+        for boot in trace.boots:
+            names |= {each.name for each in boot.profile.functions} if boot.profile else set()
         value_names: set[str] = set()
         if self.include_values or self.exclude_values:
             joined = trace.spans.take(instruction_numbers(trace)[0] != NONE)
@@ -135,6 +142,9 @@ class Filter:
         if self.has_inclusion or self.exclude or self.exclude_ids:
             sentence += " The time of what is left out counts as self time of its caller."
         return sentence
+
+    def _keeps_name(self, name: str) -> bool:
+        return self.decide_name(name).kept
 
     def _name_bits(self, name: str | None) -> int:
         if name is None:

@@ -128,8 +128,10 @@ def _slow_imports(report: Figures, whole: ProfileSummary) -> Iterator[str]:
 
 def _why_empty(report: Figures, whole: ProfileSummary) -> str:
     lasted = duration(whole.duration_ns)
-    if any(source.notes for source in report.sources) and not whole.waiting_ns:
-        return f"No function was seen running in these {lasted}. The notes below may say why."
+    if any(source.scope for source in report.sources):
+        return (
+            f"No function that was chosen ran in these {lasted}: widen the filter or the selection."
+        )
     if whole.waiting_ns and whole.mode == SAMPLE:
         return (
             f"No sample in {lasted} found the program running: all of them found it waiting. "

@@ -49,6 +49,7 @@ class BootAccount:
         self.damaged_after = 0  # Damaged frames since the latest, which no number tells of yet.
         self.ended = False  # The board has said that it closed.
         self.events = 0
+        self.dropped_samples = 0  # By the profiler. Only the live view keeps this up to date.
         self.errors: Counter[str] = Counter()  # What the board could not record, and how often.
         self.statuses: dict[int, Status] = {}  # The latest of each of the tracer's tracks.
         self.facts: dict[str, int] = {}
@@ -61,7 +62,7 @@ class BootAccount:
     @property
     def dropped_events(self) -> int:
         """Those that the board itself had no room for."""
-        return sum(status.dropped for status in self.statuses.values())
+        return self.dropped_samples + sum(status.dropped for status in self.statuses.values())
 
     def hear(self, told: Told) -> None:
         """Enter what a batch of the tracer's frames said."""

@@ -29,25 +29,19 @@ class LiveProfile:
         self._latest = -1
         self._self_ns: Counter[Function] = Counter()
         self._calls: Counter[Function] = Counter()
-        self._waiting_ns = self._active_at = self._dropped_before = 0
+        self._waiting_ns = self._active_at = 0
         self._figures: LiveFigures | None = None
         self._is_stale = False
-
-    @property
-    def dropped(self) -> int:
-        """Samples or calls that the board had no room for."""
-        builder = self._decoder.builder
-        return self._dropped_before + (builder.dropped if builder else 0)
 
     def add(self, account: BootAccount, number: int, payload: bytes) -> None:
         if account is not self._account:
             self.figures()
-            self._dropped_before = self.dropped
             self._account, self._decoder = account, ProfileDecoder(account.attachments)
             self._latest, self._active_at = -1, 0
         if number > self._latest:
             self._latest, self._is_stale = number, True
             self._decoder.add(number, payload)
+            account.dropped_samples = self._decoder.builder.dropped if self._decoder.builder else 0
 
     def figures(self) -> LiveFigures | None:
         """None until a frame has come."""

@@ -11,9 +11,10 @@ from ..model.losses import describe_losses
 from ..model.trace import DEFAULT_BLOCK, UNNAMED
 from .batch import Batch
 from .boot_stream import Position, read_frames
-from .frames import EVENTS, FrameScanner, Piece, Text
+from .frames import EVENTS, PROFILE, FrameScanner, Piece, Text
 from .kinds import FURTHER_KINDS
 from .ledger import BootAccount, Entry, Ledger
+from .live_profile import LiveProfile
 from .raw import TRACK_BITS, Ack, RawOpens, Status, track_of
 from .unended import unended
 
@@ -60,6 +61,7 @@ class Monitor:
         self.runs = 0  # blocks, other than "Default", that were seen from beginning to end
         self.boot: LiveBoot | None = None  # the one heard last
         self.listener: LiveBoot | None = None  # the one that takes commands
+        self.profile = LiveProfile()
         self._scanner = FrameScanner()
         self._ledger = Ledger()
         self._boots: dict[BootAccount, LiveBoot] = {}
@@ -146,6 +148,8 @@ class Monitor:
         for _, number, frame in entries:
             if kind := FURTHER_KINDS.get(frame.kind):
                 kind.tally(account, number, frame.body)
+            if frame.kind == PROFILE:
+                self.profile.add(account, number, frame.body)
         self.events += account.events - events
         bodies = [(number, frame.body) for _, number, frame in entries if frame.kind == EVENTS]
         if batch := read_frames(account, bodies, boot.position):

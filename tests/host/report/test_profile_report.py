@@ -3,10 +3,11 @@ import random
 
 import pytest
 
-from etwire_host import Report
+from etwire_host import Filter, Report
 from etwire_host.analysis.profile_figures import sampling_error
 from etwire_host.model.columns import NONE
 from etwire_host.model.profile import WAITING
+from etwire_host.model.selection import Selection
 from etwire_host.model.trace import Trace
 from support.made_profiles import MS, SOURCES, begin, sampled, totalled, trace_of
 
@@ -136,3 +137,34 @@ def test_a_plain_trace_has_the_keys_and_no_profile():
         [],
         [],
     ]
+
+
+@in_both_modes
+def test_a_function_that_is_filtered_out_counts_as_its_caller(make):
+    chosen = Filter(exclude=r"lib\..*")
+    assert chosen.unmatched(make()) == []
+    report = Report(chosen.apply(make()))
+    assert [(r.name, r.self_ns, r.total_ns) for r in report.functions[:1]] == [
+        ("app.step", 400 * MS, 400 * MS)
+    ]
+    assert report.functions[0].calls in (None, 100) and len(report.functions) == 2
+    assert report.to_text().startswith("Filtered with --exclude")
+
+
+@in_both_modes
+def test_shares_stay_those_of_the_whole_when_one_function_is_included(make):
+    report = Report(Filter(include="lib.work").apply(make()))
+    assert [(row.name, row.share) for row in report.functions] == [("lib.work", 0.75)]
+
+
+@in_both_modes
+def test_a_stretch_of_time_is_selected(make):
+    report = Report(Selection(time="0.21:0.42").apply(make()))
+    assert report.profile.duration_ns == 210 * MS
+    assert report.functions[0].self_ns == (60 if make is totalled else 63) * MS
+
+
+def test_totals_across_an_edge_are_shared_out_and_less_certain():
+    part, whole = (Report(Selection(time=(0, end)).apply(totalled())) for end in (0.0525, 0.105))
+    assert part.functions[0].self_ns == whole.functions[0].self_ns / 2
+    assert part.functions[0].error_ns >= 15 * MS > whole.functions[0].error_ns

@@ -1,0 +1,144 @@
+"""How each function's time changed between two profiles, told apart from their errors."""
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.errors import EtwireError
+from ..model.columns import NONE
+from ..model.profile import TRACE
+from ..model.trace import Trace
+from .call_graph import CallGraph
+from .changes import Change, Diff, Unit, Unpaired, Verdict
+from .main_loops import loop_rates
+from .noise import MIN_SAMPLES, estimate
+from .profile_figures import function_figures, sampling_error, summarize
+from .profiles import boot_profiles
+
+_LEAST_NOISE = 0.01  # of a time, on a board
+_LEAST_DESKTOP_NOISE = 0.15
+_DESKTOP_DRIFT = 1.0  # A desktop core's speed can halve between one process and the next.
+_MIN_NAMES_FOR_DRIFT = 3
+
+
+class _Time(NamedTuple):
+    total: float
+    own: float
+    noise: float
+    count: int  # of samples or calls
+
+
+class _Side:
+    def __init__(self, trace: Trace, which: str) -> None:
+        self.profiles = profiles = boot_profiles(CallGraph(trace))
+        whole = summarize(profiles)
+        self.functions = {row.name: row for row in function_figures(profiles) if row.total_ns}
+        if whole is None or not self.functions:
+            raise EtwireError(
+                f"the {which} trace has no function that took time: give two profiles of one "
+                "program, and check the filters"
+            )
+        self.samples = whole.samples or 0
+        self.own_ns = whole.running_ns + whole.waiting_ns + whole.collecting_ns
+        self.is_desktop = any(e.profile.facts.get("run", {}).get("is_desktop") for e in profiles)
+        loops = [loop for loop in loop_rates(profiles) if loop.total_ns >= self.own_ns / 2]
+        self.amounts: dict[Unit, float] = {"second": self.own_ns / 1e9}
+        self.loop = loops[0].function if loops else None
+        if loops:
+            self.amounts["round"] = loops[0].rounds
+        if all(each.profile.is_whole_run for each in profiles):
+            self.amounts["program"] = len(profiles)
+        self._periods = self._times_a_call()
+
+    def _times_a_call(self) -> dict[str, list[float]]:
+        """For each function, the mean length of a call in each period that had any."""
+        found: dict[str, list[float]] = defaultdict(list)
+        for each in self.profiles:
+            totals, stacks = each.profile.totals, each.profile.stacks
+            totals = totals.take((totals.calls > 0) & (totals.total_ns != NONE))
+            totals = totals.take(stacks.line[totals.stack] == NONE)
+            means = (totals.total_ns / totals.calls).tolist()
+            for function, mean in zip(stacks.function[totals.stack].tolist(), means, strict=True):
+                found[each.profile.functions[function].name].append(mean)
+        return found
+
+    def time(self, name: str, per: Unit) -> _Time:
+        row = self.functions[name]
+        total = row.total_ns or 0
+        if self.samples:
+            noise = float(sampling_error(total, self.own_ns, self.samples))
+            count = round(self.samples * total / self.own_ns)
+        else:
+            noise, count = row.error_ns or 0, row.calls or 1
+            if len(periods := self._periods[name]) >= MIN_SAMPLES and row.calls:
+                noise = max(noise, estimate(np.array(periods), 0).noise * row.calls)
+        amount = (row.calls or 1) if per == "call" else self.amounts[per]
+        if per == "round":  # The last round was cut short.
+            noise += total / amount
+        noise = max(noise, total * (_LEAST_DESKTOP_NOISE if self.is_desktop else _LEAST_NOISE))
+        return _Time(total / amount, (row.self_ns or 0) / amount, noise / amount, count)
+
+
+def has_light_profile(trace: Trace) -> bool:
+    """Whether its time is in samples or totals, which spans cannot be compared with."""
+    return any(boot.profile and boot.profile.mode != TRACE for boot in trace.boots)
+
+
+def diff_profiles(a: Trace, b: Trace, drift: float | None) -> Diff:
+    old, new = _Side(a, "first"), _Side(b, "second")
+    units = {name: _unit(old, new, name) for name in old.functions if name in new.functions}
+    if not units:
+        raise EtwireError("the profiles have no function in common: give two of one program")
+    pairs = {name: (old.time(name, per), new.time(name, per)) for name, per in units.items()}
+    if drift is None:
+        drift = _DESKTOP_DRIFT if old.is_desktop and new.is_desktop else 0.0
+    shifts = [y.own / x.own - 1 for x, y in pairs.values() if min(x.own - x.noise, y.own) > 0]
+    shift = 0.0
+    if len(shifts) >= _MIN_NAMES_FOR_DRIFT:
+        shift = float(np.clip(np.median(shifts), -drift, drift))
+    changes = [_judge(name, units[name], *pair, shift) for name, pair in pairs.items()]
+    weight = {name: old.functions[name].calls or 1 for name, per in units.items() if per == "call"}
+    changes.sort(key=lambda r: (-abs(r.self_b_ns - r.self_a_ns) * weight.get(r.name, 1), r.name))
+    changes.sort(key=lambda row: row.verdict == "same")
+    went, came = _unpaired(old, new), _unpaired(new, old)
+    return Diff(
+        changes=changes,
+        only_in_a=[row.name for row in went],
+        only_in_b=[row.name for row in came],
+        drift=shift,
+        fastest_only=False,
+        went=went,
+        came=came,
+    )
+
+
+def _unpaired(side: _Side, other: _Side) -> list[Unpaired]:
+    """Samples miss a rare function by chance, so one that is within its error is left out."""
+    found = []
+    for name in side.functions:
+        if name not in other.functions:
+            per = _unit(side, side, name)
+            time = side.time(name, per)
+            if time.total > time.noise:
+                found.append(Unpaired(name, "name", per, time.count, time.total, time.own))
+    return found
+
+
+def _unit(old: _Side, new: _Side, name: str) -> Unit:
+    """The first amount of work that both profiles know. The earlier ones also show extra calls."""
+    if "program" in old.amounts and "program" in new.amounts:
+        return "program"
+    if old.loop and old.loop == new.loop:
+        return "round"
+    is_counted = min(side.functions[name].calls or 0 for side in (old, new)) > 1
+    return "call" if is_counted else "second"
+
+
+def _judge(name: str, per: Unit, a: _Time, b: _Time, shift: float) -> Change:
+    change, noise = b.total - a.total, math.hypot(a.noise, b.noise)
+    if shift * change > 0:
+        noise += abs(shift) * a.total
+    verdict: Verdict = "same" if abs(change) <= noise else "slower" if change > 0 else "faster"
+    return Change(name, per, a.count, b.count, a.total, b.total, a.own, b.own, noise, verdict)
