@@ -82,7 +82,7 @@ class _Timings:
         self.tick = max((1e9 / boot.hz for boot in trace.boots if boot.hz), default=0.0)
         self.total = lengths - graph.send_ns if without_sending else lengths
         self.own, self.is_recursive = graph.self_ns, graph.is_recursive
-        self.intact = np.append(~trace.blocks.damaged, False)  # the last is for no block
+        self.intact = np.append(trace.blocks.is_whole, False)  # the last is for no block
 
     def runs(self, name: str) -> int:
         has_name = np.zeros_like(self.intact)

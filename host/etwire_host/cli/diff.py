@@ -62,13 +62,21 @@ def run(arguments: argparse.Namespace) -> int:
         if over:
             unclear = listing([row.name for row in over])
             warn(f"over {_percent(limit)}, but not told apart from noise: {unclear}")
+    scope = list(dict.fromkeys(sentence for trace in traces for sentence in trace.scope))
     if arguments.json:
         changes = [asdict(row) | {"ratio": row.ratio} for row in result.changes]
-        print_json(asdict(result) | {"changes": changes, "regressions": list(names_failed)})
+        extra = {"changes": changes, "regressions": list(names_failed), "scope": scope}
+        print_json(asdict(result) | extra)
     else:
         unpaired = _unpaired_sections({"A": result.went, "B": result.came})
-        print_sections([*unpaired, _section(result, limit, failed)])
+        print_sections([*_scope_sections(scope), *unpaired, _section(result, limit, failed)])
     return CHECK_FAILED if failed else exit_status(arguments, *traces)
+
+
+def _scope_sections(scope: list[str]) -> "list[Section]":
+    from ..report.layout import Section
+
+    return [Section("answer", "", notes=scope)] if scope else []
 
 
 def _section(result: "Diff", limit: float | None, failed: "list[Change]") -> "Section":

@@ -43,7 +43,7 @@ try:
 finally:
 {restore}
 """  # noqa: E501
-_LINGER = "_etwire_ask('linger')\nwhile 1:__import__('time').sleep(.05)"
+_LINGER = "if not _etwire_ask('linger'):\n while 1:__import__('time').sleep(.05)"
 _FORGET = "for _etwire_error in list(sys.modules):\n if _etwire_error.split('.')[0] in {!r}:del sys.modules[_etwire_error]\n"  # noqa: E501
 
 
@@ -66,6 +66,7 @@ class Launch:
     def __init__(self, repl: Repl, program: Program, harness: Harness) -> None:
         self.notes: list[str] = []  # for the user; more come while the script runs
         self.has_begun = False  # the set-up is over
+        self.was_interrupted = False
         self.exit_status: str | None = None  # what the script gave to sys.exit, unless it is 0
         self._repl, self._program = repl, program
         self._board_folders: dict[str, str] = {}
@@ -233,6 +234,8 @@ class Launch:
             self.has_begun = True
         elif verb == "exit":
             self.exit_status = subject.strip("'")
+        elif verb == "linger" and self.was_interrupted:  # the script caught that, and returned
+            return b"n"
         elif verb == "linger":
             self.notes.append("the script has returned; its timers go on until you stop it")
         return b""

@@ -202,6 +202,7 @@ class Session:
             sending_share=min(1.0, sending / 1e9 / seconds),
             link_capacity=self._capacity,
             top_spans=monitor.top_spans(),
+            profile=monitor.profile.figures(),
         )
 
     def _feed(self, data: bytes, is_last: bool = False) -> bytes:
