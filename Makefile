@@ -14,7 +14,7 @@ test: $(VENV)
 	$(BIN)/pytest -n auto $(ARGS)
 
 test-inspector: $(VENV)
-	$(TOOLCHAIN) micropython flatc inspector viewers
+	$(TOOLCHAIN) micropython flatc inspector viewers profile-viewers
 	$(BIN)/pytest tests/oracles $(ARGS)
 
 test-board: $(VENV)

@@ -105,6 +105,12 @@ def viewers(folder: Path) -> None:
     debian("firefox-esr", "firefox-esr", "firefox")
 
 
+def profile_viewers(folder: Path) -> None:
+    """What opens a profile's exports: speedscope, and the flamegraph.pl that NYTProf carries."""
+    npm(folder, "speedscope@1.25.0")
+    debian("libdevel-nytprof-perl", "nytprofhtml")
+
+
 def emulator(folder: Path) -> None:
     """A Pico: rp2040js runs it, rp2040py has its boot ROM, and the rest make its file systems."""
     npm(folder, "rp2040js@1.4.3")
@@ -120,6 +126,7 @@ RECIPES: dict[str, Callable[[Path], None]] = {
     "flatc": flatc,
     "inspector": inspector,
     "viewers": viewers,
+    "profile-viewers": profile_viewers,
     "emulator": emulator,
 }
 
