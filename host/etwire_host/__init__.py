@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .link.run import run_program as run_program
     from .link.watcher import Watcher as Watcher
     from .model.filtering import Filter as Filter
+    from .model.selection import Selection as Selection
     from .model.trace import Trace as Trace
     from .program.instrument.build import instrument_program as instrument_program
     from .program.program import load_program as load_program
@@ -50,6 +51,7 @@ _HOME_OF = {
     "Report": "report.forms",
     "run_demo": "link.demo",
     "run_program": "link.run",
+    "Selection": "model.selection",
     "Trace": "model.trace",
     "Watcher": "link.watcher",
     "write_etdump": "formats.etdump.writer",

@@ -9,11 +9,12 @@ from ..model.columns import NONE, Column
 from ..model.trace import Trace
 from .arrays import covered_before, groups, least_later, sum_by, sum_to_root
 from .durations import laid_end_to_end
-from .nesting import Nesting, block_by_block, on_restarting_clock
+from .nesting import Nesting, block_by_block, end_to_end, on_restarting_clock
 from .threads import ThreadMerge, merge_tracks
 
 # Times past these come from a damaged file or an unset start, and their sums would overflow.
 _MAX_TIME, _MAX_LENGTH = 1 << 62, 1 << 55
+_SHORT_THREAD, _MANY_THREADS = 2000, 8  # in spans, and in threads
 
 
 class CallGraph:
@@ -54,10 +55,10 @@ class CallGraph:
         self.is_recursive = np.zeros(count, np.bool_)  # inside a span with its own label
         self.is_uncertain = np.zeros(count, np.bool_)  # too short for the clock to place
         crossings = [np.empty((0, 2), np.int64)]
-        track, block, sends = self._joined("track"), self._joined("block"), self._sends()
+        track, block = self._joined("track"), self._joined("block")
         self.has_own_clock = self._find_own_clocks(block)
-        for thread, nesting in self._nestings():
-            crossings.append(self._add_thread(nesting, track, sends.get(thread)))
+        for nesting, sends in self._time_lines():
+            crossings.append(self._add_thread(nesting, track, sends))
         apart = np.flatnonzero(self.has_own_clock)
         for _, own in groups(self.thread[apart]):
             nesting = block_by_block(apart[own], self.start, self.end, block)
@@ -106,9 +107,10 @@ class CallGraph:
             return nesting.rows_at(places)
 
         events_of = dict(groups(self.thread_of(rank, track)[placeable]))
-        for thread, nesting in self._nestings():
+        for thread, spanned in groups(self._nesting_thread()):
             if thread not in events_of:
                 continue
+            nesting = Nesting(spanned, self.start, self.end)
             events = placeable[events_of[thread]]
             found[events] = innermost(nesting, events)
             # Within a tick, only the order on one track is known, so each is asked alone too.
@@ -136,11 +138,25 @@ class CallGraph:
             found[self._first_rows[rank] + moved] = not is_inside
         return found
 
-    def _nestings(self) -> Iterator[tuple[int, Nesting]]:
-        apart = self._is_impossible | self.has_own_clock
-        for thread, rows in groups(np.where(apart, NONE, self.thread)):
-            if thread != NONE:
-                yield thread, Nesting(rows, self.start, self.end)
+    def _nesting_thread(self) -> Column:
+        """Each span's thread, or NONE if it has no place on that thread's time line."""
+        return np.where(self._is_impossible | self.has_own_clock, NONE, self.thread)
+
+    def _time_lines(self) -> Iterator[tuple[Nesting, Column | None]]:
+        """Each thread's spans and sends. Short threads, as from a reset loop, share one line."""
+        thread, (sender, sends) = self._nesting_thread(), self._sends()
+        counts = np.bincount(thread + 1, minlength=len(self.threads) + 1)[1:]
+        is_short = np.append((counts > 0) & (counts < _SHORT_THREAD), False)
+        if is_short.sum() > _MANY_THREADS:
+            rows, own = np.flatnonzero(is_short[thread]), is_short[sender]
+            if shared := end_to_end(rows, thread, self.start, self.end, sender[own], sends[:, own]):
+                yield shared
+                thread[rows] = NONE
+        sent = dict(groups(sender))
+        for number, rows in groups(thread):
+            if number != NONE:
+                own_sends = sends[:, sent[number]] if number in sent else None
+                yield Nesting(rows, self.start, self.end), own_sends
 
     def _add_thread(self, nesting: Nesting, track: Column, sends: Column | None) -> Column:
         """Fills in the rows of one thread, and gives its crossings."""
@@ -159,7 +175,8 @@ class CallGraph:
 
         start, end = self.start[rows], self.end[rows]
         if sends is not None:  # from here on, the clock stands still while the tracer sends
-            start, end = (times - covered_before(times, *sends) for times in (start, end))
+            start = start - covered_before(nesting.start, *sends)
+            end = end - covered_before(nesting.end, *sends)
             self.send_ns[rows] = (self.end[rows] - self.start[rows]) - (end - start)
         until = end[child]
         if len(crossings):  # time that two children share is taken off once
@@ -167,12 +184,11 @@ class CallGraph:
         self.self_ns[rows] = end - start - sum_by(parent[child], until - start[child], len(rows))
         return rows[crossings]
 
-    def _sends(self) -> dict[int, Column]:
-        return {
-            thread: np.stack([trace.sends.start[rows], trace.sends.end[rows]])
-            for rank, trace in enumerate(self.traces)
-            for thread, rows in groups(self.thread_of(rank, trace.sends.track))
-        }
+    def _sends(self) -> tuple[Column, Column]:
+        """Each send's thread, and their starts and ends as two rows."""
+        threads = [self.thread_of(rank, t.sends.track) for rank, t in enumerate(self.traces)]
+        times = [np.stack([trace.sends.start, trace.sends.end]) for trace in self.traces]
+        return _join(threads), np.concatenate(times, axis=1)
 
     def _pool_labels(self) -> tuple[list[str], Column]:
         numbers: dict[str, int] = {}

@@ -96,3 +96,23 @@ def block_by_block(rows: Column, start: Column, end: Column, block: Column) -> N
     nesting = Nesting(np.arange(len(rows)), start, end)
     nesting.rows = rows[nesting.rows]
     return nesting
+
+
+def end_to_end(
+    rows: Column, thread: Column, start: Column, end: Column, sender: Column, sends: Column
+) -> tuple[Nesting, Column] | None:
+    """A nesting of several threads, each moved to after the one before, with their sends moved too.
+
+    None if together they last too long for 64 bits.
+    """
+    thread, start, end = thread[rows], start[rows], end[rows]
+    first, last = np.full(thread.max() + 1, start.max()), np.full(thread.max() + 1, end.min())
+    np.minimum.at(first, thread, start)
+    np.maximum.at(last, thread, end)
+    room = np.maximum(last - first, 0) + 1
+    if room.sum(dtype=float) > 2**62:
+        return None
+    shift = np.cumsum(room) - room - first
+    nesting = Nesting(np.arange(len(rows)), start + shift[thread], end + shift[thread])
+    nesting.rows = rows[nesting.rows]
+    return nesting, np.clip(sends, first[sender], last[sender]) + shift[sender]

@@ -2,6 +2,7 @@
 
 import argparse
 
+from ..core.text import printable
 from .console import note
 from .output import describe_files
 from .progress import showing_progress
@@ -34,6 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
             force=arguments.force,
             progress=progress,
         )
+    for line in trace.scope:  # An ETDump has no place for it.
+        print(printable(line))
     for line in written.notes:
         note(line)
     for line in describe_files([*written.etdumps, *written.debug_buffers]):

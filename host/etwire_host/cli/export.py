@@ -3,7 +3,7 @@
 import argparse
 
 from ..core.files import leftovers
-from ..export.formats import FORMATS, ending_of, format_of
+from ..export.formats import FORMATS, ending_of, format_of, scope_of
 from .console import note, warn
 from .output import describe_files
 from .ranks import add_rank_arguments, input_files, open_ranks, thread_merge
@@ -33,6 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
     check_output(arguments.output, input_files(arguments), arguments.force)
     traces = open_ranks(arguments)
     graph = CallGraph(traces, thread_merge(arguments, traces))
+    if scope := scope_of(graph):
+        note(scope)
     if FORMATS[format].nests_spans:
         for finding in nesting_findings(graph):
             warn(f"{arguments.traces[finding.rank]}: {finding.message}")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from ..core.errors import UsageError
 from ..core.files import StrPath
+from ..core.text import printable
 
 if TYPE_CHECKING:
     from ..analysis.call_graph import CallGraph
@@ -66,3 +67,8 @@ def ending_of(path: Path, format: str) -> str:
 
 def rank_tag(rank: int) -> str:
     return f".rank{rank}" if rank else ""
+
+
+def scope_of(graph: "CallGraph") -> str:
+    """How a selection or a filter narrowed the traces, for the top of a file. It may be empty."""
+    return printable(" ".join(dict.fromkeys(line for t in graph.traces for line in t.scope)))

@@ -16,7 +16,7 @@ from ..model import profile as states
 from ..model.columns import NONE, Column
 from ..model.profile import Function, Profile
 from .call_paths import COLLECTING, OUTSIDE, WAITING, CallPath, call_paths, of_rank
-from .formats import Files
+from .formats import Files, scope_of
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 _LEAF_OF_STATE = {states.WAITING: (WAITING,), states.COLLECTING: (COLLECTING,)}
@@ -33,6 +33,7 @@ def speedscope_files(graph: CallGraph) -> Files:
     profiles += _span_profiles(graph, [known.get(n, Function(n)) for n in graph.labels], frames)
     document = {
         "$schema": _SCHEMA,
+        **({"name": scope} if (scope := scope_of(graph)) else {}),
         "exporter": f"etwire@{__version__}",
         "shared": {"frames": frames.listed()},
         "profiles": profiles,

@@ -3,7 +3,7 @@
 import csv
 import io
 from functools import partial
-from typing import BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ..analysis.call_graph import CallGraph
 from ..core.text import printable
 from ..model.columns import NONE, Column
 from ..model.layers import Layer
-from .formats import Files
+from .formats import Files, scope_of
 from .profile_rows import light_profiles, write_profile_rows
 
 _BATCH = 1 << 15
@@ -28,7 +28,7 @@ def write_csv(graph: CallGraph, file: BinaryIO) -> None:
     thread_ids = np.array([thread.thread_id for thread in graph.threads])
     for rank, trace in enumerate(graph.traces):
         first = graph.rows(rank).start
-        boots = np.array([track.boot + 1 for track in trace.tracks])
+        boots = np.array([track.boot + trace.first_boot for track in trace.tracks])
         tracks = _cells([track.name for track in trace.tracks])
         block_names = _cells([*trace.names, ""])[np.append(trace.blocks.name, NONE)]
         metadata = _cells([f"0x{data.hex()}" if data else "" for data in [*trace.metadata, b""]])
@@ -78,8 +78,26 @@ def _cells(texts: list[str]) -> Column:
     return np.array(safe, object)
 
 
+class _WithScope(io.RawIOBase):
+    """Adds an empty last column, whose heading says how the trace was narrowed.
+
+    A line above the headings would be taken for them.
+    """
+
+    def __init__(self, file: BinaryIO, scope: str) -> None:
+        self._file = file
+        self._heading = '"{}"'.format(scope.replace('"', '""')).encode()
+
+    def write(self, rows: Any) -> int:
+        widened = rows.replace(b"\r\n", b",\r\n")  # Cells hold no line breaks.
+        self._file.write(widened.replace(b"\r\n", self._heading + b"\r\n", 1))
+        self._heading = b""
+        return len(rows)
+
+
 def spreadsheet_files(graph: CallGraph) -> Files:
+    write = partial(write_csv, graph)
     if not len(graph) and any(map(light_profiles, graph.traces)):
-        yield "", partial(write_profile_rows, graph, cell=lambda text: _cells([text])[0])
-    else:
-        yield "", partial(write_csv, graph)
+        write = partial(write_profile_rows, graph, cell=lambda text: _cells([text])[0])
+    scope = scope_of(graph)
+    yield "", lambda file: write(cast(BinaryIO, _WithScope(file, scope)) if scope else file)

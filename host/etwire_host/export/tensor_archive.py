@@ -13,7 +13,7 @@ from ..core.errors import EtwireError
 from ..model.columns import Column
 from ..model.tensors import Tensor
 from ..model.trace import Trace
-from .formats import Files, rank_tag
+from .formats import Files, rank_tag, scope_of
 
 # Always escaped: what a zip file or np.load would misread, and what looks like an escape.
 _SPECIAL = re.compile(r"[\x00-\x1f\x7f-\x9f\\\ud800-\udfff]|%(?=[0-9a-fA-F]{2})|\.(?=npy\Z)")
@@ -57,9 +57,10 @@ def named_arrays(trace: Trace) -> dict[str, Column | list[Column]]:
     return arrays
 
 
-def write_npz(arrays: dict[str, Column | list[Column]], file: BinaryIO) -> None:
+def write_npz(arrays: dict[str, Column | list[Column]], comment: str, file: BinaryIO) -> None:
     # np.savez takes keys as keyword arguments, so it cannot store one named "file".
     with zipfile.ZipFile(file, "w") as archive:
+        archive.comment = comment.encode()[:0xFFFF]
         for key, array in arrays.items():
             with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
@@ -71,4 +72,4 @@ def _escaped(match: re.Match[str]) -> str:
 
 def archive_files(graph: CallGraph) -> Files:
     for rank, trace in enumerate(graph.traces):
-        yield rank_tag(rank), partial(write_npz, named_arrays(trace))
+        yield rank_tag(rank), partial(write_npz, named_arrays(trace), scope_of(graph))

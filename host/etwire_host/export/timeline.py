@@ -8,8 +8,8 @@ import itertools
 import json
 import math
 from collections.abc import Iterator
-from functools import partial
-from typing import BinaryIO, cast
+from functools import lru_cache, partial
+from typing import BinaryIO, NamedTuple, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from ..analysis.memory import allocator_names
 from ..core.text import counted, printable
 from ..model.columns import NONE, Column
 from ..model.layers import OPERATOR_PREFIX, Layer
+from ..model.trace import Trace
 from .formats import Files, rank_tag
 from .lanes import assign_lanes, in_call_order
 from .profile_rows import with_profile_events
@@ -28,18 +29,37 @@ _MAX_EXACT_NS = 1 << 50  # viewers read times as doubles, which lose nanoseconds
 _MAX_THREAD_ID = 1 << 20
 
 
+class _OneBoot(NamedTuple):
+    rank: int
+    number: int  # as people know it
+    trace: Trace
+    track_threads: list[int]  # each track's place in the graph's threads
+    rows: Column  # of its spans in the graph, but for those with impossible times
+
+
+def _boots_of(graph: CallGraph, rank: int) -> Iterator[_OneBoot]:
+    trace, part = graph.traces[rank], graph.rows(rank)
+    boot_of_track = np.array([track.boot for track in trace.tracks])
+    tracks = dict(groups(boot_of_track))
+    spans = dict(
+        groups(np.where(graph.depth[part] == NONE, NONE, boot_of_track[trace.spans.track]))
+    )
+    for boot, own in enumerate(trace.split_boots()):
+        threads = graph.thread_of(rank, tracks[boot]).tolist()
+        rows = spans.get(boot, np.zeros(0, np.intp)) + part.start
+        yield _OneBoot(rank, trace.first_boot + boot, own, threads, rows)
+
+
 class Timeline:
-    def __init__(self, graph: CallGraph, rank: int, boot: int) -> None:
-        self.graph, self.rank, self.boot = graph, rank, boot
-        self.trace = graph.traces[rank].for_boot(boot)
-        self.pid = rank + 1
-        threads = {n: t for n, t in enumerate(graph.threads) if (t.rank, t.boot) == (rank, boot)}
+    def __init__(self, graph: CallGraph, boot: _OneBoot) -> None:
+        self.graph, self.rank, self.boot, self.trace = graph, boot.rank, boot.number, boot.trace
+        self.pid = boot.rank + 1
+        threads = {n: graph.threads[n] for n in sorted(boot.track_threads)}
         usable = {n: t.thread_id for n, t in threads.items() if 0 < t.thread_id < _MAX_THREAD_ID}
         self._new_tids = itertools.count(max(usable.values(), default=0) + 1)
         self._tids = {n: usable.get(n) or next(self._new_tids) for n in threads}
-        tracks = np.flatnonzero([track.boot == boot for track in graph.traces[rank].tracks])
-        self._track_tids = [self._tids[thread] for thread in graph.thread_of(rank, tracks).tolist()]
-        self._rows = np.flatnonzero(np.isin(graph.thread, list(threads)) & (graph.depth != NONE))
+        self._track_tids = [self._tids[thread] for thread in boot.track_threads]
+        self._rows = boot.rows
         first, last = self._extent()
         self.origin = 0 if first >= 0 and last < _MAX_EXACT_NS else first // 1000 * 1000
         self._first, self._last = first, last
@@ -49,10 +69,11 @@ class Timeline:
         self._needs_fractions = bool((vanishes & ((start % 1000 > 0) | (end % 1000 > 0))).any())
 
     def write(self, file: BinaryIO) -> None:
+        scope = {"scope": " ".join(self.trace.scope)} if self.trace.scope else {}
         head = {
             "distributedInfo": {"rank": self.rank},
             "displayTimeUnit": "ns",
-            "etwire": {"boot": self.boot + 1, "origin_ns": self.origin},
+            "etwire": {**scope, "boot": self.boot, "origin_ns": self.origin},
         }
         file.write(f'{json.dumps(head)[:-1]}, "traceEvents": ['.encode())
         events = itertools.chain(
@@ -76,7 +97,7 @@ class Timeline:
             trace.allocations.time[trace.allocations.time != NONE],
             np.array([span.start for span in trace.incomplete]),
         ]
-        ends = [int(pick(times)) for times in columns if len(times) for pick in (np.min, np.max)]
+        ends = [int(edge) for times in columns if len(times) for edge in (times.min(), times.max())]
         return min(ends, default=0), max(ends, default=0)
 
     def _event(self, phase: str, name: str, time: int, rest: str, tid: int = 0) -> str:
@@ -92,7 +113,8 @@ class Timeline:
 
     def _names(self) -> Iterator[str]:
         several = len(self.graph.traces[self.rank].boots) > 1
-        name = f"rank {self.rank}" + (f", boot {self.boot + 1}" if several else "")
+        name = f"rank {self.rank}" + (f", boot {self.boot}" if several or self.boot > 1 else "")
+        name += f". {' '.join(self.trace.scope)}" if self.trace.scope else ""
         yield self._naming("process", name, self._track_tids[0])
         for thread, tid in self._tids.items():
             yield self._naming("thread", self.graph.threads[thread].name, tid)
@@ -146,8 +168,8 @@ class Timeline:
 
     def _instants(self) -> Iterator[str]:
         trace, tids = self.trace, self._track_tids
-        names = self._quoted_names()
         marks = trace.marks
+        names = self._quoted_names() if len(marks) else []
         for name, time, track in np.stack([marks.name, marks.time, marks.track], 1).tolist():
             yield self._event("i", names[name], time, '"cat":"mark","s":"t"', tids[track])
         for span in trace.incomplete:
@@ -160,6 +182,8 @@ class Timeline:
                 if math.isfinite(value):  # JSON has no other numbers
                     yield self._event("C", name, time, f'"args":{{"value":{value}}}')
 
+        if not (len(self.trace.counters) or len(self.trace.allocations)):
+            return
         counters, names = self.trace.counters, self._quoted_names()
         yield from samples(map(names.__getitem__, counters.name), counters.time, counters.value)
         timed = self.trace.allocations.take(self.trace.allocations.time != NONE)
@@ -202,6 +226,7 @@ def _layer_details(layer: Layer) -> str:
     return "".join(f',"{key}":{_quoted(text)}' for key, text in known.items() if text)
 
 
+@lru_cache(maxsize=4096)
 def _quoted(text: str) -> str:
     return json.dumps(printable(text))
 
@@ -219,18 +244,18 @@ def _microseconds(ns: int) -> str:
 def timeline_files(graph: CallGraph, zipped: bool = False) -> Files:
     """A file for each rank and boot."""
     graph = with_profile_events(graph)
-    for rank, trace in enumerate(graph.traces):
-        for boot in range(len(trace.boots)):
-            tag = rank_tag(rank) + (f".boot{boot + 1}" if boot else "")
-            yield tag, partial(_write_timeline, graph, rank, boot, zipped)
+    for rank in range(len(graph.traces)):
+        for place, boot in enumerate(_boots_of(graph, rank)):
+            tag = rank_tag(rank) + (f".boot{boot.number}" if place else "")
+            yield tag, partial(_write_timeline, graph, boot, zipped)
 
 
 def zipped_timeline_files(graph: CallGraph) -> Files:
     return timeline_files(graph, zipped=True)
 
 
-def _write_timeline(graph: CallGraph, rank: int, boot: int, zipped: bool, file: BinaryIO) -> None:
-    timeline = Timeline(graph, rank, boot)
+def _write_timeline(graph: CallGraph, boot: _OneBoot, zipped: bool, file: BinaryIO) -> None:
+    timeline = Timeline(graph, boot)
     if zipped:
         with gzip.GzipFile("", "wb", 3, file, mtime=0) as packed:
             timeline.write(cast(BinaryIO, packed))

@@ -7,6 +7,7 @@ needs only its class and a field on Trace.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from functools import cache
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Column = NDArray[Any]
 NONE = -1  # in a column of indexes or ids
+_FEW_ROWS = 256  # Copying so few takes less time than keeping a repeated value repeated.
 
 
 def column(dtype: DTypeLike, default: int = 0) -> Any:
@@ -58,6 +60,7 @@ class Table:
         return cls.of(**{name: _join([getattr(t, name) for t in filled]) for name in names})
 
     @classmethod
+    @cache
     def references(cls) -> dict[str, str]:
         """The columns that hold rows of something else, and what that is."""
         return {f.name: f.metadata["target"] for f in fields(cls) if "target" in f.metadata}
@@ -67,17 +70,20 @@ class Table:
         return [each.name for each in fields(cls) if "is_moment" in each.metadata]
 
     def __len__(self) -> int:
-        return len(getattr(self, fields(self)[0].name))
+        return len(next(iter(vars(self).values())))
 
     def take(self, rows: Column | slice) -> Self:
         """The rows that a mask, an array of indexes or a slice picks."""
+        columns = vars(self)
+        if len(self) <= _FEW_ROWS or (isinstance(rows, np.ndarray) and len(rows) <= _FEW_ROWS):
+            return type(self)(**{name: values[rows] for name, values in columns.items()})
         count = len(np.broadcast_to(False, len(self))[rows])
-        picked = {}
-        for each in fields(self):
-            values = getattr(self, each.name)
-            repeated = _is_repeated(values)
-            picked[each.name] = np.broadcast_to(values[0], count) if repeated else values[rows]
-        return type(self)(**picked)
+        return type(self)(
+            **{
+                name: np.broadcast_to(values[0], count) if _is_repeated(values) else values[rows]
+                for name, values in columns.items()
+            }
+        )
 
 
 def _is_repeated(values: Column) -> bool:

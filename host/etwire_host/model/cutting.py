@@ -32,6 +32,10 @@ class _Cut:
     def __init__(self, trace: Trace, seconds: Edges | None, runs: Edges | None) -> None:
         self._trace, self._by_time = trace, bool(seconds)
         self._boot_of_track = np.array([track.boot for track in trace.tracks], np.intp)
+        self._is_foreign = _on_another_clock(trace)
+        self._timed_spans = (
+            trace.spans.take(~self._is_foreign) if self._is_foreign.any() else trace.spans
+        )
         self._first, self._last = self._extents()
         start, stop = seconds or (None, None)
         self._low, self._high = (
@@ -86,7 +90,7 @@ class _Cut:
         trace = self._trace
         first, last = (np.full(len(trace.boots), edge) for edge in (_LATEST, _EARLIEST))
         if any(boot.first_time is None or boot.last_time is None for boot in trace.boots):
-            for table in trace.event_tables().values():
+            for table in (trace.event_tables() | {"spans": self._timed_spans}).values():
                 for name in table.moments() if table is not trace.sends else ():
                     timed = table.take(getattr(table, name) != NONE)
                     np.minimum.at(first, self._boot_of_track[timed.track], getattr(timed, name))
@@ -120,6 +124,10 @@ class _Cut:
         moments = [getattr(table, name) for name in table.moments()]
         if len(moments) == 2:
             is_kept, start, end = self._stretches(table, *moments)
+            if table is self._trace.spans and (foreign := self._is_foreign).any():
+                no_times = np.full(foreign.sum(), NONE)
+                is_kept[foreign] = self._keeps_instants(table.take(foreign), no_times, True)
+                start[foreign], end[foreign] = (times[foreign] for times in moments)
             is_whole = is_kept & (start == moments[0]) & (end == moments[1])
             shortened = dict(zip(table.moments(), (start, end), strict=True))
         else:
@@ -148,23 +156,24 @@ class _Cut:
             start, end = np.maximum(start, low), np.minimum(end, high)
         return is_kept, start, end
 
-    def _keeps_instants(self, table: Events, time: Column) -> Column:
+    def _keeps_instants(self, table: Events, time: Column, with_next: bool = False) -> Column:
         is_kept = ~(self._is_earlier | self._is_later)[table.block]
         if self._by_time:
             boot = self._boot_of_track[table.track]
             if (time == NONE).any():
-                time = np.where(time == NONE, self._times_of_neighbours(table, boot), time)
+                time = np.where(time == NONE, self._times_of_neighbours(table, with_next), time)
             is_kept &= (time >= self._low[boot]) & (time < self._high[boot])
         return is_kept
 
-    def _times_of_neighbours(self, table: Events, boot: Column) -> Column:
-        """An ETDump's values and allocations have no time, so they go with the span beside them."""
-        spans = self._trace.spans
+    def _times_of_neighbours(self, table: Events, with_next: bool) -> Column:
+        """An event without a time goes with the span before it in its block, or the one after."""
+        spans = self._timed_spans
         if not len(spans):
-            return self._first[boot]
+            return self._first[self._boot_of_track[table.track]]
         after = np.searchsorted(spans.order, table.order)
         before, after = np.maximum(after - 1, 0), np.minimum(after, len(spans) - 1)
-        return spans.start[np.where(spans.block[before] == table.block, before, after)]
+        first, second = (after, before) if with_next else (before, after)
+        return spans.start[np.where(spans.block[first] == table.block, first, second)]
 
     def _without_other_blocks(self, part: Trace, low: Column) -> Trace:
         blocks, tables = part.blocks, part.event_tables()
@@ -196,6 +205,22 @@ class _Cut:
             values=[replace(value, block=int(new_row[value.block])) for value in part.values],
             boots=[replace(b, first_run=n) for b, n in zip(part.boots, first_runs, strict=True)],
         )
+
+
+def _on_another_clock(trace: Trace) -> Column:
+    """Which spans a delegate logged as over before the boot began, or in an ETDump their run."""
+    spans = trace.spans
+    is_delegated = (spans.delegate_id != NONE) | (spans.delegate_name != NONE)
+    if not is_delegated.any():
+        return is_delegated
+    first_native = np.full(len(trace.blocks) + 1, _LATEST)
+    np.minimum.at(first_native, spans.block[~is_delegated], spans.start[~is_delegated])
+    began = np.where(first_native == _LATEST, NONE, first_native)[spans.block]
+    if all(boot.first_time is not None for boot in trace.boots):
+        began = np.array([trace.boots[track.boot].first_time for track in trace.tracks])[
+            spans.track
+        ]
+    return is_delegated & ((spans.end < began) | ((spans.start == 0) & (began > 0)))
 
 
 def _part_of_boot(boot: Boot, low: int, high: int, last: int) -> Boot:

@@ -176,6 +176,13 @@ def _runs(report: Figures, top: int | None) -> Iterator[Section]:
             yield Section("runs", of_rank(report, runs.rank, title), headings, rows)
 
 
+def run_label(report: Figures, run: Run, rank: int) -> str:
+    """By the numbers that --runs and --boot take."""
+    source = report.sources[rank]
+    name = f"run {run.number}" if run.number >= 0 else "before run 0"
+    return f"{name} of boot {source.first_boot + run.boot}" if source.boots > 1 else name
+
+
 def run_place(run: Run, rank: int) -> Place:
     end = run.start_ns + run.duration_ns
     return Place(start_ns=run.start_ns, end_ns=end, rank=rank, boot=run.boot)
@@ -185,11 +192,7 @@ def _slow_run(report: Figures, run: Run, median: float, rank: int) -> Iterator[R
     causes = [f"+{duration(cause.self_ns - cause.typical_ns)} {cause.name}" for cause in run.causes]
     over = f"+{duration(run.duration_ns - median)}"
     cells = duration(run.duration_ns), over, "".join(causes[:1])
-    source, name = report.sources[rank], f"block {run.block}"
-    if run.number != run.block or source.boots > 1:  # Say what selects it.
-        boot = f" of boot {source.first_boot + run.boot}" if source.boots > 1 else ""
-        name += f" (run {run.number}{boot})"
-    yield Row(name, cells, place=run_place(run, rank))
+    yield Row(run_label(report, run, rank), cells, place=run_place(run, rank))
     yield from (Row("", ("", "", cause)) for cause in causes[1:])
 
 

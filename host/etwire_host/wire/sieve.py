@@ -67,9 +67,11 @@ class Sieve:
         batch.opens = RawOpens.of()
 
         spans, details = batch.spans, batch.details
-        ends = np.maximum(spans.tick, spans.start)  # A span logged after the fact may lie ahead.
-        ends[np.searchsorted(spans.item, details.item)] -= np.minimum(details.end_offset, 0)
-        batch.spans = spans.take((ends >= low) & (np.minimum(spans.start, spans.tick) <= high))
+        starts, ends = spans.start, spans.tick.copy()
+        ends[np.searchsorted(spans.item, details.item)] -= details.end_offset
+        is_length = (starts == 0) & (ends != spans.tick)  # A delegate gave no times, only this.
+        overlaps = (np.maximum(starts, ends) >= low) & (starts <= high) & ~is_length
+        batch.spans = spans.take(overlaps | ((spans.tick >= low) & (spans.tick <= high)))
         self._keep_details(batch, batch.spans)
         batch.sends = batch.sends.take((batch.sends.tick >= low) & (batch.sends.start <= high))
         for name in _INSTANTS:

@@ -1,5 +1,6 @@
 """--time, --runs and --boot: the right part, cut from a trace or sifted from a stream."""
 
+import csv
 import json
 import random
 import tracemalloc
@@ -195,3 +196,29 @@ def test_memory_follows_the_part_and_not_the_file(tmp_path, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 300_000 * 4  # A whole trace takes about 30 bytes a span.
+
+
+@pytest.mark.parametrize("ending", ["json", "csv", "folded", "speedscope.json"])
+def test_an_export_says_at_the_top_how_it_was_narrowed(capture, etwire_command, ending):
+    output = capture.with_name(f"out.{ending}")
+    said = etwire_command("export", capture, "--runs", "1:", "--exclude", "main", "-o", output)[2]
+    for top in (said.splitlines()[0], output.read_text().splitlines()[0][:600]):
+        assert "--runs 1:" in top and "--exclude 'main'" in top
+    if ending == "csv":
+        headings, *rows = csv.reader(output.read_text().splitlines())
+        assert [len(row) for row in rows] == [len(headings)] * 9 and headings[0] == "id"
+
+
+def test_a_delegates_bare_durations_go_with_the_call_around_them():
+    stream = FAST.output("""
+        time = rig.FakeTime(ticks=5_000_000)
+        with Tracer(clock=time.clock) as tracer:
+            for run in range(5):
+                tracer.create_event_block("Execute")
+                with tracer.span("call"):
+                    time.advance(500_000)
+                    tracer.log_profiling_delegate("kernel", -1, 0, 100 + run)
+                time.advance(500_000)
+    """)
+    for trace in part(stream, time="2:4"), Selection(time="2:4").apply(decode(stream)):
+        assert spans_of(trace)[::2] == [("kernel", 0, 102), ("kernel", 0, 103)]

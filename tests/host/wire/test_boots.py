@@ -2,6 +2,9 @@
 
 import random
 
+import pytest
+
+from etwire_host import CallGraph
 from etwire_host.model.losses import losses_of
 from etwire_host.wire import decoder, host_notes
 from etwire_host.wire.decoder import decode
@@ -66,3 +69,20 @@ def test_a_boot_that_opens_like_the_one_before_loses_nothing():
     assert first.split()[0] == second.split()[0]
     trace = decode(first + second)
     assert names_of(trace) == ["a", "b"] and not losses_of(trace)
+
+
+def test_short_threads_nested_together_are_what_each_is_alone():
+    scripts = [random_calls.script(seed, 80).run for seed in range(14)]
+    trace = decode(FAST.output(replay.program(*scripts)) + FAST.output(TRACKS))
+    together, alone = CallGraph(trace), list(map(CallGraph, trace.split_boots()))
+    for figure in ("depth", "self_ns", "send_ns", "is_recursive", "is_uncertain"):
+        expected = [value for graph in alone for value in getattr(graph, figure).tolist()]
+        assert getattr(together, figure).tolist() == expected
+    assert len(together.crossings) == sum(len(graph.crossings) for graph in alone) > 0
+
+
+@pytest.mark.parametrize("command", ["export", "decode"])
+def test_many_files_take_one_line(tmp_path, etwire_command, command):
+    (tmp_path / "loop.etw").write_bytes(FAST.output("for _ in range(40): Tracer().close()"))
+    status, out, err = etwire_command(command, tmp_path / "loop.etw", "-o", tmp_path / "a.json")
+    assert status == 0 and "wrote 40 files" in out + err and (out + err).count("\n") <= 3

@@ -80,7 +80,7 @@ class Calls:
         rows = self.rows[np.argsort(spans.block[self.rows], kind="stable")]
         blocks, firsts = np.unique(spans.block[rows], return_index=True)
         calls = np.stack([spans.handle[rows], spans.name[rows]], axis=1)
-        is_whole = ((self.run_lengths() != NONE) & ~self.trace.blocks.damaged).tolist()
+        is_whole = ((self.run_lengths() != NONE) & self.trace.blocks.is_whole).tolist()
         bounds = [*firsts.tolist(), len(rows)]
         found: dict[object, Path] = {}
         for place, block in enumerate(blocks.tolist()):

@@ -7,7 +7,7 @@ from ...analysis.runs import RunIndex
 from ...core.text import counted, duration
 from ..layout import Heading, Row, Section
 from ..model import Figures, of_rank
-from ..sections import run_place
+from ..sections import run_label, run_place
 
 MAX_RUNS = 3000
 
@@ -31,9 +31,12 @@ def run_table(report: Figures, runs: RunIndex) -> Section:
             name,
             duration(length),
             f"{length / usual:.2f}x" if usual else "",
-            "may have lost events" if trace.blocks.damaged[block] else "",
+            "may have lost events"
+            if trace.blocks.damaged[block]
+            else "cut by the selection" * bool(trace.blocks.partial[block]),
         )
-        table.append(Row(f"block {block}", cells, place=run_place(runs.run(block), runs.rank)))
+        run = runs.run(block)
+        table.append(Row(run_label(report, run, runs.rank), cells, place=run_place(run, runs.rank)))
     headings = [
         Heading("run"),
         Heading("name", is_text=True),
