@@ -6,9 +6,7 @@ nowhere else, so the buffer has one writer. Everything here stays on the heap fo
 which is why it is a module of plain functions.
 """
 
-import os
 import sys
-import time
 from struct import pack_into
 
 if False:
@@ -33,14 +31,15 @@ parts: "list[Any]" = []
 buffer: "Any" = None  # None unless a session is running
 write: "Any" = None
 sends = 0
-ticks: "Any"
-hz: int
-mask: int
-encode: "Any"
-b2a_base64: "Any"
-crc32: "Any"
-_milliseconds: "Any"
-_lock: "Any"
+
+if False:  # `opening` sets these
+    ticks: Any = None
+    hz = mask = 0
+    b2a_base64: Any = None
+    crc32: Any = None
+    _milliseconds: Any = None
+    _lock: Any = None
+    _state: list[int] = []
 
 # The words of `_state`. One list takes less heap than a global for each.
 _AT = const(0)
@@ -53,41 +52,16 @@ _FAULTS = const(7)
 _NOW = const(9)
 _COARSE = const(10)
 _SPENT = const(11)
-_state: "list[int]"
 
 
 def start(mode: int, size: int = 384, clock: "Any" = None, tie: int = 0) -> None:
     """`clock` is (read, hz, bits). `tie` is the boot id of a tracer that uses the same clock."""
-    global buffer, write, ticks, hz, mask, encode, b2a_base64, crc32, _milliseconds, _lock, _state
-    if buffer:
-        return
-    source: Any = time
-    if not hasattr(time, "ticks_us"):
-        from . import other_firmware as source
-    _milliseconds = source.ticks_ms
-    ticks, hz, bits = clock or getattr(source, "CLOCK", None) or (source.ticks_us, 1000000, 30)
-    mask = (1 << bits - 1) - 1 << 1 | 1  # in this order, it stays a small int
-    write = write or getattr(source, "write", sys.stdout.write)
-    try:
-        from binascii import b2a_base64, crc32
+    if not buffer:
+        from .opening import open
 
-        encode = _encode
-    except ImportError:
-        from .portable import encode
-    try:
-        _lock = __import__("_thread").allocate_lock()
-    except ImportError:
-        _lock = None
-    _state = [_RECORDS_AT, _RECORDS_AT + 3 + size, 0, 0, mode, 0, bits, 0, hz, 0, 0, 0, tie]
-    boot = ticks()
-    try:
-        boot ^= int.from_bytes(os.urandom(3), "little")
-    except Exception:
-        pass  # the host also tells boots apart by their frame numbers
-    buffer = bytearray(size * 4 // 3 + 68)
-    buffer[:3] = b"~P1"
-    digits(3, boot & 0xFFFFFF)
-    send(_START)
+        open(mode, size, clock, tie)
+        del sys.modules["etwire.profiler.opening"], globals()["opening"]
+        send(_START)
 
 
 def send(event: int = _SEND, detail: "Any" = None) -> bool:
@@ -121,7 +95,7 @@ def close() -> None:
     for _ in range(100):  # another thread may be in the middle of a send
         if not buffer or send(_CLOSE):
             break
-        time.sleep(0.01)
+        __import__("time").sleep(0.01)
     buffer = None
     parts.clear()
 
@@ -173,7 +147,7 @@ def _flush() -> None:
     encode(end)
 
 
-def _encode(end: int) -> None:
+def encode(end: int) -> None:
     """Turn the bytes up to `end` into a line of text, in place, and write it."""
     view = memoryview(buffer)
     crc = crc32(view[:end])
