@@ -3,6 +3,7 @@
 import time
 
 from etwire import profiler
+from etwire.profiler import collector
 
 if False:
     from typing import Any
@@ -11,6 +12,7 @@ if False:
 def finish(error: "BaseException | None", lingers: "Any") -> None:
     """While `lingers()` holds, the script's callbacks are profiled until the host interrupts."""
     try:
+        collector.raised(error)
         profiler.send(3 if error else 2, error)  # the events RAISED and RETURNED
         if lingers and not error and lingers():
             while True:
@@ -19,6 +21,8 @@ def finish(error: "BaseException | None", lingers: "Any") -> None:
     except KeyboardInterrupt:
         pass
     finally:
+        if collector.tell not in profiler.parts:
+            profiler.parts.append(collector.tell)  # sample mode has no use for it until now
         profiler.close()
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from ..model.profile import TRACE, Profile
 from .call_graph import CallGraph
+from .pauses import with_pauses
 from .span_profile import span_profile
 from .stack_times import StackTime, stack_times
 
@@ -28,5 +29,5 @@ def boot_profiles(graph: CallGraph) -> list[BootProfile]:
             if profile is None or profile.mode == TRACE:
                 profile = span_profile(graph, rank, number) or profile
             if profile:
-                found.append(BootProfile(rank, number, profile))
+                found.append(BootProfile(rank, number, with_pauses(profile)))
     return found

@@ -33,6 +33,7 @@ from .running_script import RunResult
 from .session import Limits
 from .watcher import LiveStatus, Watcher
 
+_HEAP_IN_USE = "(__import__('gc').collect(),__import__('gc').mem_alloc())[1]"
 _SILENCE_NS = 2e9  # after the script has returned, with none of its code running
 
 
@@ -122,7 +123,9 @@ class _Run:
         return choice, self._in_mode(choice, force)
 
     def _in_mode(self, choice: Choice, force: bool) -> RunResult:
-        prepared = prepare(self.program, choice, self.settings, is_simulated(self.repl.port))
+        heap_before = self.repl.eval(_HEAP_IN_USE)
+        is_desktop = is_simulated(self.repl.port)
+        prepared = prepare(self.program, choice, self.settings, is_desktop, heap_before)
         for line in prepared.warnings:
             self.watcher.notice(line)
         stop = self.stop or threading.Event()

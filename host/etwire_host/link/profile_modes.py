@@ -9,9 +9,11 @@ from ..boards.firmware import Firmware
 from ..boards.profiles import CIRCUITPYTHON
 from ..core.errors import UsageError
 from ..model.filtering import full_matcher
+from ..model.heap import RECURRING
 from ..model.profile import MODES, SAMPLE, TOTALS
 from ..program.instrument.build import instrument_program
 from ..program.program import Program, imported_names
+from ..program.recurrence import mark_starts
 from ..wire.attachments import encode_attachment
 from .launch import Harness
 from .script_output import RealLine, program_path
@@ -30,6 +32,7 @@ try:
 except Exception as _etwire_caught:
  raise ValueError({CANNOT_SAMPLE!r}+(str(_etwire_caught) or repr(_etwire_caught)))
 """
+_START_HEAP = "import etwire.profiler.heap as _etwire_caught\n_etwire_caught.start()\n"
 _START_PROBES = """\
 import _etwire_probes
 _etwire_ask=_etwire_runner.as_overhead(_etwire_ask)
@@ -114,13 +117,19 @@ def may_fall_silent(program: Program, settings: ProfileSettings) -> bool:
 
 
 def prepare(
-    program: Program, choice: Choice, settings: ProfileSettings, is_desktop: bool
+    program: Program,
+    choice: Choice,
+    settings: ProfileSettings,
+    is_desktop: bool,
+    heap_before: int = 0,
 ) -> Prepared:
+    """`heap_before` is the heap in use before anything of etwire's is on the board."""
     run = {
         "reason": choice.reason,
         "script": program.main,
         "lines": list(settings.lines),
         "is_desktop": is_desktop,
+        "heap_before": heap_before,
         "files": _board_names(program),
         "modules": {path: program.module_name(path) for path in program.sources},
     }
@@ -129,8 +138,13 @@ def prepare(
     set_up = "import etwire.profiler.runner as _etwire_runner\n"
     waits = "lambda:not _etwire_ask('linger')" if lingers(program, settings) else None
     tear_down = f"_etwire_runner.finish(_etwire_error,{waits})"
+    program, marks = mark_starts(program, choice.mode, settings.memory)
+    head += encode_attachment(RECURRING, marks)
+    if marks:
+        set_up += "import etwire.profiler.starts as _etwire_caught\n"
     if choice.mode == SAMPLE:
         set_up += _START_SAMPLER.format(arguments=f"memory={settings.memory}")
+        set_up += _START_HEAP * settings.memory + "_etwire_runner.collector.start()\n"
         return Prepared(program, Harness(set_up, tear_down, sends_package=True), head)
     probed = instrument_program(
         program,

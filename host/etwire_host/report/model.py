@@ -13,7 +13,6 @@ from ..analysis.call_graph import CallGraph
 from ..analysis.call_tree import call_trees
 from ..analysis.counters import counter_statistics, mark_counts
 from ..analysis.findings import findings
-from ..analysis.garbage import garbage
 from ..analysis.memory import allocator_statistics
 from ..analysis.probe_cost import probe_cost
 from ..analysis.profile_figures import sources
@@ -94,7 +93,6 @@ class Figures:
         self.runs = run_statistics(graph)
         self.allocators = allocator_statistics(graph)
         self.probe_cost = probe_cost(graph)
-        self.garbage = garbage(graph, self.allocators)
         self.block_threshold_ns = round(block_threshold_ms * 1e6)
         self.blockers = blockers(graph, block_threshold_ms)
         self.values = [row for rank, trace in ranks for row in value_statistics(trace, rank)]

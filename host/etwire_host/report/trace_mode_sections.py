@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..core.text import byte_size, duration, listing
+from ..core.text import duration, listing
 from .layout import Heading, Row, Section, cut
 from .model import Figures, Topic
 
@@ -10,7 +10,6 @@ from .model import Figures, Topic
 def _sections(report: Figures, top: int | None) -> Iterator[Section]:
     yield from probe_advice(report)
     yield from loop_blockers(report, top)
-    yield from garbage_makers(report, top)
 
 
 def probe_advice(report: Figures) -> Iterator[Section]:
@@ -54,29 +53,6 @@ def loop_blockers(report: Figures, top: int | None) -> Iterator[Section]:
     ]
     title = f"Event loop blocked for over {duration(report.block_threshold_ns)}"
     yield cut(Section("blockers", title, headings, rows), top)
-
-
-def garbage_makers(report: Figures, top: int | None) -> Iterator[Section]:
-    headings = list(map(Heading, ("function", "calls", "allocated", "a call", "collections")))
-    rows = [
-        Row(
-            row.name or "(outside spans)",
-            (
-                f"{row.calls:,}" if row.calls else "",
-                byte_size(row.total_bytes),
-                byte_size(row.total_bytes / row.calls) if row.calls else "",
-                f"{row.collections:,}" if row.collections else "",
-            ),
-        )
-        for row in report.garbage
-    ]
-    section = cut(Section("garbage", "Garbage, by the function that made it", headings, rows), top)
-    if any(row.collections for row in report.garbage):
-        section.notes.append(
-            "On most firmware a collection hides what was allocated between the two probes "
-            "around it, so the functions with collections made at least these bytes."
-        )
-    yield section
 
 
 TOPIC = Topic(sections=_sections)

@@ -10,11 +10,13 @@ import numpy as np
 from ..model.columns import NONE
 from ..model.profile import MODES, TRACE, WAITING, Overheads, Profile, Samples, Totals
 from ..model.trace import Gap, Loss, Trace
+from .heap_records import HeapReader
 from .ledger import BootAccount
 from .profile_records import CLOSE, RAISED, RETURNED, FrameHead, RecordReader, StreamBuilder
+from .sample_records import SampleReader
 
 # To decode a new kind of record, add its reader here.
-READERS: list[type[RecordReader]] = []
+READERS: list[type[RecordReader]] = [SampleReader, HeapReader]
 
 _RECORD = struct.Struct("<BH")
 _HEAD = struct.Struct("<4B5I")

@@ -1,0 +1,47 @@
+"""Reports a MemoryError. It is loaded only then, once `collector.raised` has made room."""
+
+import sys
+from struct import pack
+
+from etwire import profiler
+
+if False:
+    from typing import Any
+
+_FAILURE, _TRACEBACK = 82, 83  # kinds of record
+_SENT = 5
+_PIECE = 120
+
+
+def explain(error: "Any", figures: "tuple[int, ...]", holder: str) -> None:
+    """The records go out with the next send."""
+    text = _traceback(error).encode()
+    waiting = [True]
+
+    def tell(event: int, detail: "Any") -> None:
+        if event != _SENT and waiting:
+            waiting.clear()
+            profiler.put(_FAILURE, pack("<6i", *figures) + holder.encode()[:_PIECE])
+            for at in range(0, len(text), _PIECE):
+                profiler.put(_TRACEBACK, text[at : at + _PIECE])
+            if walk:
+                walk.globals_of_program()
+
+    walk: Any = None
+    try:
+        if holder == "\0":  # the program's globals are all still there
+            from etwire.profiler import walk
+    finally:
+        profiler.parts.append(tell)
+
+
+def _traceback(error: "Any") -> str:
+    if not hasattr(sys, "print_exception"):
+        import traceback
+
+        return "".join(traceback.format_exception(error))
+    import io
+
+    text = io.StringIO()
+    sys.print_exception(error, text)
+    return text.getvalue()

@@ -1,0 +1,138 @@
+"""With --memory in the probing modes: the bytes that each function allocates.
+
+Each probe calls `switch` with the site that runs next.
+What is allocated between two switches, in one stretch, is charged to the site that was current.
+"""
+
+# mypy: disable-error-code="attr-defined"
+import gc
+from array import array
+from struct import pack_into
+
+from etwire import profiler
+from etwire.profiler import collector
+
+if False:
+    from typing import Any
+
+_GARBAGE = 89  # a kind of record
+_SENT = 5
+_FEWEST_MEASURED = 2  # stretches of each site, before chance decides
+
+_charges: "Any"  # the current site, the last reading, then each site's blocks or bytes
+_counter: "Any"
+_switch: "Any"
+_resumed = 0  # the site that a send has interrupted
+
+# Without the counter, only some stretches are measured, because that means counting the whole heap.
+_stretches: "Any" = None
+_measured: "Any"
+_countdown = _spacing = _chance = 1
+_spent = _began = 0
+leave_out: "Any" = None  # if set, it is told of the ticks that measuring takes
+
+
+def start(site_count: int) -> "Any":
+    """Gives `switch`. The site `site_count` stands for the profiler itself."""
+    global _charges, _counter, _switch, _stretches, _measured, _began
+    from etwire.profiler import allocator
+
+    _charges = array("i", [site_count, 0] + [0] * (site_count + 1))
+    address = allocator.counter()
+    if address:
+        import uctypes
+
+        _counter = uctypes.struct(address, {"w": (uctypes.ARRAY, uctypes.UINT32 | 1)}).w
+        _switch = _switch_counting
+        try:
+            from etwire.profiler import heap_viper
+
+            heap_viper.counter = uctypes.bytearray_at(address, 4)
+            heap_viper.charges = _charges
+            _switch = heap_viper.switch
+        except (ImportError, SyntaxError, ValueError):
+            pass
+    else:
+        _stretches = [0] * (site_count + 1)
+        _measured = [0] * (site_count + 1)
+        _charges[1] = -1
+        _began = profiler.ticks()
+        _switch = _switch_sparingly if hasattr(gc, "mem_alloc") else _switch_idly
+    profiler.parts.insert(0, _tell)
+    return _switch
+
+
+def _switch_counting(site: int) -> int:
+    words = _charges
+    now = _counter[0]
+    previous = words[0]
+    words[previous + 2] += now if now < words[1] else now - words[1]
+    words[0] = site
+    words[1] = now
+    return previous
+
+
+def _switch_idly(site: int) -> int:
+    return site
+
+
+def _switch_sparingly(site: int) -> int:
+    global _countdown
+    previous = _charges[0]
+    _charges[0] = site
+    _stretches[previous] += 1
+    _countdown -= 1
+    if _countdown <= 0 or _measured[site] < _FEWEST_MEASURED:
+        _measure(previous, site)
+    return previous
+
+
+def _measure(ended: int, begun: int) -> None:
+    """End the measured stretch, or begin one. This takes about a fifth of the time at most."""
+    global _countdown, _spacing, _chance, _spent, _began
+    now = profiler.ticks()
+    elapsed = now - _began & profiler.mask
+    has_time = 5 * _spent <= elapsed
+    if _charges[1] >= 0:
+        grown = gc.mem_alloc() - _charges[1]
+        _charges[1] = -1
+        if grown >= 0:  # otherwise a collection has spoilt it
+            _charges[ended + 2] += grown
+            _measured[ended] += 1
+    elif has_time and begun < len(_measured) - 1:
+        _charges[1] = gc.mem_alloc()
+        _countdown = 1
+    if _charges[1] < 0 and _countdown <= 0:
+        _spacing = _spacing + 1 >> 1 if has_time else min(2 * _spacing, 4096)
+        _chance = (_chance * 75 + 74) % 65537
+        _countdown = 1 + _chance % _spacing
+    now = profiler.ticks() - now & profiler.mask
+    _spent += now
+    if elapsed > 4 * profiler.hz:  # forget the distant past, before the clock wraps
+        _spent >>= 1
+        _began = _began + (elapsed >> 1) & profiler.mask
+    if leave_out:
+        leave_out(now)
+
+
+def _tell(event: int, detail: "Any") -> None:
+    global _resumed
+    own = len(_charges) - 3
+    if event == _SENT:
+        _switch(_resumed)
+        return
+    _resumed = _switch(own)
+    unit = 1 if _stretches else 4 * collector.WORD
+    for site in range(own):
+        stretches = _stretches[site] if _stretches else 0
+        if stretches or _charges[site + 2]:
+            # A count of measured stretches runs on from send to send, and so do their bytes.
+            measured = _measured[site] if _stretches else 0
+            at = profiler.reserve(_GARBAGE, 15)
+            pack_into(
+                "<HB3I", profiler.buffer, at, site, unit, _charges[site + 2], stretches, measured
+            )
+            if _stretches:
+                _stretches[site] = 0
+            else:
+                _charges[site + 2] = 0

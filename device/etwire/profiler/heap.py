@@ -1,0 +1,168 @@
+"""With --memory: the heap over time.
+
+Most sends report the bytes in use. Now and then a send takes a closer look: it walks the program's
+globals, collects, and reports what is left alive. Looks come ever further apart, so that a run of
+any length has several in its second half, where a leak differs from a cache that has filled.
+"""
+
+# mypy: disable-error-code="attr-defined"
+import gc
+from array import array
+from struct import pack
+
+from etwire import profiler
+from etwire.profiler import allocator, collector, walk
+
+if False:
+    from typing import Any
+
+_POINT, _MAP = 86, 87  # kinds of record
+_SEND, _SENT = 1, 5
+_IS_LIVE, _IS_AT_LEAST = 1, 2  # flags of a point
+_WATCHING, _FAILED, _OVER = range(3)
+_CELLS = 128  # of the map
+_MOST_TRIED = 32768  # without the table, larger blocks are not tried, as that would grow the heap
+_LONGEST_PAUSE = 5  # seconds between two looks
+_FREE_LOOKS = 12  # after these, looking takes a tenth of the time at most
+
+_hurry: "Any" = None  # if set, it is told in how many milliseconds the next send is wanted
+_survey: "Any" = None
+_table: "Any"
+_cells: "Any"
+_step = 0  # bytes of the table to a cell
+_stage = _WATCHING
+_loops: "list[Any]" = []  # for each marked loop: whether its locals are due, and their names
+_locals: "Any" = None
+_looks = 0
+# In ticks of the program's own time, which leaves out the sends.
+_age = _since_look = _until_look = _until_point = _sent_at = 0
+
+
+def start(hurry: "Any" = None) -> None:
+    global _survey, _table, _cells, _step, _sent_at, _hurry
+    if _tell in profiler.parts or not hasattr(gc, "mem_alloc"):
+        return
+    from etwire.profiler import timed_gc
+
+    found = allocator.table()
+    if found:
+        _table, pool = found
+        walk.opaque.bounds = pool, pool + len(_table) * 16 * collector.WORD
+        try:
+            from etwire.profiler.heap_viper import survey
+
+            _step = -(-len(_table) // _CELLS)
+            _cells = array("i", range(-(-len(_table) // _step)))
+            _survey = survey
+        except (ImportError, SyntaxError, ValueError):
+            pass
+    timed_gc._after = _after_collection
+    collector.before_release = _at_failure
+    profiler.parts.append(_tell)
+    _sent_at = profiler.ticks()
+    _hurry = hurry
+    profiler.send()
+
+
+def _after_collection() -> None:
+    """A program that collects is at the same point of its work each time: a good moment to look."""
+    if profiler.ticks() - _sent_at & profiler.mask >= _until_look:
+        profiler.send()
+
+
+def watch(function: str, names: "Any") -> "Any":
+    """A main loop's function may never return, so what its locals hold can leak too.
+
+    The host puts `loop[0] and show(loop, values)` at the top of such a loop.
+    """
+    _loops.append([_tell in profiler.parts, function, names])
+    return _loops[-1]
+
+
+def show(loop: "Any", values: "Any") -> None:
+    global _locals
+    loop[0] = False
+    _locals = loop[1], loop[2], values
+    profiler.send()
+    _locals = None
+
+
+def _at_failure() -> int:
+    """Gives the largest free block, or 0 if the table cannot be read. It allocates nothing."""
+    global _stage
+    _stage = _FAILED
+    return _survey(_table, _cells, _step) * 4 * collector.WORD if _survey else 0
+
+
+def _tell(event: int, detail: "Any") -> None:
+    global _age, _until_look, _until_point, _sent_at, _stage, _looks, _since_look
+    began = profiler.ticks()
+    if event == _SENT:
+        _sent_at = began
+        if _hurry:
+            _hurry(max(0, _until_look) // (profiler.hz // 1000))
+        return
+    passed = began - _sent_at & profiler.mask
+    _age = min(_age + passed, 4 * _LONGEST_PAUSE * profiler.hz)
+    _until_look -= passed
+    _until_point -= passed
+    _since_look = min(_since_look + passed, _age)
+    if _stage != _WATCHING:  # what follows a MemoryError says nothing about the program
+        if _stage == _FAILED and _survey:
+            _put_map()
+        _stage = _OVER
+    elif _locals:
+        walk.locals_of(*_locals)
+    elif _until_look <= 0 or event != _SEND and _since_look > _age // 20:
+        _point(0)
+        _look()
+        _looks += 1
+        _since_look = 0
+        cost = profiler.ticks() - began & profiler.mask
+        _until_look = max(_age // 4, 9 * cost if _looks > _FREE_LOOKS else cost // 2, 1)
+        for loop in _loops:
+            loop[0] = True
+    elif _until_point <= 0:
+        _point(0)
+        _until_point = 30 * (profiler.ticks() - began & profiler.mask)
+
+
+def _look() -> None:
+    if not gc.isenabled():  # the program has its reasons, and the walk would leave garbage
+        return
+    try:
+        walk.globals_of_program()
+    finally:
+        _point(_IS_LIVE, collector.timed_collection())
+    if _survey:
+        _put_map()
+    else:
+        collector.timed_collection()  # trying for the largest block has left garbage
+
+
+def _point(flags: int, collection_ticks: int = 0) -> None:
+    block = 4 * collector.WORD
+    largest = -1
+    if _survey:
+        largest = _survey(_table, _cells, _step) * block
+        used = sum(_cells) * block
+        free = len(_table) * 4 * block - used
+    else:
+        used = gc.mem_alloc()
+        free = -1
+        if flags & _IS_LIVE:
+            free = gc.mem_free()
+            largest = collector.largest_free(min(free, _MOST_TRIED))
+            if free > _MOST_TRIED and largest > _MOST_TRIED * 31 // 32:
+                flags |= _IS_AT_LEAST
+    profiler.put(_POINT, pack("<B4i", flags, used, free, largest, collection_ticks))
+
+
+def _put_map() -> None:
+    """Each cell is how full its part of the heap is: 0 only if empty, and 255 only if full."""
+    blocks = 4 * len(_table)
+    at = profiler.reserve(_MAP, 4 + len(_cells))
+    profiler.buffer[at : at + 4] = pack("<I", _step * 16 * collector.WORD)
+    for index, count in enumerate(_cells):
+        size = min(4 * _step, blocks - 4 * _step * index)
+        profiler.buffer[at + 4 + index] = count and 1 + count * 254 // size

@@ -1,0 +1,110 @@
+"""Why a program ran out of memory: its heap was full, or its free memory lay in small pieces."""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..model.heap import FAILURE, Failure
+from ..model.profile import TOP_LEVEL, Profile
+from .growth import largest_holders
+from .profiles import BootProfile
+
+FULL, FRAGMENTED, TOO_LARGE, LOCKED = "full", "fragmented", "too large", "locked"
+_SIZE = re.compile(r"allocating (\d+) bytes")
+_SMALL = 256  # bytes; if so little cannot be had, the exception itself finds no room
+
+
+@dataclass(frozen=True, slots=True)
+class StackFrame:
+    name: str
+    file: str
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Holder:
+    name: str
+    bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryErrorFigures:
+    requested_bytes: int | None  # None if the firmware had no room even to say
+    free_bytes: int
+    largest_free_bytes: int
+    stack: list[StackFrame]  # innermost last
+    cause: str | None  # None if the error did not come from the allocator
+    heap_bytes: int
+    profiler_bytes: int | None  # of the heap, that the profiler took before the script began
+    holders: list[Holder]  # the variables that held the most
+    local_bytes: int  # held by the local variables of the calls that the error ended
+    is_stack_whole: bool
+    time_ns: int
+    rank: int
+    boot: int
+
+
+def memory_error(profiles: Sequence[BootProfile]) -> MemoryErrorFigures | None:
+    """That of the first boot which had one."""
+    for each in profiles:
+        failure = each.profile.facts.get(FAILURE)
+        if failure:
+            return _explained(each, failure)
+    return None
+
+
+def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
+    profile = each.profile
+    message = failure.message
+    size = _SIZE.search(message)
+    requested = int(size[1]) if size else None
+    free, largest, local = failure.free_bytes, failure.largest_free_bytes, failure.unwound_bytes
+    heap = free + failure.used_bytes
+    cause: str | None
+    if "heap is locked" in message:
+        cause = LOCKED
+    elif requested is None and message and "allocation failed" not in message:
+        cause = None
+    elif requested is None or requested <= largest:
+        # It would fit now. So making the exception failed too, and that set off a collection,
+        # which has freed the locals of the calls that had already ended.
+        cause = FULL
+        if largest > (requested or _SMALL):
+            free, largest, local = 0, 0, local + free
+    elif requested > heap:
+        cause = TOO_LARGE
+    else:
+        cause = FRAGMENTED if free >= requested and free >= heap / 20 else FULL
+    holders = [(failure.dropped, failure.dropped_bytes)] if failure.dropped else []
+    stack = [StackFrame(_qualified(profile, *frame), *frame[1:3]) for frame in failure.frames]
+    return MemoryErrorFigures(
+        requested_bytes=requested,
+        free_bytes=free,
+        largest_free_bytes=largest,
+        stack=stack,
+        cause=cause,
+        heap_bytes=heap,
+        profiler_bytes=profile.facts.get("heap_bytes"),
+        holders=[Holder(*row) for row in (holders or largest_holders(profile))[:5]],
+        local_bytes=max(local, 0),
+        is_stack_whole=bool(stack) and stack[0].name.endswith(TOP_LEVEL),
+        time_ns=failure.time,
+        rank=each.rank,
+        boot=each.boot,
+    )
+
+
+def _qualified(profile: Profile, module: str, file: str, line: int, function: str) -> str:
+    """A traceback gives a function's bare name. Its source gives the classes around it."""
+    try:
+        nodes = list(ast.walk(ast.parse(profile.sources.get(file, ""))))
+    except (SyntaxError, RecursionError, ValueError):
+        nodes = []
+    around = [
+        node.name
+        for node in nodes
+        if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef)
+        and node.lineno <= line <= (node.end_lineno or 0)
+    ]
+    return ".".join([module, *(around if around[-1:] == [function] else [*around, function])])

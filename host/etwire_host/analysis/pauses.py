@@ -1,0 +1,178 @@
+"""The pauses for garbage collection: when they came, how long they took, and what they hit.
+
+Only a call of `gc.collect()` can be timed directly. A sampler sees that a collection is under way,
+and a probe sees afterwards that one has run, so the others' lengths are inferred.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import fields, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..model.columns import NONE, Column
+from ..model.heap import Collections, CollectionSigns, LongCalls, OwnCollections
+from ..model.profile import COLLECTING, SAMPLE, Profile, Totals
+
+# A collection of a heap that is full of garbage takes longer than the profiler's own, which may
+# find little. These bound by how much.
+_MOST_TIMES, _MOST_MORE_NS = 3, 8_000_000
+_LEAST_TIMES = 0.3
+
+
+class _Pause(NamedTuple):
+    """A row of Collections."""
+
+    time: int
+    duration: int
+    stack: int
+    is_asked_for: bool = False
+    is_inferred: bool = True
+
+
+def with_pauses(profile: Profile) -> Profile:
+    """The profile with all its collections in one table, and out of its functions' own time."""
+    asked = profile.table(Collections)
+    pauses = [
+        _Pause(*row) for row in zip(*(getattr(asked, f.name) for f in fields(asked)), strict=True)
+    ]
+    tables = dict(profile.tables)
+    if profile.mode == SAMPLE:
+        pauses = _sampled(profile, pauses)
+    else:
+        pauses += _probed(profile, asked)
+        if pauses:
+            tables[Totals] = Totals.concatenate([profile.totals, _corrections(profile, pauses)])
+    if not pauses:
+        return profile
+    columns = zip(*sorted(pauses), strict=True)
+    tables[Collections] = Collections.of(**dict(zip(_Pause._fields, columns, strict=True)))
+    return replace(profile, tables=tables)
+
+
+def _usual_ns(profile: Profile, time: int) -> int | None:
+    """How long the profiler's own collection took that was nearest in time."""
+    own = profile.table(OwnCollections)
+    return int(own.duration[np.abs(own.time - time).argmin()]) if len(own) else None
+
+
+def _sampled(profile: Profile, asked: list[_Pause]) -> list[_Pause]:
+    samples = profile.samples.take(profile.samples.thread == 0)
+    if not len(samples):
+        return asked
+    period = int(np.mean(samples.duration))
+    # A sample that one of these explains is no further collection.
+    ends = np.array([*(pause.time for pause in asked), *profile.table(OwnCollections).time])
+    ends.sort()
+    starts = np.sort([pause.time - pause.duration for pause in asked])
+
+    def is_explained(after: int, until: int) -> bool:
+        has_end = np.searchsorted(ends, until, "right") > np.searchsorted(ends, after)
+        asked_ends = np.sort([pause.time for pause in asked])
+        is_inside = np.searchsorted(starts, until, "right") > np.searchsorted(asked_ends, until)
+        return bool(has_end or is_inside)
+
+    pauses = list(asked)
+    is_collecting = np.concatenate([[False], samples.state == COLLECTING, [False]])
+    edges = np.flatnonzero(is_collecting[1:] != is_collecting[:-1]).reshape(-1, 2)
+    for first, past in edges.tolist():
+        began, ended = int(samples.time[first]), int(samples.time[past - 1])
+        if not is_explained(began, ended):
+            length = int(samples.duration[first:past].sum())
+            if ended - began < period / 4:  # one sample says only that it is not much longer
+                length = min(length, _usual_ns(profile, ended) or length)
+            end = ended + max(length - (ended - began), 0) // 2
+            pauses.append(_Pause(end, length, int(samples.stack[first])))
+    signs = profile.table(CollectionSigns)
+    for time in signs.time.tolist():
+        row = int(np.searchsorted(samples.time, time))
+        before = int(samples.time[row - 1]) if row else profile.start
+        if not (is_collecting[row : row + 2].any() or is_explained(before, time)):
+            length = min(_usual_ns(profile, time) or period // 2, time - before)
+            pauses.append(_Pause(time, length, NONE))
+    return pauses
+
+
+def _probed(profile: Profile, asked: Collections) -> Iterator[_Pause]:
+    """A probe reports the stretch of code at whose end it found a collection to have run."""
+    signs, long_calls = profile.table(CollectionSigns), profile.table(LongCalls)
+    typical = _typical_ns(profile, signs, asked)
+    for time, stack, length in zip(
+        signs.time.tolist(), signs.stack.tolist(), signs.call_ns.tolist(), strict=True
+    ):
+        usual = _usual_ns(profile, time)
+        if not length:  # a send found it, in the middle of a stretch whose end comes later
+            spans = (long_calls.time >= time) & (long_calls.time - long_calls.duration <= time)
+            for row in np.flatnonzero(spans)[:1]:
+                stack, length = int(long_calls.stack[row]), int(long_calls.duration[row])
+        if stack in typical:
+            excess = length - typical[stack]
+        else:
+            excess = min(length, 2 * usual) if usual else length
+        if usual and not _LEAST_TIMES * min(usual, _MOST_MORE_NS) <= excess:
+            yield _Pause(time, min(length, usual) or usual, stack if length else NONE)
+        else:
+            most = _MOST_TIMES * usual + _MOST_MORE_NS if usual else excess
+            yield _Pause(time, max(min(excess, most), 0), stack)
+
+
+def _place(profile: Profile, stack: int) -> tuple[int, int]:
+    """The function and line of a stack, which may have rows under several callers."""
+    if stack == NONE:
+        return NONE, NONE
+    return int(profile.stacks.function[stack]), int(profile.stacks.line[stack])
+
+
+def _by_place(profile: Profile, stacks: Column, values: Column) -> dict[tuple[int, int], int]:
+    sums: dict[tuple[int, int], int] = defaultdict(int)
+    for stack, value in zip(stacks.tolist(), values.tolist(), strict=True):
+        if value != NONE:
+            sums[_place(profile, stack)] += value
+    return sums
+
+
+def _typical_ns(profile: Profile, signs: CollectionSigns, asked: Collections) -> dict[int, int]:
+    """The own time of a call that meets no collection, where there are enough of those."""
+    totals = profile.totals
+    own = _by_place(profile, totals.stack, totals.self_ns)
+    calls = _by_place(profile, totals.stack, totals.calls)
+    hit = _by_place(profile, signs.stack, signs.call_ns)
+    hits = _by_place(profile, signs.stack, np.ones(len(signs), np.int64))
+    timed = _by_place(profile, asked.stack, asked.duration)
+    typical = {}
+    for stack in set(signs.stack.tolist()) - {NONE}:
+        place = _place(profile, stack)
+        if (clean := calls[place] - hits[place]) >= 2:
+            typical[stack] = max(own[place] - hit[place] - timed[place], 0) // clean
+    return typical
+
+
+def _corrections(profile: Profile, pauses: list[_Pause]) -> Totals:
+    """Rows that move each pause from the own time of what it hit to its time of collecting."""
+    totals = profile.totals
+    left: dict[tuple[int, int], dict[tuple[int, int], int]] = defaultdict(lambda: defaultdict(int))
+    for stack, thread, own in zip(
+        totals.stack.tolist(), totals.thread.tolist(), totals.self_ns.tolist(), strict=True
+    ):
+        if own != NONE:
+            left[_place(profile, stack)][stack, thread] += own
+    rows = []
+    for pause in pauses:
+        owed = int(pause.duration)
+        holders = left[_place(profile, pause.stack)] if pause.stack != NONE else {}
+        for key in sorted(holders, key=lambda key: -holders[key]):
+            taken = min(owed, holders[key])
+            if taken > 1:  # -1 would read as NONE
+                holders[key] -= taken
+                owed -= taken
+                rows.append((pause.time, *key, taken))
+    times, stacks, threads, moved = np.array(rows, np.int64).reshape(-1, 4).T
+    return Totals.of(
+        time=times,
+        start=times - moved,
+        stack=stacks,
+        thread=threads,
+        self_ns=-moved,
+        collecting_ns=moved,
+    )

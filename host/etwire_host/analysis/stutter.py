@@ -1,0 +1,330 @@
+"""What holds a program up: its collections, and the intervals between the starts of what recurs."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..model.columns import NONE, Column
+from ..model.heap import RECURRING, Collections, Intervals, LongCalls
+from ..model.profile import RUNNING, SAMPLE, TRACE, Profile
+from .arrays import groups
+from .call_graph import CallGraph
+from .profiles import BootProfile
+
+COLLECTION, PROFILER = "garbage collection", "the profiler"
+_WORST = 3
+_MOST_CAUSES = 4
+_MOST_EXPLAINED = 40  # names whose worst intervals are searched for causes, among spans
+_FEWEST_STARTS = 3
+_FEWEST_REGULAR = 10
+_LEAST_DELAY_NS = 2_000_000
+_LEAST_PERIOD_NS = 200_000
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    start_ns: int
+    duration_ns: int
+    function: str | None  # that it hit, or that asked for it
+    is_asked_for: bool
+    rank: int
+    boot: int
+
+
+@dataclass(frozen=True, slots=True)
+class PausesIn:
+    name: str | None
+    count: int
+    total_ns: int
+    max_ns: int
+    is_asked_for: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CollectionFigures:
+    count: int
+    total_ns: int
+    max_ns: int
+    inferred: int  # how many of the lengths are estimates
+    longest: Pause | None
+    functions: list[PausesIn]
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    name: str
+    ns: int
+
+
+@dataclass(frozen=True, slots=True)
+class LongInterval:
+    start_ns: int
+    duration_ns: int
+    causes: list[Cause]  # what ran in it, the longest first. Waiting is left out
+    rank: int
+    boot: int
+
+
+@dataclass(frozen=True, slots=True)
+class IntervalFigures:
+    name: str  # a loop is named by its function and line, as in app.main:12
+    p50_ns: int
+    p99_ns: int
+    max_ns: int
+    count: int  # of intervals
+    kind: str  # callback, loop or span
+    is_exact: bool  # otherwise the two percentiles come from a part of the intervals
+    is_regular: bool  # most intervals are close to the median
+    stutters: bool  # it keeps a pace, and something that ran has held it up
+    worst: list[LongInterval]
+    file: str | None = None
+    line: int | None = None
+
+
+def collection_figures(profiles: Sequence[BootProfile]) -> CollectionFigures | None:
+    """None if no profile could have seen a collection."""
+    pauses: list[Pause] = []
+    inferred = 0
+    for each in profiles:
+        table = each.profile.table(Collections)
+        inferred += int(table.is_inferred.sum())
+        columns = table.time, table.duration, table.stack, table.is_asked_for
+        for time, length, stack, is_asked in zip(*(c.tolist() for c in columns), strict=True):
+            name = function_name(each.profile, stack)
+            pauses.append(Pause(time - length, length, name, is_asked, each.rank, each.boot))
+    if not pauses and not any("run" in each.profile.facts for each in profiles):
+        return None
+    lengths: dict[tuple[str | None, bool], list[int]] = {}
+    for pause in pauses:
+        lengths.setdefault((pause.function, pause.is_asked_for), []).append(pause.duration_ns)
+    rows = [
+        PausesIn(name, len(ns), sum(ns), max(ns), asked) for (name, asked), ns in lengths.items()
+    ]
+    longest = max(pauses, key=lambda pause: pause.duration_ns, default=None)
+    return CollectionFigures(
+        count=len(pauses),
+        total_ns=sum(row.total_ns for row in rows),
+        max_ns=longest.duration_ns if longest else 0,
+        inferred=inferred,
+        longest=longest,
+        functions=sorted(rows, key=lambda row: -row.total_ns),
+    )
+
+
+def function_name(profile: Profile, stack: int) -> str | None:
+    return None if stack == NONE else profile.functions[profile.stacks.function[stack]].name
+
+
+def interval_figures(graph: CallGraph, profiles: Sequence[BootProfile]) -> list[IntervalFigures]:
+    """The longest worst case first."""
+    causes = _Causes(graph, profiles)
+    rows = {row.name: row for row in _of_marks(profiles, causes)}
+    has_marks = bool(rows)
+    for row in _of_spans(graph, causes):
+        if marked := rows.get(row.name):  # spans give every interval, and the mark says what it is
+            row = replace(row, kind=marked.kind, file=marked.file, line=marked.line)
+            row = replace(row, stutters=_stutters(row))
+        elif has_marks:
+            row = replace(row, stutters=False)
+        rows[row.name] = row
+    return sorted(rows.values(), key=lambda row: -row.max_ns)
+
+
+def _of_marks(profiles: Sequence[BootProfile], causes: "_Causes") -> Iterator[IntervalFigures]:
+    parts: dict[str, list[tuple[BootProfile, dict, Intervals]]] = {}
+    for each in profiles:
+        table = each.profile.table(Intervals)
+        for number, rows in groups(table.mark):
+            mark = each.profile.facts[RECURRING][number]
+            parts.setdefault(mark["name"], []).append((each, mark, table.take(rows)))
+    for name, found in parts.items():
+        table = Intervals.concatenate([table for *_, table in found])
+        if table.weight.sum() < _FEWEST_STARTS - 1:
+            continue
+        longest = [
+            (length, time, each.rank, each.boot)
+            for each, _, own in found
+            for length, time in zip(
+                own.duration[own.is_longest].tolist(),
+                own.time[own.is_longest].tolist(),
+                strict=True,
+            )
+        ]
+        worst = [
+            LongInterval(time - length, length, causes.between(time - length, time, *place), *place)
+            for length, time, *place in sorted(longest, reverse=True)[:_WORST]
+        ]
+        mark = found[0][1]
+        row = _figures(name, table.duration, table.weight, mark["kind"], worst)
+        yield replace(row, file=mark["file"], line=mark["line"], stutters=_stutters(row))
+
+
+def _of_spans(graph: CallGraph, causes: "_Causes") -> Iterator[IntervalFigures]:
+    usable = np.flatnonzero((graph.depth != NONE) & ~graph.is_recursive & ~graph.has_own_clock)
+    found = []
+    for label, own in groups(graph.label[usable]):
+        rows = usable[own]
+        rows = rows[np.lexsort((graph.start[rows], graph.thread[rows]))]
+        follows = graph.thread[rows[1:]] == graph.thread[rows[:-1]]
+        before, after = rows[:-1][follows], rows[1:][follows]
+        is_whole = ~causes.spans_loss(before, after)
+        before, after = before[is_whole], after[is_whole]
+        if len(before) >= _FEWEST_STARTS - 1:
+            lengths = graph.start[after] - graph.start[before]
+            found.append(
+                (_figures(graph.labels[label], lengths, None, "span", []), before, lengths)
+            )
+    found.sort(key=lambda entry: (not entry[0].is_regular, entry[0].p50_ns - entry[0].max_ns))
+    for place, (row, before, lengths) in enumerate(found):
+        worst = []
+        for index in np.argsort(-lengths, kind="stable")[:_WORST].tolist():
+            start, length = int(graph.start[before[index]]), int(lengths[index])
+            thread = graph.threads[graph.thread[before[index]]]
+            where = thread.rank, thread.boot
+            ran = causes.between(start, start + length, *where) if place < _MOST_EXPLAINED else []
+            worst.append(LongInterval(start, length, ran, *where))
+        row = replace(row, worst=worst)
+        yield replace(row, stutters=_stutters(row) and _keeps_a_pace(graph, row, before))
+
+
+def _keeps_a_pace(graph: CallGraph, row: IntervalFigures, spans: Column) -> bool:
+    """A span that is called in bursts has long intervals too, between the bursts.
+
+    So its delay counts only if it lies in the span itself, or if the span is an outermost one that
+    has the processor to itself, with rests between its starts.
+    """
+    is_outermost = len(set(graph.parent[spans].tolist())) == 1
+    if not is_outermost:
+        return False
+    start, end = graph.start[spans], graph.end[spans]
+    late = spans[start == row.worst[0].start_ns][0]
+    if graph.end[late] - graph.start[late] - np.median(end - start) > (row.max_ns - row.p50_ns) / 2:
+        return True
+    siblings = (graph.parent == graph.parent[late]) & (graph.thread == graph.thread[late])
+    order = np.argsort(graph.start[siblings])
+    began = graph.start[siblings][order]
+    busy = np.append(0, np.cumsum((graph.end - graph.start)[siblings][order]))
+    rounds = (
+        busy[np.searchsorted(began, start + row.p50_ns * 0.9)] - busy[np.searchsorted(began, start)]
+    )
+    return bool(np.median(rounds) < 0.7 * row.p50_ns and row.p50_ns >= 5 * _LEAST_PERIOD_NS)
+
+
+def _figures(
+    name: str, lengths: Column, weights: Column | None, kind: str, worst: list[LongInterval]
+) -> IntervalFigures:
+    order = np.argsort(lengths)
+    passed = np.arange(1, len(order) + 1) if weights is None else np.cumsum(weights[order])
+    ranks = np.searchsorted(passed, np.array([0.3, 0.5, 0.7, 0.99]) * passed[-1] - 1e-9)
+    low, median, high, p99 = lengths[order[ranks]].tolist()
+    count = round(passed[-1])
+    return IntervalFigures(
+        name=name,
+        p50_ns=median,
+        p99_ns=p99,
+        max_ns=int(lengths[order[-1]]),
+        count=count,
+        kind=kind,
+        is_exact=count == len(lengths),
+        # CircuitPython's clock has whole milliseconds.
+        is_regular=count >= _FEWEST_REGULAR and high - low <= max(0.4 * median, 1_000_000),
+        stutters=False,
+        worst=worst,
+    )
+
+
+def _stutters(row: IntervalFigures) -> bool:
+    """A long interval that was spent waiting is the program's own choice, and no fault."""
+    if not (row.is_regular and row.worst):
+        return False
+    delay = row.max_ns - row.p50_ns
+    if delay < max(_LEAST_DELAY_NS, (0.5 if row.kind == "callback" else 1) * row.p50_ns):
+        return False
+    if row.kind == "span" and row.p50_ns < _LEAST_PERIOD_NS and delay < 5 * _LEAST_DELAY_NS:
+        return False
+    ran = sum(cause.ns for cause in row.worst[0].causes if cause.name != PROFILER)
+    own = sum(cause.ns for cause in row.worst[0].causes if cause.name == PROFILER)
+    return ran >= delay / 2 and own < delay / 2
+
+
+class _Causes:
+    """Says what ran between two moments, from whatever the mode has recorded."""
+
+    def __init__(self, graph: CallGraph, profiles: Sequence[BootProfile]) -> None:
+        self._graph = graph
+        self._profiles = {(each.rank, each.boot): each.profile for each in profiles}
+        places = [(thread.rank, thread.boot) for thread in graph.threads]
+        self._threads = {
+            place: np.array([other == place for other in places]) for place in set(places)
+        }
+
+    def spans_loss(self, before: Column, after: Column) -> Column:
+        """Which pairs of spans have lost frames between them, which may have held other starts."""
+        graph = self._graph
+        found = np.zeros(len(before), np.bool_)
+        for (rank, boot), threads in self._threads.items():
+            for gap in graph.traces[rank].boots[boot].gaps:
+                is_near = threads[graph.thread[before]]
+                if gap.start is not None:
+                    is_near &= graph.start[after] >= gap.start
+                if gap.end is not None:
+                    is_near &= graph.start[before] <= gap.end
+                found |= is_near
+        return found
+
+    def between(self, start: int, end: int, rank: int, boot: int) -> list[Cause]:
+        def overlap(began: Column, ended: Column) -> Column:
+            return np.maximum(np.minimum(ended, end) - np.maximum(began, start), 0)
+
+        profile = self._profiles.get((rank, boot))
+        times: Counter[str] = Counter()
+        if profile is None or profile.mode == TRACE:
+            self._add_spans(times, overlap, rank, boot)
+        if profile:
+            if profile.mode == SAMPLE:
+                rows = profile.samples
+                rows = rows.take((rows.time > start) & (rows.time <= end) & (rows.state == RUNNING))
+                ran = zip(rows.stack.tolist(), rows.duration.tolist(), strict=True)
+            else:
+                calls = profile.table(LongCalls).take(slice(0 if times else None))
+                inside = overlap(calls.time - calls.duration, calls.time)
+                ran = zip(calls.stack.tolist(), inside.tolist(), strict=True)
+            for stack, length in ran:
+                times[function_name(profile, stack) or ""] += length
+            pauses = profile.table(Collections)
+            inside = overlap(pauses.time - pauses.duration, pauses.time)
+            for row in np.flatnonzero(inside).tolist():
+                name = function_name(profile, int(pauses.stack[row]))
+                times[f"{COLLECTION} in {name}" if name else COLLECTION] += int(inside[row])
+                if profile.mode != SAMPLE:
+                    times[name or ""] -= int(inside[row])
+            own = profile.overheads
+            if profile.mode != TRACE:
+                is_send = own.time + own.duration > start
+                times[PROFILER] += int(overlap(own.time, own.time + own.duration)[is_send].sum())
+        least = (end - start) // 50
+        return [
+            Cause(name, min(length, end - start))
+            for name, length in times.most_common(_MOST_CAUSES)
+            if name and length > least
+        ]
+
+    def _add_spans(
+        self, times: Counter[str], overlap: Callable[[Column, Column], Column], rank: int, boot: int
+    ) -> None:
+        graph = self._graph
+        if (rank, boot) not in self._threads:
+            return
+        inside = overlap(graph.start, graph.end)
+        rows = np.flatnonzero(inside)
+        rows = rows[self._threads[rank, boot][graph.thread[rows]] & (graph.depth[rows] != NONE)]
+        for label, own in groups(graph.label[rows]):
+            times[graph.labels[label]] += int(inside[rows[own]].sum())
+        children = rows[graph.parent[rows] != NONE]
+        for label, own in groups(graph.label[graph.parent[children]]):
+            times[graph.labels[label]] -= int(inside[children[own]].sum())
+        sends = graph.traces[rank].sends
+        is_own = self._threads[rank, boot][graph.thread_of(rank, sends.track)]
+        times[PROFILER] += int(overlap(sends.start, sends.end)[is_own].sum())

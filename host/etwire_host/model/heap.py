@@ -1,0 +1,131 @@
+"""A profile's tables about the heap, its collections, and what recurs. Times are nanoseconds."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from .columns import NONE, Column, Table, column
+
+FAILURE = "memory_error"  # the key of a Failure among a profile's facts
+RECURRING = "starts"  # the key of the list of marked callbacks and loops, also as an attachment
+
+
+class Kind(IntEnum):
+    """What sort of object holds memory."""
+
+    OBJECT, LIST, DICT, SET, STRING, BUFFER, INSTANCE, CLASS, DEQUE, FUNCTION = range(10)
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """The heap as the script's MemoryError left it."""
+
+    time: int
+    free_bytes: int
+    largest_free_bytes: int
+    used_bytes: int
+    unwound_bytes: int  # that came free with the local variables of the calls that it ended
+    dropped: str  # the global that gave back the most, if globals had to go to make room
+    dropped_bytes: int
+    message: str = ""
+    frames: tuple[tuple[str, str, int, str], ...] = ()  # module, file, line and function
+
+
+@dataclass(frozen=True, eq=False)
+class Collections(Table):
+    """Garbage collections, other than the profiler's own. `time` is when one ended."""
+
+    time: Column = column(np.int64)
+    duration: Column = column(np.int64)
+    stack: Column = column(np.int32, NONE)  # what it interrupted
+    is_asked_for: Column = column(np.bool_)  # the program called gc.collect()
+    is_inferred: Column = column(np.bool_)  # its length is an estimate
+
+
+@dataclass(frozen=True, eq=False)
+class CollectionSigns(Table):
+    """Moments at which the board saw that a collection had run since it last looked."""
+
+    time: Column = column(np.int64)
+    stack: Column = column(np.int32, NONE)
+    call_ns: Column = column(np.int64)  # if a probe saw it: how long the call took that had ended
+
+
+@dataclass(frozen=True, eq=False)
+class OwnCollections(Table):
+    """The profiler's own collections, which show how long one takes with this heap."""
+
+    time: Column = column(np.int64)
+    duration: Column = column(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class LongCalls(Table):
+    """In the probing modes, the longest call between two sends. `time` is when it ended."""
+
+    time: Column = column(np.int64)
+    duration: Column = column(np.int64)
+    stack: Column = column(np.int32, NONE)
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals(Table):
+    """Some of the intervals between the starts of a marked callback or loop."""
+
+    time: Column = column(np.int64)  # when it ended, if `is_longest`; otherwise of the send
+    mark: Column = column(np.int32)
+    duration: Column = column(np.int64)
+    weight: Column = column(np.float64)  # how many intervals it stands for
+    is_longest: Column = column(np.bool_)  # between two sends
+
+
+@dataclass(frozen=True, eq=False)
+class Allocated(Table):
+    """Bytes allocated by a function or a line, whether or not they were kept."""
+
+    time: Column = column(np.int64)
+    stack: Column = column(np.int32, NONE)
+    bytes: Column = column(np.int64)
+    is_estimate: Column = column(np.bool_)
+
+
+@dataclass(frozen=True, eq=False)
+class HeapPoints(Table):
+    time: Column = column(np.int64)
+    used: Column = column(np.int64)
+    free: Column = column(np.int64, NONE)
+    largest: Column = column(np.int64, NONE)  # free block
+    is_live: Column = column(np.bool_)  # just after a collection, so `used` has no garbage
+    is_at_least: Column = column(np.bool_)  # a larger block than `largest` was not looked for
+
+
+@dataclass(frozen=True, eq=False)
+class HeapMaps(Table):
+    time: Column = column(np.int64)
+    cell_bytes: Column = column(np.int64)
+    cells: Column = column(object)  # a hex string: 00 for an empty cell, up to ff for a full one
+
+
+@dataclass(frozen=True, eq=False)
+class Walks(Table):
+    """Each time that the board measured the globals, or one function's locals."""
+
+    time: Column = column(np.int64)
+    function: Column = column(object)  # empty for the globals
+    is_whole: Column = column(np.bool_)  # no holder was left out for lack of room
+
+
+@dataclass(frozen=True, eq=False)
+class Holders(Table):
+    """What a walk found at one path, without what lies at longer paths. Small ones are left out."""
+
+    time: Column = column(np.int64)  # of the walk
+    path: Column = column(object)  # its steps, with a NUL between them: "app", ".log", "['x']"
+    sort: Column = column(np.int8)  # a Kind
+    bytes: Column = column(np.int64)
+    length: Column = column(np.int64)
+    filled: Column = column(np.int64)  # how many of its items are objects on the heap
+    identity: Column = column(np.int64)
+    is_cut: Column = column(np.bool_)  # there was more than the walk had time for
+    is_local: Column = column(np.bool_)

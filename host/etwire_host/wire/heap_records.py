@@ -1,0 +1,284 @@
+"""Reads the profiler's records about the heap, collections and intervals: kinds 80 to 90."""
+
+import re
+import struct
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ..model import heap
+from ..model.columns import NONE
+from ..model.profile import SAMPLE
+from .profile_records import FrameHead, RecordReader, StreamBuilder
+
+_NO_SITE = 0xFFFF
+_OWN_SITES = 1, 2  # the probes' sending and housekeeping
+_IS_LIVE, _IS_AT_LEAST = 1, 2
+_IS_CUT = 128
+_MOST_UNLOGGED = 10_000  # collections between two sends; a larger count is damage
+_SHARING_ROUNDS = 20
+_FRAME = re.compile(r'^  File "(.*)", line (\d+), in (.*?)\r?$', re.MULTILINE)
+_MESSAGE = re.compile(r"^\w+: (.*)", re.MULTILINE)
+_PROFILERS_FILE = re.compile(r"^<|(?:^|/)(?:etwire/|_etwire)")
+
+
+class HeapReader(RecordReader):
+    kinds = tuple(range(80, 91))
+
+    def __init__(self, profile: StreamBuilder) -> None:
+        super().__init__(profile)
+        # A probing mode's reader sets these. They are asked at the end, when all is known.
+        self.stack_of_site: Callable[[int], int] = lambda site: NONE
+        self.real_line: Callable[[str, int], int] = lambda file, line: line
+        self._traceback_text = b""
+        self._walked_at = -1
+        self._by_site: list[tuple[type, int, dict[str, Any]]] = []
+        self._holders: list[dict[str, Any]] = []
+        self._stretches: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        self._bytes_a_stretch: dict[int, float] = {}
+        self._sampling = _SampledAllocation()
+        self._readers = {
+            80: self._slow_calls,
+            81: self._own_collection,
+            82: self._failure,
+            83: self._traceback,
+            84: self._asked_collections,
+            85: self._starts,
+            86: self._point,
+            87: self._map,
+            88: self._walk,
+            89: self._garbage,
+            90: self._holder,
+        }
+
+    def read(self, kind: int, data: bytes, frame: FrameHead) -> None:
+        self._readers[kind](data, frame)
+
+    def sampled(
+        self, time: int, stack: int, collected: bool, allocated: int | None, is_short: bool
+    ) -> None:
+        """For the sampler's reader. `allocated` is the allocator's counter, in bytes."""
+        if collected:
+            self.profile.add_row(heap.CollectionSigns, time=time, stack=stack)
+        self._sampling.add(time, stack, collected, allocated, is_short)
+
+    def finish(self) -> None:
+        if failure := self.profile.facts.get(heap.FAILURE):
+            self.profile.facts[heap.FAILURE] = self._add_traceback(failure)
+        for table, site, values in self._by_site:
+            if site in _OWN_SITES:
+                continue
+            stack = NONE if site == _NO_SITE else self.stack_of_site(site)
+            self.profile.add_row(table, stack=stack, **values)
+        for site, periods in self._stretches.items():
+            for time, count in () if site in _OWN_SITES else periods:
+                size = round(count * self._bytes_a_stretch.get(site, 0))
+                stack = self.stack_of_site(site)
+                self.profile.add_row(
+                    heap.Allocated, time=time, stack=stack, bytes=size, is_estimate=True
+                )
+        for time, stack, size in self._sampling.shares():
+            self.profile.add_row(
+                heap.Allocated, time=time, stack=stack, bytes=size, is_estimate=True
+            )
+
+    def _slow_calls(self, data: bytes, frame: FrameHead) -> None:
+        if self.profile.mode == SAMPLE:
+            return  # the samples tell more
+        (count,) = struct.unpack_from("<I", data)
+        (site, end, ticks), *hits = struct.iter_unpack("<3I", data[4:])
+        if count > _MOST_UNLOGGED or count and not hits:
+            raise ValueError("an impossible count of collections")
+        if ticks:
+            values = {"time": frame.time_of(end), "duration": frame.ns(ticks)}
+            self._by_site.append((heap.LongCalls, site, values))
+        for index in range(count):  # those beyond the log's room are taken to be like the others
+            site, end, ticks = hits[index % len(hits)]
+            time = frame.time_of(end) if index < len(hits) else frame.time
+            values = {"time": time, "call_ns": frame.ns(ticks)}
+            self._by_site.append((heap.CollectionSigns, site, values))
+
+    def _asked_collections(self, data: bytes, frame: FrameHead) -> None:
+        (count,) = struct.unpack_from("<I", data)
+        logged = list(struct.iter_unpack("<3I", data[4:]))
+        if count > _MOST_UNLOGGED or not logged:
+            raise ValueError("an impossible count of collections")
+        for index in range(count):
+            site, end, ticks = logged[index % len(logged)]
+            is_logged = index < len(logged)
+            values = {
+                "time": frame.time_of(end) if is_logged else frame.time,
+                "duration": frame.ns(ticks),
+                "is_asked_for": True,
+                "is_inferred": not is_logged,
+            }
+            self._by_site.append((heap.Collections, site, values))
+
+    def _own_collection(self, data: bytes, frame: FrameHead) -> None:
+        (ticks,) = struct.unpack("<I", data)
+        self.profile.add_row(heap.OwnCollections, time=frame.time, duration=frame.ns(ticks))
+
+    def _failure(self, data: bytes, frame: FrameHead) -> None:
+        free, largest, used, unwound, most, before = struct.unpack_from("<6i", data)
+        module, _, name = _text(data[24:]).partition("\0")
+        dropped = f"{self._module(module)}.{name}" if name else ""
+        failure = heap.Failure(frame.time, free, largest, used, unwound, dropped, most)
+        self.profile.facts.setdefault(heap.FAILURE, failure)
+        if before:
+            self.profile.facts["heap_bytes"] = before - self.profile.facts["run"].get(
+                "heap_before", 0
+            )
+
+    def _traceback(self, data: bytes, frame: FrameHead) -> None:
+        if self.profile.facts[heap.FAILURE].time == frame.time:
+            self._traceback_text += data
+
+    def _add_traceback(self, failure: heap.Failure) -> heap.Failure:
+        text = _text(self._traceback_text).rpartition("Traceback (most recent call last)")[2]
+        frames = []
+        for name, line, function in _FRAME.findall(text):
+            file = self.profile.relative(name)
+            if not _PROFILERS_FILE.search(file):
+                real = self.real_line(file, int(line))
+                frames.append((self.profile.module_of(file), file, real, function))
+        message = _MESSAGE.search(text)
+        return replace(failure, message=message[1].strip() if message else "", frames=tuple(frames))
+
+    def _starts(self, data: bytes, frame: FrameHead) -> None:
+        limit, mark, _, count, longest, end, *latest = struct.unpack(f"<{len(data) // 4}i", data)
+        marks = self.profile.attachments.get(heap.RECURRING, [])
+        name = str(marks[mark]["name"])
+        self.profile.facts[heap.RECURRING] = marks
+        if not limit:
+            self.profile.note(
+                f"{name} recurs too often to time all its intervals in this mode, so only the "
+                "first ones count. Use --mode totals for the rest."
+            )
+        rows = [(frame.time_of(end), longest, 1.0, True)]
+        if longest in latest:
+            latest.remove(longest)
+        rows += [(frame.time, ticks, (count - 1) / len(latest), False) for ticks in latest]
+        for time, ticks, weight, is_longest in rows:
+            self.profile.add_row(
+                heap.Intervals,
+                time=time,
+                mark=mark,
+                duration=frame.ns(ticks),
+                weight=weight,
+                is_longest=is_longest,
+            )
+
+    def _point(self, data: bytes, frame: FrameHead) -> None:
+        flags, used, free, largest, ticks = struct.unpack("<B4i", data)
+        self.profile.add_row(
+            heap.HeapPoints,
+            time=frame.time,
+            used=used,
+            free=free,
+            largest=largest,
+            is_live=bool(flags & _IS_LIVE),
+            is_at_least=bool(flags & _IS_AT_LEAST),
+        )
+        if flags & _IS_LIVE:
+            self.profile.add_row(heap.OwnCollections, time=frame.time, duration=frame.ns(ticks))
+
+    def _map(self, data: bytes, frame: FrameHead) -> None:
+        (size,) = struct.unpack_from("<I", data)
+        self.profile.add_row(heap.HeapMaps, time=frame.time, cell_bytes=size, cells=data[4:].hex())
+
+    def _holder(self, data: bytes, frame: FrameHead) -> None:
+        flags, size, length, filled, identity = struct.unpack_from("<B4I", data)
+        module, separator, steps = _text(data[17:]).partition("\0")
+        self._holders.append(
+            {
+                "time": frame.time,
+                "path": self._module(module) + separator + steps,
+                "sort": heap.Kind(flags & ~_IS_CUT),
+                "bytes": size,
+                "length": length,
+                "filled": filled,
+                "identity": identity,
+                "is_cut": bool(flags & _IS_CUT),
+            }
+        )
+
+    def _walk(self, data: bytes, frame: FrameHead) -> None:
+        """This ends a walk. One that a lost frame or a full heap has cut short does not count."""
+        count, is_whole = struct.unpack_from("<HB", data)
+        found = [values for values in self._holders if values["time"] == frame.time]
+        self._holders = []
+        if len(found) == count and frame.time > self._walked_at:
+            self._walked_at = frame.time
+            function = _text(data[3:])
+            self.profile.add_row(heap.Walks, time=frame.time, function=function, is_whole=is_whole)
+            for values in found:
+                self.profile.add_row(heap.Holders, is_local=bool(function), **values)
+
+    def _garbage(self, data: bytes, frame: FrameHead) -> None:
+        site, unit, amount, stretches, measured = struct.unpack("<HB3I", data)
+        if unit > 1:
+            self._by_site.append(
+                (heap.Allocated, site, {"time": frame.time, "bytes": amount * unit})
+            )
+        else:
+            self._stretches[site].append((frame.time, stretches))
+            self._bytes_a_stretch[site] = amount / measured if measured else 0
+
+    def _module(self, name: str) -> str:
+        main = self.profile.facts["run"].get("script")
+        return self.profile.module_of(main) if main and name == "__main__" else name
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="replace")
+
+
+class _SampledAllocation:
+    """Shares the bytes that the allocator has counted among the lines that samples found.
+
+    The counter gives the total. But what is allocated between two ordinary samples says nothing of
+    the line at either one. So every second interval is very short, and those decide the shares.
+    """
+
+    def __init__(self) -> None:
+        self._last: tuple[int, int] | None = None  # the stack and the counter
+        self._total = 0
+        self._exposure: Counter[int] = Counter()  # how many short intervals a stack was an end of
+        self._short: list[tuple[int, int, int, int]] = []  # the time, both stacks, the bytes
+
+    def add(
+        self, time: int, stack: int, collected: bool, counter: int | None, is_short: bool
+    ) -> None:
+        last, self._last = self._last, None if counter is None else (stack, counter)
+        if last is None or counter is None:
+            return
+        if collected or counter < last[1]:
+            self._total += counter
+            return
+        self._total += counter - last[1]
+        if is_short:
+            self._exposure.update((last[0], stack))
+            if counter > last[1]:
+                self._short.append((time, last[0], stack, counter - last[1]))
+
+    def shares(self) -> list[tuple[int, int, int]]:
+        """The time, the stack and the bytes.
+
+        An interval that spans two lines is split by how quickly each allocates elsewhere. That
+        depends on the split in turn, so it is worked out in rounds.
+        """
+        if not self._short:
+            return []
+        rates: dict[int, float] = dict.fromkeys(self._exposure, 1.0)
+        for _ in range(_SHARING_ROUNDS):
+            parts = [
+                (time, stack, size * rates[stack] / (rates[first] + rates[second]))
+                for time, first, second, size in self._short
+                for stack in (first, second)
+            ]
+            rates = dict.fromkeys(self._exposure, 0.0)
+            for _, stack, size in parts:
+                rates[stack] += size / self._exposure[stack]
+        scale = self._total / sum(size for *_, size in parts)
+        return [(time, stack, round(size * scale)) for time, stack, size in parts]
