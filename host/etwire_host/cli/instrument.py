@@ -1,4 +1,4 @@
-"""`etwire instrument`: write a copy of a program in which every function is a span."""
+"""`etwire instrument`: write a copy of a program that profiles itself wherever it is deployed."""
 
 import argparse
 from pathlib import Path
@@ -21,6 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", required=True, metavar="DIR", help="where to write the copy"
     )
     parser.add_argument("--force", action="store_true", help="replace other files in DIR")
+    parser.add_argument(
+        "--mode",
+        choices=("totals", "trace"),
+        default="trace",
+        help="totals: counters, for long runs; trace: a span for each call (default: trace)",
+    )
     add_probe_arguments(parser)
 
 
@@ -40,6 +46,13 @@ def add_probe_arguments(parser: "argparse._ActionsContainer") -> None:
         help="leave these functions untouched; repeatable",
     )
     parser.add_argument(
+        "--lines",
+        action="append",
+        default=[],
+        metavar="RE",
+        help="also time each statement of these functions; repeatable",
+    )
+    parser.add_argument(
         "--memory",
         action="store_true",
         help="also record what each call allocates; reading the heap makes probes much slower",
@@ -53,13 +66,13 @@ def add_probe_arguments(parser: "argparse._ActionsContainer") -> None:
 
 
 def refuse_probe_arguments(arguments: argparse.Namespace) -> None:
-    for name in ("functions", "skip_functions", "memory", "max_tasks"):
+    for name in ("functions", "skip_functions", "lines", "memory", "max_tasks"):
         if getattr(arguments, name):
             raise UsageError(f"--{name.replace('_', '-')} chooses probes: add --instrument")
 
 
 def instrumented(
-    program: "Program", arguments: argparse.Namespace, standalone: bool
+    program: "Program", arguments: argparse.Namespace, standalone: bool, mode: str = "trace"
 ) -> "Instrumented":
     from ..program.instrument.build import DEFAULT_MAX_TASKS, instrument_program
 
@@ -67,6 +80,8 @@ def instrumented(
         program,
         arguments.functions,
         arguments.skip_functions,
+        mode=mode,
+        lines=arguments.lines,
         memory=arguments.memory,
         max_tasks=DEFAULT_MAX_TASKS if arguments.max_tasks is None else arguments.max_tasks,
         standalone=standalone,
@@ -79,14 +94,16 @@ def instrumented(
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..program.program import load_program
+    from ..program.program import load_program, other_files
 
-    program = load_program(_main_script(Path(arguments.source)))
-    result = instrumented(program, arguments, standalone=True)
-    files = result.write(arguments.output, arguments.force)
+    source = Path(arguments.source)
+    program = load_program(_main_script(source))
+    result = instrumented(program, arguments, standalone=True, mode=arguments.mode)
+    others = list(other_files(program)) if source.is_dir() else []
+    files = result.write(arguments.output, arguments.force, others)
     note(
         f"wrote {counted(len(files), 'file')} to {arguments.output}, "
-        f"with probes in {counted(len(result.names), 'function')}"
+        f"with probes in {counted(len(set(result.names.values())), 'function')}"
     )
     return 0
 

@@ -155,8 +155,10 @@ def prepare(
         memory=settings.memory,
         standalone=False,
     )
+    warnings = [f"left alone: {name} ({why})" for name, why in probed.left_alone.items()]
+    warnings += probed.warnings
     harness = Harness(set_up + _START_PROBES, tear_down, sends_package=True)
-    return Prepared(probed.program, harness, head + probed.head, None, list(probed.warnings))
+    return Prepared(probed.program, harness, head + probed.head, probed.real_line, warnings)
 
 
 def _mentions(program: Program, pattern: re.Pattern[str]) -> bool:

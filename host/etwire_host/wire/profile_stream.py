@@ -12,11 +12,13 @@ from ..model.profile import MODES, TRACE, WAITING, Overheads, Profile, Samples, 
 from ..model.trace import Gap, Loss, Trace
 from .heap_records import HeapReader
 from .ledger import BootAccount
+from .probe_records import ProbesReader
 from .profile_records import CLOSE, RAISED, RETURNED, FrameHead, RecordReader, StreamBuilder
 from .sample_records import SampleReader
+from .totals_records import TotalsReader
 
 # To decode a new kind of record, add its reader here.
-READERS: list[type[RecordReader]] = [SampleReader, HeapReader]
+READERS: list[type[RecordReader]] = [SampleReader, TotalsReader, ProbesReader, HeapReader]
 
 _RECORD = struct.Struct("<BH")
 _HEAD = struct.Struct("<4B5I")

@@ -1,1 +1,1 @@
-"""Rewrites a program so that its functions are spans, without moving a line that can raise."""
+"""Rewrites a program so that it calls probes. docs/probes.md shows what the result looks like."""

@@ -1,62 +1,61 @@
 """An instrumented copy of a program."""
 
 import ast
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...core.errors import EtwireError, UsageError
 from ...core.files import StrPath, replacing
-from ...model.filtering import full_matcher
-from ...wire.host_notes import encode_names
-from ..program import Program
+from ...model.profile import MODES, TOP_LEVEL, TOTALS, TRACE
+from ...model.sites import Kind, Probe, Site, SiteTable
+from ...wire.probe_records import encode_sites
+from ..program import Program, package_folder
 from ..source import micropython_error, parse
-from .module_probes import PROBES_MODULE, ModuleProbes
-from .survey import (
-    Function,
-    Survey,
-    find_functions,
-    hard_interrupt_handlers,
-    imported_modules,
-    lists_globals,
-)
-from .syntax import last_name
+from .calls import EVENT_LOOPS, Calls
+from .choosing import Patterns, chosen_names, refusals
+from .modules import PROBES_MODULE, PROBES_PATH, probes_module, rewrite_module
+from .numbering import Numbering
+from .rewriter import Choice, Plan
+from .survey import Function, Survey, find_functions, imported_modules
+from .syntax import last_name, own_nodes
 
-FIRST_NUMBER = 1024
-MAX_FUNCTIONS = 0x10000 - FIRST_NUMBER
 DEFAULT_MAX_TASKS = 32
 _MAX_TASKS = 1000
-_MAX_NAME_BYTES = 96  # what the board's tracer sends of a name
-_EVENT_LOOPS = {"asyncio", "uasyncio"}
-_USES_FRAMES = re.compile(r"_etw_(call|start|each)\b")
-_STAND_IN = re.compile("\0[0-9]+\0")  # no source holds a NUL
-_PROBES_PATH = f"{PROBES_MODULE}.py"
-_PROBES_HEAD = "# Written by etwire: this starts the profiler for the program beside it.\n"
+_MAX_SITES = 7000  # the tracer's numbered names
+_NEVER_PROBED = (*EVENT_LOOPS, "adafruit_ticks")  # in lib/ on CircuitPython, but not the program
 
 
 @dataclass(frozen=True)
 class Instrumented:
     program: Program  # the rewritten sources, and one more module that starts the profiler
-    names: dict[int, str]  # by the number that the probes pass
+    names: dict[int, str]  # of the functions that have probes, by the number that these pass
     left_alone: dict[str, str]  # the chosen functions and modules that have no probes, and why
     warnings: list[str]  # lines on what will make the profile less than was meant
+    head: bytes = b""  # what the numbers stand for, as the start of a capture
+    origins: dict[str, list[int]] = field(default_factory=dict)  # of each rewritten file's lines
 
-    @property
-    def head(self) -> bytes:
-        """The names, as the start of a capture."""
-        return encode_names(self.names)
+    def real_line(self, path: str, line: int) -> int:
+        """The user's line for one that a traceback of the rewritten program names."""
+        origins = self.origins.get(path, ())
+        return origins[line - 1] if 0 < line <= len(origins) else line
 
-    def write(self, folder: StrPath, force: bool = False) -> list[Path]:
-        """Write the tree, and give its files. A folder that holds other code needs `force`."""
-        folder = Path(folder)
+    def write(self, folder: StrPath, force: bool = False, others: Sequence[str] = ()) -> list[Path]:
+        """Write the tree, and give its files. A folder that holds other code needs `force`.
+
+        `others` are more files of the program's folder, such as its data, to copy as they are.
+        """
+        folder, root = Path(folder), self.program.root
         files = {path: text.encode() for path, text in self.program.sources.items()}
         files |= self.program.compiled
-        originals = {(self.program.root / path).resolve() for path in files}
+        for path in others:
+            if not (root / path).resolve().is_relative_to(folder.resolve()):
+                files.setdefault(path, _read(root / path))
+        originals = {(root / path).resolve() for path in files}
         if any((folder / path).resolve() in originals for path in files):
             raise EtwireError(f"{folder} holds the program's own files: choose another folder")
         taken = [path for path in files if (folder / path).exists()]
-        if taken and not (force or (folder / _PROBES_PATH).exists()):
+        if taken and not (force or (folder / PROBES_PATH).exists()):
             raise EtwireError(f"{folder / taken[0]} exists: choose another folder, or pass --force")
         for path, content in files.items():
             try:
@@ -73,111 +72,182 @@ def instrument_program(
     functions: Sequence[str] = (),
     skip_functions: Sequence[str] = (),
     *,
+    mode: str = TRACE,
+    lines: Sequence[str] = (),
     memory: bool = False,
     max_tasks: int = DEFAULT_MAX_TASKS,
     standalone: bool = True,
 ) -> Instrumented:
-    """Make a span of each function whose `module.Class.function` name the RE2 patterns choose.
+    """Give probes to each function whose `module.Class.function` name the RE2 patterns choose.
 
+    `mode` is "trace" or "totals". In the functions that `lines` chooses, each statement is timed.
     A `standalone` program sends its names and ends its stream. If not, `run_program` must: pass it
     `head`.
     """
+    if mode == TRACE:
+        from .released.build import instrument_program as released
+
+        old = released(
+            program,
+            functions,
+            skip_functions,
+            memory=memory,
+            max_tasks=max_tasks,
+            standalone=standalone,
+        )
+        return Instrumented(old.program, old.names, old.left_alone, old.warnings, old.head)
+    if mode not in (TOTALS, TRACE):
+        raise UsageError(f"probes have no mode {mode}: choose {TOTALS} or {TRACE}")
     if not 1 <= max_tasks <= _MAX_TASKS:
         raise UsageError(f"--max-tasks is {max_tasks}: give 1 to {_MAX_TASKS}")
     if PROBES_MODULE in program.sources[program.main]:
         raise EtwireError(
             f"{program.root / program.main} is instrumented already: give the original"
         )
-    left_alone: dict[str, str] = {}
-    trees = _parse_all(program, left_alone)
-    found = {
-        path: list(find_functions(t.body, program.module_name(path))) for path, t in trees.items()
-    }
-    everything = [function for each in found.values() for function in each]
-    chosen = _choose(everything, functions, skip_functions)
-    stand_ins = _admit(chosen, hard_interrupt_handlers(list(trees.values())), left_alone)
-    survey = Survey(list(trees.values()), everything)
-
+    patterns = Patterns(functions), Patterns(skip_functions), Patterns(lines)
+    planner = _Planner(program, *patterns, has_cheap_probes=mode == TOTALS and not memory)
+    plan = planner.plan()
     rewritten = {}
-    for index, (path, tree) in enumerate(trees.items()):
-        own = [function for function in found[path] if function.number]
-        if own or index == 0 or any(isinstance(each, ast.Try) for each in tree.body):
-            module = ModuleProbes(program.sources[path], tree, index, survey)
-            rewritten[path] = module.rewrite(own, standalone and index == 0)
-            why = "it holds only definitions, and no blank line"
-            left_alone |= {function.name: why for function in module.unplaced}
+    for path, tree in planner.trees.items():
+        text, package = program.sources[path], _package(program, path)
+        top_level = planner.top_levels[path]
+        if result := rewrite_module(text, tree, package, plan, top_level, standalone):
+            rewritten[path] = result
+    numbers = plan.numbering.finish()
+    if len(numbers.sites) > _MAX_SITES:
+        raise EtwireError(f"over {_MAX_SITES:,} places for probes: choose some with --functions")
 
-    # A function's number tells the report which kind of probe to take off its times.
-    framed = {function.name for function in chosen if function.is_framed}
-    ordered = sorted(stand_ins, key=framed.__contains__)
-    numbers = {name: FIRST_NUMBER + place for place, name in enumerate(ordered)}
-    digits = {stand_ins[name]: str(number) for name, number in numbers.items()}
     sources = dict(program.sources)
-    for path, text in rewritten.items():
-        text = _STAND_IN.sub(lambda found: digits[found[0]], text)
-        sources[path] = _checked(program.root / path, text)
-    imported = imported_modules(list(trees.values()))
-    sources[_PROBES_PATH] = _probes_module(
-        list(numbers) if standalone else [],
-        sorted(imported & _EVENT_LOOPS),
-        max_tasks,
-        count=len(numbers),
-        memory=memory,
-        threads=bool(imported & {"_thread", "threading"}),
-        framed_from=FIRST_NUMBER + len(numbers) - len(framed),
-        hidden=lists_globals(list(trees.values())),
-        frames=any(map(_USES_FRAMES.search, sources.values())),
+    for path, (text, origins) in rewritten.items():
+        sources[path] = _checked(program.root / path, numbers.filled(text), origins)
+    texts = "".join(text for text, _ in rewritten.values())
+    needs = {name: f"_etw_{name}." in texts for name in ("imports", "delegation", "tasks")}
+    survey = plan.survey
+    needs |= {"threads": survey.has_threads, "builtins": survey.is_introspective, "memory": memory}
+    sources[PROBES_PATH] = probes_module(
+        list(numbers.sites.values()) if standalone else [],
+        mode=MODES.index(mode) + 1,
+        ranges=numbers.ranges,
+        needs=tuple(name for name, is_needed in needs.items() if is_needed),
+        max_tasks=max_tasks,
     )
-    modules = program.modules | {PROBES_MODULE: _PROBES_PATH}
-    names = {number: name for name, number in numbers.items()}
-    probed = replace(program, sources=sources, modules=modules)
-    patterns = [*_listed(functions), *_listed(skip_functions)]
-    warnings = [*_unmatched(patterns, everything), *_own_tracers(trees)]
-    if not names:
-        warnings.append("no function has probes, so they will add no spans")
-    return Instrumented(probed, names, left_alone, warnings)
+    table = SiteTable(numbers.sites)
+    names = {n: table.label(n) for n, site in numbers.sites.items() if site.kind == Kind.FUNCTION}
+    warnings = [line for each in patterns for line in each.warnings(planner.names)]
+    warnings += _own_tracers(planner.trees) if mode == TRACE else ()
+    if all(site.probe == Probe.NONE for site in numbers.sites.values()):
+        warnings.append("no function has probes, so there will be nothing to report")
+    return Instrumented(
+        replace(program, sources=sources, modules=program.modules | {PROBES_MODULE: PROBES_PATH}),
+        names,
+        planner.left_alone,
+        warnings,
+        encode_sites(numbers.sites),
+        {path: origins for path, (_, origins) in rewritten.items()},
+    )
 
 
-def _parse_all(program: Program, left_alone: dict[str, str]) -> dict[str, ast.Module]:
-    trees = {}
-    for path, text in program.sources.items():
-        name = program.module_name(path)
-        if path != program.main and name.partition(".")[0] in {*_EVENT_LOOPS, "adafruit_ticks"}:
-            continue  # on CircuitPython it lies in lib/, but it is the loop and not the program
-        try:
-            trees[path] = parse(text)
-        except SyntaxError as error:
-            why = f"line {error.lineno}: the host's Python cannot parse it ({error.msg})"
-            if path == program.main:
-                raise EtwireError(f"{program.root / path}, {why}: reword that line") from error
-            left_alone[name] = why
-    return trees
+class _Planner:
+    """Decides which probe each function and each module's top level gets."""
 
+    def __init__(
+        self,
+        program: Program,
+        wanted: Patterns,
+        skipped: Patterns,
+        lines: Patterns,
+        has_cheap_probes: bool,
+    ) -> None:
+        self._program, self._wanted, self._lines = program, wanted, lines
+        self.left_alone: dict[str, str] = {}
+        self.trees = dict(self._parsed())
+        self._functions = {
+            path: list(find_functions(tree.body, program.module_name(path)))
+            for path, tree in self.trees.items()
+        }
+        everything = [function for each in self._functions.values() for function in each]
+        self.names = [function.name for function in everything]
+        self.names += [f"{program.module_name(path)}.{TOP_LEVEL}" for path in self.trees]
+        self._chosen = chosen_names(self.names, wanted, skipped)
+        self._survey = Survey(list(self.trees.values()), everything)
+        self._refused = refusals(everything, self._survey)
+        self._has_leaves = has_cheap_probes and not self._survey.has_threads
+        self._numbering = Numbering()
+        self._choices: dict[ast.FunctionDef | ast.AsyncFunctionDef, Choice] = {}
+        self._loop_runs_at: tuple[int, int] | None = None  # a function's site, and a line
+        self.top_levels: dict[str, Choice] = {}
 
-def _choose(
-    everything: list[Function], wanted: Sequence[str], skipped: Sequence[str]
-) -> list[Function]:
-    includes = [full_matcher(pattern) for pattern in _listed(wanted)]
-    excludes = [full_matcher(pattern) for pattern in _listed(skipped)]
-    chosen = [f for f in everything if not includes or any(matches(f.name) for matches in includes)]
-    if includes and everything and not chosen:
-        raise EtwireError(
-            f"--functions matches no function: it must match a whole name, such as "
-            f"{everything[0].name}; write .*NAME.* to match a part"
+    def _parsed(self) -> Iterator[tuple[str, ast.Module]]:
+        program = self._program
+        for path, text in program.sources.items():
+            name = program.module_name(path)
+            if path != program.main and name.partition(".")[0] in _NEVER_PROBED:
+                continue
+            try:
+                yield path, parse(text)
+            except SyntaxError as error:
+                why = f"line {error.lineno}: the host's Python cannot parse it ({error.msg})"
+                if path == program.main:
+                    raise EtwireError(f"{program.root / path}, {why}: reword that line") from error
+                self.left_alone[name] = why
+
+    def plan(self) -> Plan:
+        for path, tree in self.trees.items():
+            self._plan_module(path, tree)
+        loop_sites = None
+        if self._survey.has_event_loop:
+            owner, line = self._loop_runs_at or (0, 1)
+            step, idle = (
+                self._numbering.add(Site(kind, Probe.STACKED, owner, line))
+                for kind in (Kind.TASK_STEP, Kind.IDLE_LOOP)
+            )
+            loop_sites = step, idle
+        local = set(self._program.modules)
+        return Plan(
+            self._survey, self._numbering, self._choices, local, self._has_leaves, loop_sites
         )
-    return [f for f in chosen if not any(matches(f.name) for matches in excludes)]
+
+    def _plan_module(self, path: str, tree: ast.Module) -> None:
+        name, calls = self._program.module_name(path), Calls(tree, self._survey.defined)
+        top_name = f"{name}.{TOP_LEVEL}"
+        probe = Probe.STACKED if top_name in self._chosen else Probe.NONE
+        module = self._numbering.add(Site(Kind.MODULE, probe, 0, 1, name, path))
+        self.top_levels[path] = Choice(module, probe, True, self._lines.match(top_name))
+        self._look_for_loop(module, tree.body, calls)
+        first_lines: dict[str, int] = {}  # a property's getter and setter are one function
+        for function in self._functions[path]:
+            if function.name not in self._chosen:
+                continue
+            if function in self._refused:
+                self.left_alone[function.name] = self._refused[function]
+                continue
+            line = first_lines.setdefault(function.name, function.node.lineno)
+            self._plan_function(function, module, line, calls)
+
+    def _plan_function(self, function: Function, module: int, line: int, calls: Calls) -> None:
+        has_lines, probe = self._lines.match(function.name), Probe.STACKED
+        if self._has_leaves and not has_lines:
+            probe = self._survey.cheapest_probe(function.node, calls, may_count=not self._wanted)
+        site = self._numbering.add(Site(Kind.FUNCTION, probe, module, line, function.qualified))
+        is_native = "native" in function.decorators
+        self._choices[function.node] = Choice(site, probe, has_lines, has_lines, is_native)
+        self._look_for_loop(site, function.node.body, calls)
+
+    def _look_for_loop(self, site: int, body: list[ast.stmt], calls: Calls) -> None:
+        """The event loop's own time, and its waiting, go to the first line that runs it."""
+        for node in own_nodes(body):
+            if isinstance(node, ast.Call) and calls.runs_event_loop(node):
+                self._loop_runs_at = self._loop_runs_at or (site, node.lineno)
 
 
-def _unmatched(patterns: list[str], everything: list[Function]) -> Iterator[str]:
-    names = [function.name for function in everything]
-    for pattern in patterns:
-        if not any(map(full_matcher(pattern), names)):
-            yield f"'{pattern}' matches no function: it must match a whole module.Class.function"
+def _package(program: Program, path: str) -> str:
+    name = "" if path == program.main else program.module_name(path)
+    return name if package_folder(path) else name.rpartition(".")[0]
 
 
 def _own_tracers(trees: dict[str, ast.Module]) -> Iterator[str]:
     for path, tree in trees.items():
-        if "etwire" not in imported_modules([tree]):
+        if "etwire" not in imported_modules(ast.walk(tree)):
             continue
         for node in ast.walk(tree):
             if isinstance(node, ast.Call) and last_name(node.func) == "Tracer":
@@ -187,54 +257,18 @@ def _own_tracers(trees: dict[str, ast.Module]) -> Iterator[str]:
                 )
 
 
-def _listed(patterns: Iterable[str]) -> list[str]:
-    return [patterns] if isinstance(patterns, str) else list(patterns)
-
-
-def _admit(
-    chosen: list[Function], handlers: set[str], left_alone: dict[str, str]
-) -> dict[str, str]:
-    """Gives each name that gets probes the stand-in for its number."""
-    numbers: dict[str, str] = {}
-    machine_code: tuple[str, ...] = ()
-    for function in chosen:
-        if "viper" in function.decorators or function.name.startswith(machine_code):
-            left_alone[function.name] = "viper"
-            machine_code += (f"{function.name}.",)  # what it defines is viper too
-        elif any(name.startswith("asm_") for name in function.decorators):
-            left_alone[function.name] = "assembler"
-        elif function.node.name in handlers:
-            left_alone[function.name] = "a hard interrupt handler"
-        else:
-            function.number = numbers.setdefault(function.name, f"\0{len(numbers)}\0")
-    if len(numbers) > MAX_FUNCTIONS:
-        raise EtwireError(f"over {MAX_FUNCTIONS:,} functions: choose some with --functions")
-    return numbers
-
-
-def _checked(path: Path, text: str) -> str:
+def _checked(path: Path, text: str, origins: list[int]) -> str:
     if refusal := micropython_error(text):
+        line = origins[min(refusal[0], len(origins)) - 1]
         raise EtwireError(
-            f"{path}, line {refusal[0]}: the probes do not compile here ({refusal[1]}): "
+            f"{path}, line {line}: the probes do not compile here ({refusal[1]}): "
             "leave that function out with --skip-functions"
         )
     return text
 
 
-def _probes_module(names: list[str], loops: list[str], max_tasks: int, **settings: int) -> str:
-    table = b"".join(_shortened(name, place) + b"\n" for place, name in enumerate(names))
-    arguments = "".join(f"{key}={value!r}, " for key, value in settings.items())
-    text = (
-        f"{_PROBES_HEAD}from etwire.probe_session import Session\n\n"
-        f"session = Session({arguments}names={table!r})\nbind = session.bind\n"
-    )
-    # The loop is watched from the start, so it is loaded before the program asks for it.
-    text += "".join(f"try:\n    import {name}\nexcept ImportError:\n    pass\n" for name in loops)
-    return text + f"session.watch_tasks({max_tasks})\n" * bool(loops)
-
-
-def _shortened(name: str, place: int) -> bytes:
-    if len(name.encode()) <= _MAX_NAME_BYTES:
-        return name.encode()
-    head = f"{place}..."  # keeps two long names apart
-    return (head + name.encode()[len(head) - _MAX_NAME_BYTES :].decode(errors="ignore")).encode()
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise EtwireError(f"cannot read {path}: {error.strerror}") from error

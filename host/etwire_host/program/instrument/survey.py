@@ -1,81 +1,60 @@
-"""The functions of a program, and what can be told from their names about who calls them."""
+"""The functions of a program, and which probe each piece of code needs."""
 
 import ast
-import builtins
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from ...model.sites import Probe
+from .calls import EVENT_LOOPS, Calls
 from .syntax import (
+    Comprehension,
     Def,
     Definition,
+    Import,
+    Loop,
     Suspension,
     With,
     is_docstring,
     last_name,
-    mentions,
     own_nodes,
     statements,
+    value_of,
 )
 
-_TRANSPARENT = {"staticmethod", "classmethod", "native", "bytecode"}
+_PROPERTIES = {"property", "setter", "getter", "deleter"}
 _LISTINGS = {"dir", "globals", "locals", "vars", "help", "__dict__"}
-_PROPERTY = {"property", "setter", "getter", "deleter"}
-# The interpreter itself catches what these raise.
-_PROTOCOL = {"__getattr__", "__getitem__", "__next__", "__anext__", "__del__"}
+_STARTS_CALLBACKS = {"Timer", "irq", "callback", "ExtInt", "schedule"}
+_NEVER_IMPLICIT = {"__init__", "__new__", "__enter__", "__exit__", "__repr__", "__call__"}
+_CHEAP_OPERATORS = ast.Add | ast.Sub | ast.BitAnd | ast.BitOr | ast.BitXor | ast.LShift | ast.RShift
+_TINY_NODES = 8  # expressions in a function that is only counted
 
 
 @dataclass(eq=False)
 class Function:
-    name: str  # module.Class.function
+    module: str
+    qualified: str  # Class.function
     node: Def
-    owner: ast.ClassDef | None
-    number: str = ""  # what stands for its number until all probes are placed; "" if not chosen
-    is_framed: bool = False  # it got the probes that cost more
 
     @property
-    def suspends(self) -> bool:
-        is_async = isinstance(self.node, ast.AsyncFunctionDef)
-        return is_async or any(isinstance(each, Suspension) for each in own_nodes(self.node.body))
+    def name(self) -> str:
+        return f"{self.module}.{self.qualified}"
 
     @property
     def decorators(self) -> set[str]:
         return set(map(last_name, self.node.decorator_list))
 
-    @property
-    def called_as(self) -> set[str]:
-        is_special = self.owner and self.node.name.startswith("__")
-        return {self.node.name, self.owner.name} if self.owner and is_special else {self.node.name}
 
-
-def find_functions(
-    block: list[ast.stmt], prefix: str, owner: ast.ClassDef | None = None
-) -> Iterator[Function]:
+def find_functions(block: list[ast.stmt], module: str, prefix: str = "") -> Iterator[Function]:
     for statement in statements(block):
         if isinstance(statement, Definition):
-            name = f"{prefix}.{statement.name}"
-            if isinstance(statement, ast.ClassDef):
-                yield from find_functions(statement.body, name, statement)
-            else:
-                yield Function(name, statement, owner)
-                yield from find_functions(statement.body, name)
+            if isinstance(statement, Def):
+                yield Function(module, prefix + statement.name, statement)
+            yield from find_functions(statement.body, module, f"{prefix}{statement.name}.")
 
 
-def hard_interrupt_handlers(trees: list[ast.Module]) -> set[str]:
-    """The names passed to a call along with `hard=True`."""
-    calls = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call))
-    return {
-        last_name(argument)
-        for call in calls
-        if any(k.arg == "hard" and getattr(k.value, "value", 0) is True for k in call.keywords)
-        for argument in [*call.args, *(keyword.value for keyword in call.keywords)]
-        if not isinstance(argument, ast.Call)
-    }
-
-
-def imported_modules(trees: list[ast.Module]) -> set[str]:
+def imported_modules(nodes: Iterable[ast.AST]) -> set[str]:
     found = set()
-    for node in (node for tree in trees for node in ast.walk(tree)):
+    for node in nodes:
         if isinstance(node, ast.Import):
             found |= {alias.name.partition(".")[0] for alias in node.names}
         elif isinstance(node, ast.ImportFrom) and not node.level:
@@ -83,100 +62,118 @@ def imported_modules(trees: list[ast.Module]) -> set[str]:
     return found
 
 
-def lists_globals(trees: list[ast.Module]) -> bool:
-    """Whether the program may show which names a module has."""
-    nodes = [node for tree in trees for node in ast.walk(tree)]
-    indexed = {id(node.value) for node in nodes if isinstance(node, ast.Subscript)}
-    uses = (node for node in nodes if isinstance(node, ast.Call | ast.Attribute))
-    return any(last_name(node) in _LISTINGS and id(node) not in indexed for node in uses)
-
-
 class Survey:
-    """Names are all that it goes by, so it errs towards the more careful probe."""
+    """What holds for a whole program. It goes by names, and so errs towards the fuller probe."""
 
     def __init__(self, trees: list[ast.Module], functions: list[Function]) -> None:
         nodes = [node for tree in trees for node in ast.walk(tree)]
-        called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
-        used = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Load)]
-        self._passed_around = {last_name(node) for node in used if id(node) not in called}
-        self._used = set(map(last_name, used))
-        self._asks_for_attributes = any(last_name(node) in ("hasattr", "getattr") for node in used)
-        self._classes = {node.name for node in nodes if isinstance(node, ast.ClassDef)}
+        calls = [node for node in nodes if isinstance(node, ast.Call)]
+        imported = imported_modules(nodes)
+        self.defined = {function.node.name for function in functions}
+        self.has_event_loop = not imported.isdisjoint(EVENT_LOOPS)
+        self.has_threads = not imported.isdisjoint(("_thread", "threading"))
+        self.has_callbacks = any(last_name(call) in _STARTS_CALLBACKS for call in calls)
+        self.hard_handlers = {
+            last_name(argument)
+            for call in calls
+            if any(k.arg == "hard" and getattr(k.value, "value", 0) is True for k in call.keywords)
+            for argument in [*call.args, *(keyword.value for keyword in call.keywords)]
+            if not isinstance(argument, ast.Call)
+        }
+        # Such a program would notice the probes among its globals, or their import.
+        indexed = {id(node.value) for node in nodes if isinstance(node, ast.Subscript)}
+        self.is_introspective = any(
+            last_name(node) in _LISTINGS and id(node) not in indexed
+            for node in nodes
+            if isinstance(node, ast.Call | ast.Attribute)
+        ) or any(_hooks_imports(node) for node in nodes)
 
-        self._mentions: dict[str, set[str]] = defaultdict(set)
-        for function in functions:
-            for name in function.called_as:
-                self._mentions[name] |= mentions(function.node.body)
-        plain = [function.node for function in functions if not function.number]
-        catches = any(isinstance(s, ast.Try | With) for f in plain for s in statements(f.body))
-        self._called_by_unprobed_catcher = mentions(plain) if catches else set()
-
-        self.has_own_managers = "contextlib" in imported_modules(trees) or any(
-            function.node.name in ("__exit__", "__aexit__") for function in functions
+        generators = {each.node.name for each in functions if self.suspensions(each.node)}
+        delegations = (node for node in nodes if isinstance(node, ast.YieldFrom | ast.Await))
+        self.delegates = generators & {
+            last_name(node.value) for node in delegations if isinstance(node.value, ast.Call)
+        }
+        self._properties = {f.node.name for f in functions if f.decorators & _PROPERTIES}
+        self._has_arrays = not imported.isdisjoint(("ulab", "numpy"))
+        self._has_operators = any(
+            name.startswith("__") and name.endswith("__") for name in self.defined - _NEVER_IMPLICIT
         )
-        self.aliases: dict[str, int] = {}  # a number for each name of a generator or coroutine
-        for function in functions:
-            if function.number and function.suspends:
-                self.aliases.setdefault(function.node.name, len(self.aliases) + 1)
+        self._has_iterators = bool(generators or self.defined & {"__next__", "__getitem__"})
 
-    def has_unprobed_catcher(self, function: Function) -> bool:
-        names = function.called_as
-        return function.node.name in _PROTOCOL or bool(names & self._called_by_unprobed_catcher)
+    def suspensions(self, node: Def) -> list[ast.AST]:
+        """Where a function may suspend without the event loop's hook seeing it."""
+        if isinstance(node, ast.AsyncFunctionDef) and self.has_event_loop:
+            return []
+        kinds = Suspension | ast.AsyncWith | ast.AsyncFor
+        return [each for each in own_nodes(node.body) if isinstance(each, kinds)]
 
-    def raises_out_of_sight(self, function: Function) -> bool:
-        """Whether code without probes may catch what it raises."""
-        decorators = function.decorators - _TRANSPARENT
-        if self.has_unprobed_catcher(function):
-            return True
-        if decorators:
-            return self._asks_for_attributes or not decorators <= _PROPERTY
-        bases = set(map(last_name, function.owner.bases)) if function.owner else set()
-        has_foreign_base = bool(bases - self._classes - set(dir(builtins)))
-        name = function.node.name
-        is_callback = bool(function.owner) and name not in self._used and not name.startswith("__")
-        return has_foreign_base or is_callback or name in self._passed_around
+    def has_awkward_suspension(self, node: Def) -> bool:
+        """A probe can stand on both sides of a suspension only if it is a statement's value."""
+        values = {id(value_of(statement)) for statement in statements(node.body)}
+        return any(id(each) not in values for each in self.suspensions(node))
 
-    def may_recurse(self, function: Function) -> bool:
-        reached = mentions(function.node.body)
-        waiting = list(reached)
-        while waiting:
-            new = self._mentions.get(waiting.pop(), set()) - reached
-            reached |= new
-            waiting += new
-        return bool(reached & function.called_as) or function.node.name in self._passed_around
+    def computes_only(self, block: list[ast.stmt], calls: Calls) -> bool:
+        """Whether the code calls no probes, does not wait, and comes to an end."""
+        for node in own_nodes(block):
+            if isinstance(node, Suspension | Import | With | ast.AsyncFor):
+                return False
+            if isinstance(node, ast.Call) and not calls.is_quick(node, not self._has_iterators):
+                return False
+            if isinstance(node, ast.Attribute) and node.attr in self._properties:
+                return False
+            if isinstance(node, ast.While) and not is_counted(node):
+                return False
+            is_loop = isinstance(node, ast.For | ast.comprehension)
+            if is_loop and self._has_iterators and last_name(node.iter) != "range":  # type: ignore[attr-defined]
+                return False
+        return True
+
+    def is_leaf(self, block: list[ast.stmt], calls: Calls) -> bool:
+        """Whether the code can be timed without a place on the stack."""
+        if not self.computes_only(block, calls):
+            return False
+        loops = [node for node in own_nodes(block) if isinstance(node, Loop | Comprehension)]
+        # A probe that runs within a leaf gives the leaf's time so far to its caller.
+        may_be_entered = self._has_operators or self.has_callbacks
+        return not (loops and may_be_entered or any(isinstance(each, ast.While) for each in loops))
+
+    def cheapest_probe(self, node: Def, calls: Calls, may_count: bool) -> Probe:
+        if isinstance(node, ast.AsyncFunctionDef) or not self.is_leaf(node.body, calls):
+            return Probe.STACKED
+        return Probe.COUNT if may_count and self._is_tiny(node) else Probe.LEAF
+
+    def _is_tiny(self, node: Def) -> bool:
+        """Whether it is sure to take less time than the probe that would time it."""
+        body = [each for each in node.body if not is_docstring(each)]
+        expressions = [each for each in own_nodes(body) if isinstance(each, ast.expr)]
+        receiver = node.args.args[0].arg if node.args.args else None
+        for each in own_nodes(body):
+            match each:
+                case ast.Attribute(ast.Name(name)) if name == receiver == "self":
+                    continue
+                case ast.BinOp(_, operator, ast.Constant(int())) | ast.AugAssign(
+                    _, operator, ast.Constant(int())
+                ):
+                    if self._has_arrays or not isinstance(operator, _CHEAP_OPERATORS):
+                        return False
+                case ast.Name() | ast.Constant() | ast.Return() | ast.Assign() | ast.Pass():
+                    continue
+                case ast.expr() | ast.stmt():
+                    return False
+        return len(expressions) <= _TINY_NODES
 
 
-class Quietness:
-    """Which definitions cannot raise, and call none of the program's code."""
+def is_counted(loop: ast.While) -> bool:
+    """Whether its body does arithmetic on a variable that its test reads, as a computation does."""
+    tested = {node.id for node in ast.walk(loop.test) if isinstance(node, ast.Name)}
+    for statement in statements(loop.body):
+        match statement:
+            case ast.AugAssign(ast.Name(name)) | ast.Assign([ast.Name(name)], ast.BinOp()):
+                if name in tested:
+                    return True
+    return False
 
-    def __init__(self, tree: ast.Module) -> None:
-        self._bound = set(dir(builtins))
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-                self._bound.add(node.id)
-            elif isinstance(node, Definition | ast.alias):
-                self._bound.add(getattr(node, "asname", None) or node.name)
 
-    def __call__(self, statement: ast.stmt) -> bool:
-        if isinstance(statement, ast.ClassDef):
-            plain = not (statement.decorator_list or statement.keywords)
-            return (
-                plain and all(map(self._value, statement.bases)) and all(map(self, statement.body))
-            )
-        if isinstance(statement, Def):
-            defaults = statement.args.defaults + statement.args.kw_defaults
-            decorators = set(map(last_name, statement.decorator_list))
-            return decorators <= _TRANSPARENT | _PROPERTY and all(map(self._value, defaults))
-        if isinstance(statement, ast.Assign):
-            named = all(isinstance(target, ast.Name) for target in statement.targets)
-            return named and self._value(statement.value)
-        return isinstance(statement, ast.Pass) or is_docstring(statement)
-
-    def _value(self, node: ast.expr | None) -> bool:
-        if isinstance(node, ast.Tuple | ast.List):
-            return all(map(self._value, node.elts))
-        if isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant):
-            return type(node.operand.value) is int
-        if isinstance(node, ast.Name):
-            return node.id in self._bound
-        return node is None or isinstance(node, ast.Constant)
+def _hooks_imports(node: ast.AST) -> bool:
+    is_set = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+    return is_set and last_name(node) == "__import__" or getattr(node, "value", 0) == "__import__"

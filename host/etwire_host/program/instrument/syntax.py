@@ -1,4 +1,4 @@
-"""Questions about statements and scopes."""
+"""Questions about statements and scopes. Nothing here recurses, as `elif` chains nest deeply."""
 
 import ast
 from collections.abc import Iterable, Iterator
@@ -8,13 +8,13 @@ Definition = Def | ast.ClassDef
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Loop = ast.For | ast.AsyncFor | ast.While
 With = ast.With | ast.AsyncWith
-Jump = ast.Return | ast.Raise | ast.Break | ast.Continue
+Import = ast.Import | ast.ImportFrom
 Compound = ast.If | ast.Try | Loop | With | Definition
 Suspension = ast.Yield | ast.YieldFrom | ast.Await
 
 
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """The nodes that run in the same scope as `nodes`, in the order of the source."""
+    """The nodes that run in the same call as `nodes`. Comprehensions count as part of it."""
     waiting = list(nodes)[::-1]
     while waiting:
         node = waiting.pop()
@@ -25,45 +25,38 @@ def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
             children = [*getattr(node, "decorator_list", ()), *defaults]
         elif isinstance(node, ast.ClassDef):
             children = [*node.decorator_list, *node.bases]
-        elif isinstance(node, Comprehension):
-            children = [node.generators[0].iter]
+        elif isinstance(node, ast.AnnAssign):  # a board never evaluates an annotation
+            children = [node.target, *filter(None, [node.value])]
         else:
             children = list(ast.iter_child_nodes(node))
         waiting += children[::-1]
 
 
-def blocks(statement: ast.stmt) -> list[list[ast.stmt]]:
-    """The blocks of a statement that run in its scope."""
-    if isinstance(statement, Definition):
-        return []
-    handlers = [handler.body for handler in getattr(statement, "handlers", ())]
-    found = [getattr(statement, "body", []), *handlers]
-    found += [getattr(statement, "orelse", []), getattr(statement, "finalbody", [])]
-    return [block for block in found if block]
+def head_nodes(statement: ast.stmt) -> list[ast.AST]:
+    """The nodes of a simple statement, or of a compound one's first line."""
+    match statement:
+        case ast.If(test) | ast.While(test):
+            return list(own_nodes([test]))
+        case ast.For(target, iterable) | ast.AsyncFor(target, iterable):
+            return list(own_nodes([target, iterable]))
+        case ast.With(items) | ast.AsyncWith(items):
+            return list(own_nodes(items))
+        case ast.Try():
+            return []
+    return list(own_nodes([statement]))
 
 
 def statements(block: list[ast.stmt]) -> Iterator[ast.stmt]:
-    for statement in block:
-        yield statement
-        for inner in blocks(statement):
-            yield from statements(inner)
-
-
-def loop_jumps(block: list[ast.stmt], kind: type[ast.stmt]) -> Iterator[ast.stmt]:
-    """The `break` or `continue` statements of the loop whose body this is."""
-    for statement in block:
-        if isinstance(statement, kind):
-            yield statement
-        for inner in [statement.orelse] if isinstance(statement, Loop) else blocks(statement):
-            yield from loop_jumps(inner, kind)
+    """Those of a block and of the blocks inside it, but not of the definitions."""
+    return (node for node in own_nodes(block) if isinstance(node, ast.stmt))
 
 
 def is_docstring(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-
-
-def is_endless(loop: ast.While) -> bool:
-    return isinstance(loop.test, ast.Constant) and bool(loop.test.value)
+    return (
+        isinstance(statement, ast.Expr)
+        and isinstance(getattr(statement.value, "value", None), str)
+        and isinstance(statement.value, ast.Constant)
+    )
 
 
 def last_name(node: ast.AST) -> str:
@@ -73,29 +66,10 @@ def last_name(node: ast.AST) -> str:
     return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
 
 
-def mentions(nodes: Iterable[ast.AST]) -> set[str]:
-    """The names and attributes used anywhere under these nodes."""
-    found = (each for node in nodes for each in ast.walk(node))
-    return {last_name(each) for each in found if isinstance(each, ast.Name | ast.Attribute)}
-
-
-def parameters(node: Def) -> list[str]:
-    given = node.args
-    named = [*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg]
-    return [each.arg for each in named if each]
-
-
-def spare_local(node: Def) -> str | None:
-    """A local that may be overwritten as the function returns, so that its frame does not grow."""
-    own = list(own_nodes(node.body))
-    inner = [each for each in own if isinstance(each, Definition | ast.Lambda | Comprehension)]
-    taken = mentions(inner)
-    names = parameters(node)
-    for each in own:
-        if isinstance(each, ast.Global | ast.Nonlocal):
-            taken.update(each.names)
-        elif isinstance(each, ast.Assign) and last_name(each.value) == "const":
-            taken |= mentions(each.targets)
-        elif isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store):
-            names.append(each.id)
-    return next((name for name in names if name not in taken), None)
+def value_of(statement: ast.stmt) -> ast.expr | None:
+    """The expression that a statement evaluates before it does anything else."""
+    if isinstance(statement, ast.AugAssign):
+        return statement.value if isinstance(statement.target, ast.Name) else None
+    if isinstance(statement, ast.Expr | ast.Assign | ast.AnnAssign | ast.Return):
+        return statement.value
+    return None

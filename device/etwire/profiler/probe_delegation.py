@@ -1,0 +1,36 @@
+"""Keeps a generator on the stack beneath the one that it has handed over to with `yield from`.
+
+The interpreter resumes the inner generator without running any of the outer one's code. So the
+inner one learns at its start which sites wait for it, its chain, and enters them on each resume.
+"""
+
+from . import probes
+
+if False:
+    from typing import Any
+
+_heir: "Any" = ()  # the chain for the generator that starts next
+
+
+def hand_over(chain: "Any", sites: "Any") -> None:
+    global _heir
+    try:
+        _heir = chain + sites
+    except MemoryError:
+        _heir = ()
+
+
+def inherit() -> "Any":
+    global _heir
+    chain, _heir = _heir, ()
+    return chain
+
+
+def resume(chain: "Any", site: int) -> int:
+    for outer in chain:
+        probes.recorder.enter(outer)
+    return probes.recorder.enter(site)
+
+
+def pause(chain: "Any", token: int) -> None:
+    probes.recorder.leave(max(token - len(chain), 0) if token >= 0 else token)

@@ -1,0 +1,124 @@
+"""What both probing modes share on the board: when to send, and where the program is.
+
+The host rewrites a program so that it calls a recorder's probes, each with the number of a site:
+a function, a statement or a loop. docs/probes.md describes the rewriting. A recorder is a module
+with these functions:
+
+    enter(site) -> token    The site begins. The token is the depth of the stack before it.
+    leave(token)            Everything above that depth ends, so a missed exit mends itself.
+    count(site)             The site is passed, and its time stays with whatever is running.
+    stack() -> sites        What this thread is running, outermost first.
+
+There are no interrupts to rely on, so the probes also do the sending. A hang stops them, which is
+why the stack is announced ahead of the places where programs tend to hang.
+"""
+
+from struct import pack_into
+
+from .. import profiler
+from . import const
+
+if False:
+    from typing import Any
+
+try:
+    from micropython import heap_lock, heap_unlock
+except ImportError:
+    heap_lock = heap_unlock = int
+
+_SENDING = const(1)  # the site that holds the profiler's own sends
+_SIGHTING = const(49)  # the kind of record
+_RETURNED = const(2)
+_RAISED = const(3)
+_SENT = const(5)
+_BURST = const(24)  # announcements that may follow each other at once
+_RESERVE = const(8)  # more of them, only for calls that may block
+_REFILL = const(3)  # for each period
+_STACK_NEEDED = const(5)  # Python frames
+
+period_ms = 250  # between sends; it is read again after each
+recorder: "Any" = None
+first_blocking = 0  # the sites from here on are calls that may never return
+blocked_in: "Any" = None  # for each of those, the period in which it was last announced
+is_announcing = False  # the current send carries the stack, and no totals
+_credit = _BURST
+_period = 1
+_ahead = 0  # a site that is about to run, but is not on the stack
+_sleep_ms = 0
+_token = 0
+
+
+def send() -> None:
+    """Send now, unless this is a bad moment: a hard interrupt, or a locked heap or full stack."""
+    heap_lock()
+    if heap_unlock():
+        return
+    try:
+        _descend(_STACK_NEEDED)
+        token = recorder.enter(_SENDING)
+    except RuntimeError:
+        return
+    try:
+        if token >= 0:  # or this thread is not recorded
+            profiler.send()
+    finally:
+        recorder.leave(token)
+
+
+def announce(site: int) -> None:
+    """The site is about to run for the first time, or it is a call that may never return."""
+    global is_announcing, _credit, _ahead
+    if _credit > (-_RESERVE if site >= first_blocking else 0):
+        _credit -= 1
+        _ahead, is_announcing = site, True
+        try:
+            send()
+        finally:
+            _ahead, is_announcing = 0, False
+
+
+def before_blocking(site: int) -> None:
+    if blocked_in[site - first_blocking] != _period:
+        blocked_in[site - first_blocking] = _period
+        announce(site)
+
+
+def before_sleep(length: "Any", per_second: int) -> "Any":
+    """Gives back the argument of a sleep. The host hears first of one that lasts 0.1 s or more."""
+    global _sleep_ms
+    try:
+        if isinstance(length, (int, float)) and length * 10 >= per_second:
+            _sleep_ms = min(int(length * 1000 // per_second), 0x3FFFFFFF)
+            send()
+    except (MemoryError, OverflowError):
+        pass
+    _sleep_ms = 0
+    return length
+
+
+def before_reset() -> None:
+    """The board is about to reset, or to sleep until it does."""
+    send()
+    profiler.time.sleep(0.02)  # USB drops what the host has not yet collected
+
+
+def part(event: int, detail: "Any") -> None:
+    global _credit, _period, _token
+    if event == _SENT:
+        recorder.leave(_token)
+        return
+    if _RETURNED <= event <= _RAISED:
+        recorder.leave(0)
+    _token = recorder.enter(_SENDING)
+    if not is_announcing:
+        _credit = min(_BURST, _credit + _REFILL)
+        _period = _period % 255 + 1
+    sites = recorder.stack()
+    at = profiler.reserve(_SIGHTING, 8 + 2 * len(sites))
+    pack_into("<IHH", profiler.buffer, at, _sleep_ms, recorder.thread(), _ahead)
+    pack_into("<%dH" % len(sites), profiler.buffer, at + 8, *sites)
+
+
+def _descend(frames: int) -> None:
+    if frames:
+        _descend(frames - 1)

@@ -1,0 +1,121 @@
+"""The places in a program that have probes. A probe passes its site's number, and nothing else."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+from .columns import NONE
+from .profile import TOP_LEVEL, Function
+from .profile_builder import ProfileBuilder
+
+# Sites that every program has.
+OUTSIDE = 0  # nothing with a probe is running
+SENDING = 1
+HOUSEKEEPING = 2  # the profiler's other work
+FIRST_SITE = MAIN_MODULE = 3
+
+
+class Kind(StrEnum):
+    MODULE = "M"  # a file's top level
+    FUNCTION = "F"
+    STATEMENT = "S"
+    INNER_STATEMENT = "N"  # the only one in a loop, timed together with that loop
+    IMPORT = "I"
+    WAIT = "W"
+    RESET = "E"  # a call that resets the board, or sleeps until it resets
+    LOOP = "L"  # a main loop in a function whose statements are not timed
+    ROUND = "R"  # the top of a main loop, which is its owner
+    POLL = "P"  # the top of any other loop that may never end
+    BLOCKING = "B"  # a call that may never return
+    TASK_STEP = "T"  # asyncio runs a task
+    IDLE_LOOP = "D"  # asyncio has no task to run
+
+
+class Probe(StrEnum):
+    STACKED = "s"  # `enter` and `leave`
+    LEAF = "l"  # timed without the stack, as it calls nothing that has probes
+    COUNT = "c"
+    NONE = "-"
+
+
+class Site(NamedTuple):
+    kind: Kind
+    probe: Probe
+    owner: int  # a function's module, a round's loop, and otherwise the function or module
+    line: int
+    name: str = ""  # of a module, of a function within its module, or of what is imported
+    file: str = ""  # of a module
+
+    def encode(self) -> str:
+        return f"{self.kind}{self.probe}{self.owner} {self.line} {self.name}\t{self.file}".rstrip()
+
+    @classmethod
+    def decode(cls, text: str) -> "Site":
+        """Raises ValueError."""
+        head, _, file = text.partition("\t")
+        owner, line, *name = head[2:].split(" ", 2)
+        return cls(Kind(head[:1]), Probe(head[1:2]), int(owner), int(line), "".join(name), file)
+
+
+class SiteTable:
+    """The sites of one program, as far as they are known."""
+
+    def __init__(self, sites: Mapping[int, Site] | None = None) -> None:
+        self.sites = dict(sites or {})
+
+    def scope(self, number: int) -> int | None:
+        """The function or module that a site lies in, or is."""
+        for _ in range(3):
+            if number not in self.sites:
+                break
+            if self.sites[number].kind in (Kind.MODULE, Kind.FUNCTION):
+                return number
+            number = self.sites[number].owner
+        return None
+
+    def function(self, number: int) -> Function | None:
+        """None until the site and its owners are all known."""
+        if (scope := self.scope(number)) is None:
+            return None
+        site = self.sites[scope]
+        if site.kind == Kind.MODULE:
+            return Function(f"{site.name}.{TOP_LEVEL}", site.file, 1)
+        module = self.sites.get(site.owner)
+        return module and Function(f"{module.name}.{site.name}", module.file, site.line)
+
+    def line(self, number: int) -> int:
+        """NONE for a site that stands for its whole function."""
+        site = self.sites.get(number)
+        return NONE if not site or site.kind in (Kind.MODULE, Kind.FUNCTION) else site.line
+
+    def stack(self, builder: ProfileBuilder, numbers: list[int]) -> int:
+        """The call path of some sites, outermost first. A statement gives its function a line."""
+        frames: list[tuple[Function, int]] = []
+        for number in numbers:
+            if number < FIRST_SITE:
+                continue
+            function = self.function(number) or Function(f"<site {number}>")
+            line = self.line(number)
+            if line != NONE and frames and frames[-1][0] == function:
+                frames.pop()
+            frames.append((function, line))
+        stack = NONE
+        for function, line in frames:
+            stack = builder.stack(stack, builder.function(*function), line)
+        return stack
+
+    def label(self, number: int) -> str:
+        """What a site's span is called in `trace` mode."""
+        function, site = self.function(number), self.sites[number]
+        assert function
+        if site.kind == Kind.IMPORT:
+            return f"import {site.name} ({function.file}:{site.line})"
+        if site.kind in (Kind.MODULE, Kind.FUNCTION):
+            return function.name
+        doing = {
+            Kind.WAIT: "wait at ",
+            Kind.IDLE_LOOP: "idle event loop at ",
+            Kind.TASK_STEP: "task step at ",
+            Kind.LOOP: "loop at ",
+        }
+        return f"{doing.get(site.kind, '')}{function.file}:{site.line}"

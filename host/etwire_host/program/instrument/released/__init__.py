@@ -1,0 +1,1 @@
+"""The rewriter of trace mode, until that mode moves to the one beside this package."""

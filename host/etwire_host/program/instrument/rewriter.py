@@ -1,0 +1,400 @@
+"""Writes a module out again, statement by statement, with probes around what is to be timed.
+
+Every probe that enters a site is matched by one in a `finally`, so no exit can be missed, and the
+program's own variables are never touched. A function keeps one token, `_etw_t`, which is the depth
+of the board's stack when it began. The sites inside it lie at known distances above that.
+"""
+
+import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from ...model.sites import Kind, Probe, Site
+from .calls import BUILT_IN, EVENT_LOOPS, Calls, constant_argument, plain_name
+from .numbering import Numbering, stand_in
+from .survey import Survey, imported_modules, is_counted
+from .syntax import (
+    Compound,
+    Def,
+    Definition,
+    Import,
+    Loop,
+    Suspension,
+    With,
+    head_nodes,
+    is_docstring,
+    last_name,
+    own_nodes,
+    statements,
+    value_of,
+)
+from .text import NewText, SourceText
+
+_LONG_SLEEP = 0.1  # seconds; the board sends before one
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How one function, or a module's top level, is probed."""
+
+    site: int
+    probe: Probe
+    times_statements: bool = False
+    times_every_statement: bool = False  # the user asked for them
+    is_native: bool = False  # each `try` slows machine code, so it gets just the one
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is decided for a whole program."""
+
+    survey: Survey
+    numbering: Numbering
+    functions: dict[Def, Choice]
+    local_modules: set[str]
+    has_leaves: bool
+    event_loop_sites: tuple[int, int] | None  # a task's step, and the idle loop
+
+
+@dataclass
+class _Scope:
+    """The function or module whose statements are being written."""
+
+    choice: Choice
+    token: str
+    suspends: bool = False  # its suspensions need probes
+    is_coroutine: bool = False
+    is_delegate: bool = False  # another generator may hand over to it
+    open_sites: list[int] = field(default_factory=list)
+    loops: int = 0
+
+
+class Rewriter:
+    def __init__(
+        self, text: str, tree: ast.Module, package: str, plan: Plan, output: NewText
+    ) -> None:
+        self._source, self._out = SourceText(text), output
+        self._package, self._plan, self._survey = package, plan, plan.survey
+        self._calls = Calls(tree, plan.survey.defined)
+        self._scope: _Scope | None = None  # None in code without probes
+
+    def write_top_level(self, body: list[ast.stmt], choice: Choice) -> None:
+        """The importer's probes end the module's site if it raises, so it needs no `try`."""
+        if choice.probe == Probe.NONE or not body:
+            self._block(body)
+            return
+        site = stand_in(choice.site)
+        token = f"_etw_tokens[{site}]" if self._survey.is_introspective else "_etw_t"
+        self._scope = _Scope(choice, token)
+        self._out.add(f"{token} = _etw_in({site})", body[0].lineno)
+        self._block(body)
+        self._out.add(f"_etw_out({token})", body[-1].end_lineno or 1)
+
+    # Blocks
+
+    def _block(self, block: list[ast.stmt]) -> None:
+        for statement in block:
+            if isinstance(statement, Import):
+                self._import(statement)
+            elif self._scope and not self._scope.choice.is_native:
+                self._probed(statement, self._scope)
+            else:
+                self._plain(statement)
+
+    @contextmanager
+    def _indented(self) -> Iterator[None]:
+        self._out.depth += 1
+        yield
+        self._out.depth -= 1
+
+    @contextmanager
+    def _within(self, scope: _Scope | None) -> Iterator[None]:
+        outer, self._scope = self._scope, scope
+        yield
+        self._scope = outer
+
+    @contextmanager
+    def _guarded(self, node: ast.stmt, *last: str) -> Iterator[None]:
+        """What is written meanwhile is followed by the `last` lines, however it ends."""
+        self._out.add("try:", node.lineno)
+        with self._indented():
+            yield
+        self._out.add("finally:", node.lineno)
+        with self._indented():
+            for line in last:
+                self._out.add(line, node.lineno)
+
+    @contextmanager
+    def _timed(self, node: ast.stmt, site: int, *after: str) -> Iterator[None]:
+        assert self._scope
+        scope = self._scope
+        self._out.add(f"_etw_in({stand_in(site)})", node.lineno)
+        scope.open_sites.append(site)
+        with self._guarded(node, f"_etw_out({scope.token} + {len(scope.open_sites)})", *after):
+            yield
+        scope.open_sites.pop()
+
+    def _site(self, kind: Kind, line: int, probe: Probe = Probe.STACKED, name: str = "") -> int:
+        assert self._scope
+        return self._plan.numbering.add(Site(kind, probe, self._scope.choice.site, line, name))
+
+    def _clause(self, header: str, line: int, block: list[ast.stmt], first: str = "") -> None:
+        self._out.copy(header, line)
+        with self._indented():
+            if first:
+                self._out.add(first, line)
+            self._block(block)
+
+    # Statements as they are
+
+    def _plain(self, statement: ast.stmt, each_round: str = "") -> None:
+        if isinstance(statement, Definition):
+            self._definition(statement)
+        elif isinstance(statement, ast.Try):
+            self._clause("try:", statement.lineno, statement.body)
+            for handler in statement.handlers:
+                self._clause(self._source.header(handler), handler.lineno, handler.body)
+            for header, block in (("else:", statement.orelse), ("finally:", statement.finalbody)):
+                if block:
+                    self._clause(header, block[0].lineno, block)
+        elif isinstance(statement, ast.If | Loop | With):
+            self._chain(statement, each_round)
+        elif self._scope and self._scope.suspends and isinstance(value_of(statement), Suspension):
+            self._suspension(statement, self._scope)
+        else:
+            self._out.copy(self._source.of(statement), statement.lineno)
+
+    def _chain(self, clause: ast.If | Loop | With, each_round: str) -> None:
+        while True:
+            self._clause(self._source.header(clause), clause.lineno, clause.body, each_round)
+            rest = getattr(clause, "orelse", [])
+            if not (rest and self._source.is_elif(rest)):
+                break
+            clause = rest[0]
+        if rest:
+            self._clause("else:", rest[0].lineno, rest)
+
+    def _definition(self, node: Definition) -> None:
+        for decorator in node.decorator_list:
+            self._out.copy(f"@{self._source.of(decorator)}", decorator.lineno)
+        self._out.copy(self._source.header(node), node.lineno)
+        with self._indented(), self._within(None):
+            if isinstance(node, Def) and node in self._plan.functions:
+                self._function(node, self._plan.functions[node])
+            else:
+                self._block(node.body)
+
+    def _function(self, node: Def, choice: Choice) -> None:
+        body, site = node.body, stand_in(choice.site)
+        if len(body) > 1 and is_docstring(body[0]):
+            self._plain(body[0])
+            body = body[1:]
+        if choice.probe == Probe.COUNT:
+            self._out.add(f"_etw_count({site})", node.lineno)
+            self._block(body)
+        elif choice.probe == Probe.LEAF:
+            self._out.add("_etw_t = _etw_now()", node.lineno)
+            with self._guarded(node, f"_etw_leaf({site}, _etw_t)"):
+                self._block(body)
+        else:
+            suspends = bool(self._survey.suspensions(node))
+            is_delegate = suspends and node.name in self._survey.delegates
+            is_coroutine = isinstance(node, ast.AsyncFunctionDef)
+            scope = _Scope(choice, "_etw_t", suspends, is_coroutine, is_delegate)
+            if is_delegate:
+                self._out.add("_etw_chain = _etw_delegation.inherit()", node.lineno)
+            self._out.add(_entry(scope), node.lineno)
+            with self._guarded(node, _exit(scope)), self._within(scope):
+                self._block(body)
+
+    def _suspension(self, statement: ast.stmt, scope: _Scope) -> None:
+        """A generator leaves the stack just before it suspends, and enters it again just after."""
+        suspension = value_of(statement)
+        assert isinstance(suspension, Suspension)
+        value, text = suspension.value, self._source.of(statement)
+        resume = [_entry(scope), *(f"_etw_in({stand_in(site)})" for site in scope.open_sites)]
+        if value and not isinstance(value, ast.Name | ast.Constant):
+            self._out.copy(f"_etw_value = ({self._source.of(value)})", value.lineno)
+            text = self._source.of(statement, value, " _etw_value")
+            resume.insert(0, "_etw_value = None")
+        self._out.add(_exit(scope), statement.lineno)
+        is_handed_over = not isinstance(suspension, ast.Yield) and isinstance(value, ast.Call)
+        if is_handed_over and value and last_name(value) in self._survey.delegates:
+            sites = "".join(f"{stand_in(each)}," for each in (scope.choice.site, *scope.open_sites))
+            chain = "_etw_chain" if scope.is_delegate else "()"
+            self._out.add(f"_etw_delegation.hand_over({chain}, ({sites}))", statement.lineno)
+        with self._guarded(statement, *resume):
+            self._out.copy(text, statement.lineno)
+
+    # Statements in code with probes
+
+    def _probed(self, statement: ast.stmt, scope: _Scope) -> None:
+        value, line = value_of(statement), statement.lineno
+        if isinstance(value, ast.Call):
+            if (unit := self._calls.wait_unit(value)) is not None:
+                return self._wait(statement, value, unit)
+            if self._calls.resets(value):
+                with self._timed(statement, self._site(Kind.RESET, line)):
+                    self._out.add("_etw.before_reset()", line)
+                    return self._plain(statement)
+        if isinstance(statement, Loop):
+            return self._loop(statement, scope)
+        if not (scope.choice.times_statements and _takes_time(statement, scope.choice)):
+            self._warn_if_blocking(statement)
+            self._plain(statement)
+        elif self._is_leaf(statement):
+            self._out.add("_etw_began = _etw_now()", line)
+            self._plain(statement)
+            site = self._site(Kind.STATEMENT, line, Probe.LEAF)
+            self._out.add(f"_etw_leaf({stand_in(site)}, _etw_began)", line)
+        else:
+            with self._timed(statement, self._site(Kind.STATEMENT, line)):
+                self._warn_if_blocking(statement)
+                self._plain(statement)
+
+    def _is_leaf(self, statement: ast.stmt) -> bool:
+        goes_on = not isinstance(statement, Compound | ast.Return | ast.Raise)
+        may_be = goes_on and self._plan.has_leaves and not self._survey.is_introspective
+        return may_be and self._survey.is_leaf([statement], self._calls)
+
+    def _wait(self, statement: ast.stmt, call: ast.Call, unit: int) -> None:
+        text, length = self._source.of(statement), constant_argument(call)
+        with self._timed(statement, self._site(Kind.WAIT, statement.lineno)):
+            if not (unit and call.args) or isinstance(call.args[0], ast.Starred):
+                self._warn_of_blocking(statement.lineno)
+            elif length is None or length < 0:
+                given = f"_etw.before_sleep(({self._source.of(call.args[0])}), {unit})"
+                text = self._source.of(statement, call.args[0], given)
+            elif length / unit >= _LONG_SLEEP:
+                milliseconds = round(min(length / unit, 1e5) * 1000)
+                self._out.add(f"_etw.before_sleep({milliseconds}, 1000)", statement.lineno)
+            self._out.copy(text, statement.lineno)
+
+    def _warn_if_blocking(self, statement: ast.stmt) -> None:
+        nodes = head_nodes(statement)
+        awaited = {id(node.value) for node in nodes if isinstance(node, ast.Await)}
+        calls = (node for node in nodes if isinstance(node, ast.Call) and id(node) not in awaited)
+        if any(map(self._calls.may_block, calls)):
+            self._warn_of_blocking(statement.lineno)
+
+    def _warn_of_blocking(self, line: int) -> None:
+        site = self._site(Kind.BLOCKING, line, Probe.NONE)
+        self._out.add(f"_etw.before_blocking({stand_in(site)})", line)
+
+    def _loop(self, loop: Loop, scope: _Scope) -> None:
+        choice, line = scope.choice, loop.lineno
+        if self._survey.computes_only([loop], self._calls) and not choice.times_every_statement:
+            return self._computation(loop, choice)
+        self._warn_if_blocking(loop)
+        is_main = not scope.loops and self._is_main_loop(loop, scope)
+        scope.loops += 1
+        if is_main or choice.times_statements:
+            site = self._site(Kind.STATEMENT if choice.times_statements else Kind.LOOP, line)
+            each_round = ""
+            if is_main:
+                rounds = self._plan.numbering.add(Site(Kind.ROUND, Probe.COUNT, site, line))
+                each_round = f"_etw_count({stand_in(rounds)})"
+            with self._timed(loop, site):
+                self._plain(loop, each_round or self._poll(loop))
+        else:
+            self._plain(loop, self._poll(loop))
+        scope.loops -= 1
+
+    def _computation(self, loop: Loop, choice: Choice) -> None:
+        """Probes inside a loop that only computes would cost more than the loop itself."""
+        if not choice.times_statements:
+            with self._within(None):
+                return self._plain(loop)
+        inner: ast.stmt = loop
+        while isinstance(inner, Loop) and len(inner.body) == 1:
+            inner = inner.body[0]
+        is_one_line = not isinstance(inner, Compound)
+        kind, line = (Kind.INNER_STATEMENT, inner.lineno) if is_one_line else (Kind.STATEMENT, 0)
+        with self._timed(loop, self._site(kind, line or loop.lineno)), self._within(None):
+            self._plain(loop)
+
+    def _is_main_loop(self, loop: Loop, scope: _Scope) -> bool:
+        if scope.suspends or scope.is_coroutine:
+            return False  # its rounds are not its own to pace
+        if scope.choice.site == 0:  # the main script's top level
+            return True
+        waits = (node for node in own_nodes(loop.body) if isinstance(node, ast.Call))
+        if any(self._calls.wait_unit(call) is not None for call in waits):
+            return True
+        is_endless = isinstance(loop, ast.While) and isinstance(loop.test, ast.Constant)
+        exits = (each for each in statements(loop.body) if isinstance(each, ast.Break | ast.Return))
+        return is_endless and not any(exits)
+
+    def _poll(self, loop: Loop) -> str:
+        """A loop that may never end must still let the board send."""
+        if not isinstance(loop, ast.While) or is_counted(loop):
+            return ""
+        if any(isinstance(value_of(statement), Suspension) for statement in loop.body):
+            return ""
+        return f"_etw_count({stand_in(self._site(Kind.POLL, loop.lineno, Probe.COUNT))})"
+
+    # Imports
+
+    def _import(self, statement: Import) -> None:
+        line = statement.lineno
+        if isinstance(statement, ast.Import):
+            for alias in statement.names:
+                self._one_import(statement, alias.name, f"import {ast.unparse(alias)}")
+        else:
+            self._one_import(statement, self._imported_by(statement), self._source.of(statement))
+        sites = self._plan.event_loop_sites
+        if sites and not imported_modules([statement]).isdisjoint(EVENT_LOOPS):
+            self._out.add(f"_etw_tasks.watch({stand_in(sites[0])}, {stand_in(sites[1])})", line)
+
+    def _one_import(self, statement: Import, name: str, text: str) -> None:
+        top = name.partition(".")[0]
+        is_free = plain_name(top) in BUILT_IN and top not in self._plan.local_modules
+        if is_free or not self._scope or self._scope.choice.is_native:
+            self._out.copy(text, statement.lineno)
+            return
+        site = self._site(Kind.IMPORT, statement.lineno, name=name)
+        arguments = f"{stand_in(site)}, {name!r}"
+        self._out.add(f"_etw_imports.begin({arguments})", statement.lineno)
+        with self._timed(statement, site, f"_etw_imports.end({arguments})"):
+            self._out.copy(text, statement.lineno)
+
+    def _imported_by(self, statement: ast.ImportFrom) -> str:
+        above = self._package.split(".")[: 1 - statement.level or None] if statement.level else []
+        module = ".".join(filter(None, [*above, statement.module]))
+        members = [f"{module}.{alias.name}" for alias in statement.names]
+        return (
+            members[0] if len(members) == 1 and members[0] in self._plan.local_modules else module
+        )
+
+
+def _entry(scope: _Scope) -> str:
+    site = stand_in(scope.choice.site)
+    if scope.is_delegate:
+        return f"_etw_t = _etw_delegation.resume(_etw_chain, {site})"
+    return f"_etw_t = _etw_in({site})"
+
+
+def _exit(scope: _Scope) -> str:
+    return "_etw_delegation.pause(_etw_chain, _etw_t)" if scope.is_delegate else "_etw_out(_etw_t)"
+
+
+def _takes_time(statement: ast.stmt, choice: Choice) -> bool:
+    """Whether a statement is worth a row. The time of any other goes to what surrounds it."""
+    nodes = head_nodes(statement)
+    if isinstance(statement, Definition):
+        return any(isinstance(node, ast.Call) for node in nodes)
+    if isinstance(statement, ast.If):  # its row also holds the tests of its `elif`s
+        clause: list[ast.stmt] = statement.orelse
+        while len(clause) == 1 and isinstance(clause[0], ast.If):
+            nodes += head_nodes(clause[0])
+            clause = clause[0].orelse
+    value = value_of(statement)
+    if is_docstring(statement) or isinstance(value, ast.Call) and last_name(value) == "const":
+        return False
+    if choice.times_every_statement:
+        return any(isinstance(node, ast.expr) for node in nodes)
+    if isinstance(statement, ast.AugAssign) and isinstance(value, ast.Constant):
+        return False
+    working = ast.Call | ast.Attribute | ast.Subscript | ast.BinOp | ast.comprehension
+    return isinstance(statement, With | ast.AugAssign) or any(isinstance(n, working) for n in nodes)

@@ -1,0 +1,91 @@
+"""The records that both probing modes send: what the sites are, the stack, and imports."""
+
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..model.columns import NONE, Column, Table, column
+from ..model.sites import FIRST_SITE, Kind, Site, SiteTable
+from .attachments import encode_attachment
+from .profile_records import FrameHead, RecordReader, StreamBuilder
+
+_SITE, _SIGHTING, _MISSED, _IMPORT = 48, 49, 53, 54
+_ATTACHMENT = "sites"
+
+
+@dataclass(frozen=True, eq=False)
+class Sightings(Table):
+    """Where a thread was at each send. The last one is the last that is known of a hang."""
+
+    time: Column = column(np.int64)
+    stack: Column = column(np.int32, NONE)
+    thread: Column = column(np.int32)
+    sleep_ns: Column = column(np.int64)  # how long it was about to sleep for, if it was
+    is_resetting: Column = column(np.bool_)  # it was about to reset the board on purpose
+
+
+def encode_sites(sites: dict[int, Site]) -> bytes:
+    """The table as the start of a capture, for a board that does not hold it."""
+    return encode_attachment(_ATTACHMENT, [sites[number].encode() for number in sorted(sites)])
+
+
+class ProbesReader(RecordReader):
+    kinds = (_SITE, _SIGHTING, _MISSED, _IMPORT)
+
+    def __init__(self, profile: StreamBuilder) -> None:
+        super().__init__(profile)
+        self.table = profile.facts["sites"] = SiteTable()
+        self.import_bytes = profile.facts["import_bytes"] = dict[int, int]()  # by site
+        self._unnamed: list[tuple[int, list[int], int, int]] = []
+        attached = profile.attachments.get(_ATTACHMENT)
+        for number, text in enumerate(attached if isinstance(attached, list) else (), FIRST_SITE):
+            try:
+                self.table.sites[number] = Site.decode(str(text))
+            except ValueError:
+                continue  # it is shown by its number
+
+    def stack(self, site: int) -> int:
+        """The call path that holds just this site. NONE for the profiler's own sites."""
+        return self.table.stack(self.profile, [site])
+
+    def read(self, kind: int, data: bytes, frame: FrameHead) -> None:
+        if kind == _SITE:
+            (number,) = struct.unpack_from("<H", data)
+            self.table.sites[number] = Site.decode(data[2:].decode())
+        elif kind == _SIGHTING:
+            sleep_ms, thread, ahead = struct.unpack_from("<IHH", data)
+            sites = list(struct.unpack_from(f"<{len(data) // 2 - 4}H", data, 8))
+            sites = [site for site in sites if site >= FIRST_SITE]
+            if ahead and sites[-1:] != [ahead]:
+                sites.append(ahead)
+            if all(map(self.table.function, sites)):
+                self._add_sighting(frame.time, sites, thread, sleep_ms)
+            else:
+                self._unnamed.append((frame.time, sites, thread, sleep_ms))
+        elif kind == _IMPORT:
+            site, kept = struct.unpack_from("<Hi", data)
+            self.import_bytes[site] = max(0, kept)
+        else:
+            missed, most_threads = struct.unpack_from("<IB", data)
+            self.profile.lose(missed)
+            self.profile.note(
+                f"Calls in threads beyond the first {most_threads} were not recorded."
+                if most_threads
+                else "On this firmware, this mode sees the main thread only."
+            )
+
+    def finish(self) -> None:
+        for sighting in self._unnamed:
+            self._add_sighting(*sighting)
+
+    def _add_sighting(self, time: int, sites: list[int], thread: int, sleep_ms: int) -> None:
+        innermost = self.table.sites.get(sites[-1]) if sites else None
+        self.profile.add_row(
+            Sightings,
+            time=time,
+            stack=self.table.stack(self.profile, sites),
+            thread=thread,
+            sleep_ns=sleep_ms * 10**6,
+            is_resetting=bool(innermost and innermost.kind == Kind.RESET),
+        )

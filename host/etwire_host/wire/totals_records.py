@@ -1,0 +1,229 @@
+"""Turns the counters of `totals` mode into the best estimate of the unobserved program.
+
+The board sends a row for each site that ran in a period, and then a record that ends the period.
+Its two recorders differ in what they know of their own cost. The viper one adds up the price of
+the probes that each row holds. The portable one sends the prices and each site's latest caller.
+"""
+
+import math
+import struct
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from ..model.columns import NONE
+from ..model.profile import Function
+from ..model.sites import FIRST_SITE, HOUSEKEEPING, MAIN_MODULE, OUTSIDE, Kind, Probe, Site
+from .probe_records import ProbesReader
+from .profile_records import RAISED, RETURNED, FrameHead, RecordReader, StreamBuilder
+
+_PERIOD, _ROW, _POLLED_ROW = 50, 51, 52
+_WRAP = 1 << 30
+_MOST_NEGATIVE = 1 << 24  # microseconds; a total is below zero where prices exceed the time
+# A probe's real cost depends on caches, and on whether it moves its function's frame to the heap.
+_PRICE_DOUBT = 0.35
+# The part of the portable probes' price that lies between a site's own two readings of the clock.
+_INSIDE = {Probe.STACKED: 0.58, Probe.LEAF: 0.5, Probe.COUNT: 0.0}
+_WAITS = (Kind.WAIT, Kind.IDLE_LOOP)
+_UNKNOWN = Site(Kind.FUNCTION, Probe.STACKED, OUTSIDE, 0)
+_WITHOUT_PROBES = Function("<code without probes>")
+
+
+@dataclass(slots=True)
+class _Row:
+    thread: int
+    site: int
+    calls: int
+    self_ns: float
+    total_ns: float
+    price_ns: float = 0  # of the probes within `self_ns`
+    caller: int = OUTSIDE
+    tick_ns: float = 1000
+
+
+@dataclass(slots=True)
+class _Period:
+    start: int
+    end: int
+    rows: list[_Row]
+    is_after_script: bool
+    polled: tuple[int, ...]  # the number of charges and four prices, from the portable recorder
+
+
+class TotalsReader(RecordReader):
+    kinds = (_PERIOD, _ROW, _POLLED_ROW)
+
+    def __init__(self, profile: StreamBuilder) -> None:
+        super().__init__(profile)
+        self._probes = profile.reader(ProbesReader)
+        self._table = self._probes.table
+        self._rows: list[_Row] = []
+        self._waiting: list[_Period] = []  # for the names of their sites
+        self._start: int | None = None
+        self._has_ended = False
+        self._polled: tuple[int, ...] = ()
+        # A period may hold a site's price and not its time, so what is too much is carried on.
+        self._debts: defaultdict[tuple[int, int, str], float] = defaultdict(float)
+        self._variances: defaultdict[tuple[int, int], float] = defaultdict(float)
+        self._loaded: dict[int, tuple[int, int]] = {}  # imports and modules: their end and time
+
+    def read(self, kind: int, data: bytes, frame: FrameHead) -> None:
+        if kind == _ROW:
+            site, thread, calls, own, total, price = struct.unpack_from("<HH4I", data)
+            total -= _WRAP * (total > _WRAP - _MOST_NEGATIVE and own < total)
+            self._rows.append(_Row(thread, site, calls, own * 1e3, total * 1e3, price / 0.256))
+        elif kind == _POLLED_ROW:
+            site, caller, calls, own, below = struct.unpack_from("<HH3I", data)
+            self._rows.append(_Row(0, site, calls, own * 1e6, (own + below) * 1e6, 0, caller, 1e6))
+        else:
+            self._polled = struct.unpack_from("<5I", data, 4) if len(data) > 4 else ()
+            self._end_period(frame.time)
+            self._has_ended |= frame.event in (RETURNED, RAISED)
+
+    def finish(self) -> None:
+        if self._rows:  # the frame that ended their period was lost
+            self._end_period(self.profile.end)
+        for period in self._waiting:
+            self._add(period)
+        self._add_imports()
+
+    def _end_period(self, time: int) -> None:
+        start = self.profile.start if self._start is None else self._start
+        self._waiting.append(_Period(start, time, self._rows, self._has_ended, self._polled))
+        self._rows, self._start = [], time
+        while self._waiting and self._is_named(self._waiting[0]):
+            self._add(self._waiting.pop(0))
+
+    def _is_named(self, period: _Period) -> bool:
+        sites = [MAIN_MODULE, *(row.site for row in period.rows if row.site >= FIRST_SITE)]
+        return all(map(self._table.function, sites))
+
+    def _site(self, number: int) -> Site:
+        return self._table.sites.get(number, _UNKNOWN)
+
+    def _add(self, period: _Period) -> None:
+        if period.polled:
+            self._price_polled(period)
+        overhead = 0.0
+        totals = {}
+        for row in period.rows:
+            is_main = not row.thread
+            if row.site >= FIRST_SITE:
+                own, total = self._add_site(period, row)
+                totals[row.thread, row.site] = total
+                overhead += (row.self_ns - own) * is_main
+            elif row.site == HOUSEKEEPING:
+                overhead += row.self_ns * is_main
+            elif row.site == OUTSIDE and is_main:
+                overhead += self._add_outside(period, row)
+        for row in period.rows:
+            site = self._site(row.site)
+            if site.kind == Kind.ROUND:
+                lasted = totals.pop((row.thread, site.owner), 0)
+                self.profile.add_loop(period.end, self._probes.stack(row.site), row.calls, lasted)
+        loops = {site.owner: n for n, site in self._table.sites.items() if site.kind == Kind.ROUND}
+        for (_, number), lasted in totals.items():
+            if number in loops:  # one round took the whole period
+                self.profile.add_loop(period.end, self._probes.stack(loops[number]), 0, lasted)
+        self.profile.add_overhead(period.end, max(0, round(overhead)))
+
+    def _add_outside(self, period: _Period, row: _Row) -> float:
+        """Gives the part that is the profiler's: loading the script, and the probes themselves."""
+        main, builder = self._table.sites.get(MAIN_MODULE, _UNKNOWN), self.profile
+        own = round(max(0, row.self_ns - row.price_ns))
+        if period.is_after_script:
+            stack = self._probes.stack(MAIN_MODULE)
+            builder.add_total(period.start, period.end, stack, self_ns=0, waiting_ns=own)
+        elif main.probe == Probe.NONE:
+            stack = builder.stack(NONE, builder.function(*_WITHOUT_PROBES))
+            builder.add_total(period.start, period.end, stack, self_ns=own, total_ns=own)
+        else:
+            return row.self_ns
+        return row.self_ns - own
+
+    def _add_site(self, period: _Period, row: _Row) -> tuple[int, int]:
+        """Gives its corrected self time and total time."""
+        site, builder = self._site(row.site), self.profile
+        own = self._settled(row, "self", row.self_ns - row.price_ns)
+        total = own if site.probe == Probe.LEAF else self._settled(row, "total", row.total_ns)
+        figures = {"calls": row.calls, "self_ns": own, "total_ns": total}
+        figures["error_ns"] = self._error(row)
+        stack = self._probes.stack(row.site)
+        if site.kind in (Kind.ROUND, Kind.POLL):
+            return own, total
+        if site.probe == Probe.COUNT:
+            figures = {"calls": row.calls}
+        elif site.kind in _WAITS:
+            figures |= {"self_ns": 0, "waiting_ns": own, "error_ns": 0}
+        elif site.kind == Kind.LOOP:
+            stack = self._probes.stack(site.owner)
+        if site.kind in (Kind.LOOP, Kind.TASK_STEP, Kind.IDLE_LOOP):
+            figures |= {"calls": NONE, "total_ns": NONE}
+        elif site.kind == Kind.INNER_STATEMENT:
+            figures["calls"] = NONE
+        elif site.kind in (Kind.IMPORT, Kind.MODULE):
+            self._loaded[row.site] = period.end, self._loaded.get(row.site, (0, 0))[1] + total
+        builder.add_total(period.start, period.end, stack, thread=row.thread, **figures)
+        return own, total
+
+    def _settled(self, row: _Row, figure: str, value: float) -> int:
+        value += self._debts[row.thread, row.site, figure]
+        self._debts[row.thread, row.site, figure] = min(0, value)
+        return round(max(0, value))
+
+    def _error(self, row: _Row) -> int:
+        """The rows' bounds are added up, while rounding to ticks grows only as a square root."""
+        stretches = max(1, row.calls, row.price_ns / row.tick_ns)
+        variance = min(stretches / 4, 1 + row.self_ns / row.tick_ns)  # in ticks squared
+        before = self._variances[row.thread, row.site]
+        after = self._variances[row.thread, row.site] = before + variance
+        rounding = 2.5 * (math.sqrt(after) - math.sqrt(before)) * row.tick_ns
+        return round(rounding + _PRICE_DOUBT * row.price_ns)
+
+    def _price_polled(self, period: _Period) -> None:
+        """Works out what the viper recorder sends: each row's price, and totals without it."""
+        charges, call, leaf, count, charge = period.polled
+        prices = {Probe.STACKED: call, Probe.LEAF: leaf, Probe.COUNT: count, Probe.NONE: 0}
+        rows = {row.site: row for row in period.rows}
+        # A charge follows a tick, and so slows down whatever is running, in proportion. A wait
+        # holds just one charge, however long it is.
+        busy = [
+            row
+            for row in period.rows
+            if row.site >= FIRST_SITE and self._site(row.site).kind not in _WAITS
+        ]
+        share = min(0.5, charges * charge / max(1, sum(row.self_ns for row in busy)))
+        added: Counter[int] = Counter()
+        for row in busy:
+            row.price_ns = row.self_ns * share
+            added[row.site] += round(row.price_ns)
+        for row in list(period.rows):
+            if row.site < FIRST_SITE or not row.calls:
+                continue
+            probe = self._site(row.site).probe
+            whole = row.calls * prices[probe]
+            inside = round(whole * _INSIDE.get(probe, 0))
+            row.price_ns += inside
+            added[row.site] += inside
+            if row.caller not in rows:
+                rows[row.caller] = _Row(0, row.caller, 0, 0, 0, tick_ns=1e6)
+                period.rows.append(rows[row.caller])
+            rows[row.caller].price_ns += whole - inside
+            added[row.caller] += whole - inside
+        for number, price in added.items():
+            passed = set()
+            while number in rows and number not in passed:
+                passed.add(number)
+                rows[number].total_ns -= price
+                number = rows[number].caller
+
+    def _add_imports(self) -> None:
+        measured = set()
+        for number, kept in self._probes.import_bytes.items():
+            if number in self._loaded:
+                end, total = self._loaded[number]
+                measured.add(self._site(number).name)
+                self.profile.add_import(end, self._site(number).name, total, kept)
+        for number, (end, total) in self._loaded.items():
+            site = self._site(number)  # a module that code without probes imported
+            if site.kind == Kind.MODULE and number != MAIN_MODULE and site.name not in measured:
+                self.profile.add_import(end, site.name, total)
