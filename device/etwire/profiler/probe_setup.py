@@ -15,6 +15,7 @@ if False:
     from typing import Any
 
 _TOTALS = const(2)
+_HOUSEKEEPING = const(2)
 
 
 def start(
@@ -54,11 +55,22 @@ def start(
     exports["_etw_tokens"] = {}
     if "builtins" in needs:
         _hide(exports)
+    watches_heap = hasattr(gc, "mem_alloc")
+    collector = watches_heap and _load("collector")
+    garbage, heap = [watches_heap and "memory" in needs and _load(n) for n in ("garbage", "heap")]
     _unload("probe_setup")
     _unload(starter.__name__.split(".")[-1])
     profiler.parts[:0] = parts
     gc.collect()
     starter.begin(exports.get("_etw_tasks"), max_tasks)
+    if collector:
+        token = recorder.enter(_HOUSEKEEPING)
+        switch = garbage and garbage.start(first_blocking)
+        if heap:
+            heap.start(probes.hurry)
+        profiler.parts.append(collector.tell)
+        starter.watch(collector.slow, collector.start(), garbage, switch)
+        recorder.leave(token)
 
 
 def _hide(exports: "dict[str, Any]") -> None:

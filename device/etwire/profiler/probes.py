@@ -31,12 +31,13 @@ _SIGHTING = const(49)  # the kind of record
 _RETURNED = const(2)
 _RAISED = const(3)
 _SENT = const(5)
+_PERIOD_MS = const(250)  # between two sends
 _BURST = const(24)  # announcements that may follow each other at once
 _RESERVE = const(8)  # more of them, only for calls that may block
 _REFILL = const(3)  # for each period
 _STACK_NEEDED = const(5)  # Python frames
 
-period_ms = 250  # between sends; it is read again after each
+period_ms = _PERIOD_MS
 recorder: "Any" = None
 first_blocking = 0  # the sites from here on are calls that may never return
 blocked_in: "Any" = None  # for each of those, the period in which it was last announced
@@ -100,6 +101,17 @@ def before_reset() -> None:
     """The board is about to reset, or to sleep until it does."""
     send()
     profiler.time.sleep(0.02)  # USB drops what the host has not yet collected
+
+
+def hurry(milliseconds: int) -> None:
+    """A part asks for the next send to come sooner."""
+    global period_ms
+    period_ms = max(1, min(milliseconds, _PERIOD_MS))
+
+
+def next_period(rows_sent: int) -> int:
+    """In milliseconds. A program with many busy sites sends less often, to fit a slow link."""
+    return period_ms if period_ms < _PERIOD_MS else max(period_ms, rows_sent * 6)
 
 
 def part(event: int, detail: "Any") -> None:

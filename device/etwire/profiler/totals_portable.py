@@ -40,7 +40,7 @@ slow: "Any" = None
 period = _MASK
 last = sent_at = 0
 _stack = [0] * (_DEEPEST + 1)
-_depth = _charges = _unshared = 0
+_depth = _charges = _unshared = _rows_sent = 0
 
 
 class _Unannounced:
@@ -143,11 +143,12 @@ def thread() -> int:
 
 
 def part(event: int, detail: "Any") -> None:
-    global period, sent_at, _charges
-    if event == _SENT or probes.is_announcing:
+    global period, sent_at, _charges, _rows_sent
+    if probes.is_announcing:
         return
-    rows = 0
-    sent_at = now()
+    if event == _SENT:
+        sent_at, period, _rows_sent = now(), probes.next_period(_rows_sent), 0
+        return
     for site in range(len(calls)):
         made = calls[site]
         if made is UNANNOUNCED:
@@ -156,11 +157,10 @@ def part(event: int, detail: "Any") -> None:
             row = site, caller[site], made, own[site], below[site]
             calls[site] = own[site] = below[site] = 0
             pack_into("<HH3I", profiler.buffer, profiler.reserve(_POLLED_ROW_RECORD, 16), *row)
-            rows += 1
+            _rows_sent += 1
     at = profiler.reserve(_PERIOD_RECORD, 24)
     pack_into("<6I", profiler.buffer, at, 1000, _charges, *prices)
     _charges = 0
-    period = max(probes.period_ms, rows * 6)  # which bounds the traffic
 
 
 def restart() -> None:

@@ -22,10 +22,12 @@ _PERIOD = const(5)
 _SITES = const(6)
 _FIRST_WAIT = const(7)
 _SLOW = const(8)
+_SWITCHES = const(9)
 _PRICES = const(11)
 _ROWS = const(80)
 _UNANNOUNCED = const(0x20000000)
 
+_recorder: "Any"
 _in: "Any"
 _out: "Any"
 _leaf: "Any"
@@ -34,12 +36,13 @@ _count: "Any"
 
 
 def prepare(first_announced: int, first_wait: int, sites: int, needs: "Any") -> "Any":
-    global _in, _out, _leaf, _now, _count
+    global _recorder, _in, _out, _leaf, _now, _count
     recorder: Any
     try:
         from . import totals_viper as recorder
     except (ImportError, SyntaxError, ValueError):  # absent, or not for this processor
         from . import totals_portable as recorder
+    _recorder = recorder
     _in, _out, _count = recorder.enter, recorder.leave, recorder.count
     _leaf, _now = recorder.leaf, recorder.now
     announced = range(first_announced, first_wait)
@@ -47,6 +50,10 @@ def prepare(first_announced: int, first_wait: int, sites: int, needs: "Any") -> 
         _prepare_viper(recorder, announced, sites)
     else:
         _prepare_portable(recorder, announced, sites)
+        if "memory" in needs and "threads" not in needs:
+            from . import totals_switching
+
+            return totals_switching
     if "threads" in needs:
         try:
             from . import totals_threads
@@ -58,12 +65,25 @@ def prepare(first_announced: int, first_wait: int, sites: int, needs: "Any") -> 
 
 def begin(tasks: "Any", max_tasks: int) -> None:
     """The time from here on is the program's."""
-    recorder = probes.recorder
-    if hasattr(recorder, "states"):
-        recorder.states[0][_LAST] = recorder.now() & _MASK
+    if hasattr(_recorder, "states"):
+        _recorder.states[0][_LAST] = _recorder.now() & _MASK
     else:
-        recorder.restart()
+        _recorder.restart()
     profiler.start(_TOTALS)
+
+
+def watch(slow: "Any", ticks: int, garbage: "Any", switch: "Any") -> None:
+    """Have `slow` told of each stretch of so many ticks, and `switch` of each change of site."""
+    _recorder.slow = slow
+    if hasattr(_recorder, "states"):
+        state = _recorder.states[0]
+        _recorder.switch = switch
+        state[_SLOW], state[_SWITCHES] = ticks, bool(switch)
+        return
+    _recorder.slow_ms = max(2, ticks // (profiler.hz // 1000))
+    if hasattr(probes.recorder, "leave_out"):
+        probes.recorder.switch = switch
+        garbage.leave_out = probes.recorder.leave_out
 
 
 def _prepare_viper(recorder: "Any", announced: "Any", sites: int) -> None:

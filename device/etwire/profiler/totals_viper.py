@@ -63,6 +63,7 @@ states: "list[Any]" = []
 current: "Any" = None
 slow: "Any" = None
 switch: "Any" = None
+_rows_sent = 0
 row_taken = array("I", range(5))
 
 
@@ -194,9 +195,16 @@ def thread() -> int:
 
 
 def part(event: int, detail: "Any") -> None:
-    if event == _SENT or probes.is_announcing:
+    global _rows_sent
+    if probes.is_announcing:
         return
-    time, rows = now() & _MASK, 0
+    time = now() & _MASK
+    if event == _SENT:
+        for own in states:
+            own[_SENT_AT] = time
+            own[_PERIOD] = 1000 * probes.next_period(_rows_sent)
+        _rows_sent = 0
+        return
     for number, own in enumerate(states):
         # A thread that is adding to its rows at this moment will send them itself.
         is_quiet = time - own[_LAST] & _MASK > 1000
@@ -213,7 +221,5 @@ def part(event: int, detail: "Any") -> None:
             row_taken[0] |= number << 16
             profiler.put(_ROW_RECORD, row_taken, 20)
             site = take(own, site)
-            rows += 1
-        own[_SENT_AT] = time
-        own[_PERIOD] = 1000 * max(probes.period_ms, rows * 6)  # which bounds the traffic
+            _rows_sent += 1
     pack_into("<I", profiler.buffer, profiler.reserve(_PERIOD_RECORD, 4), 1000000)

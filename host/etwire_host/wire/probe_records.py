@@ -8,10 +8,11 @@ import numpy as np
 from ..model.columns import NONE, Column, Table, column
 from ..model.sites import FIRST_SITE, Kind, Site, SiteTable
 from .attachments import encode_attachment
+from .heap_records import HeapReader
 from .profile_records import FrameHead, RecordReader, StreamBuilder
 
 _SITE, _SIGHTING, _MISSED, _IMPORT = 48, 49, 53, 54
-_ATTACHMENT = "sites"
+_ATTACHMENT, _ORIGINS = "sites", "line origins"
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +26,10 @@ class Sightings(Table):
     is_resetting: Column = column(np.bool_)  # it was about to reset the board on purpose
 
 
-def encode_sites(sites: dict[int, Site]) -> bytes:
-    """The table as the start of a capture, for a board that does not hold it."""
-    return encode_attachment(_ATTACHMENT, [sites[number].encode() for number in sorted(sites)])
+def encode_sites(sites: dict[int, Site], origins: dict[str, list[int]]) -> bytes:
+    """The table and the map of lines, as the start of a capture."""
+    table = [sites[number].encode() for number in sorted(sites)]
+    return encode_attachment(_ATTACHMENT, table) + encode_attachment(_ORIGINS, origins)
 
 
 class ProbesReader(RecordReader):
@@ -44,6 +46,15 @@ class ProbesReader(RecordReader):
                 self.table.sites[number] = Site.decode(str(text))
             except ValueError:
                 continue  # it is shown by its number
+        heap = profile.reader(HeapReader)
+        heap.stack_of_site, heap.real_line = self.stack, self.real_line
+
+    def real_line(self, file: str, line: int) -> int:
+        """The user's line for one that a traceback of the rewritten program names."""
+        try:
+            return int(self.profile.attachments[_ORIGINS][file][line - 1])
+        except (LookupError, TypeError, ValueError):
+            return line
 
     def stack(self, site: int) -> int:
         """The call path that holds just this site. NONE for the profiler's own sites."""

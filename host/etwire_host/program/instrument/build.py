@@ -131,6 +131,7 @@ def instrument_program(
         needs=tuple(name for name, is_needed in needs.items() if is_needed),
         max_tasks=max_tasks,
     )
+    line_maps = {path: origins for path, (_, origins) in rewritten.items()}
     table = SiteTable(numbers.sites)
     names = {n: table.label(n) for n, site in numbers.sites.items() if site.kind == Kind.FUNCTION}
     warnings = [line for each in patterns for line in each.warnings(planner.names)]
@@ -142,8 +143,8 @@ def instrument_program(
         names,
         planner.left_alone,
         warnings,
-        encode_sites(numbers.sites),
-        {path: origins for path, (_, origins) in rewritten.items()},
+        encode_sites(numbers.sites, line_maps),
+        line_maps,
     )
 
 

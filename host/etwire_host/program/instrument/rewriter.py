@@ -95,7 +95,9 @@ class Rewriter:
 
     def _block(self, block: list[ast.stmt]) -> None:
         for statement in block:
-            if isinstance(statement, Import):
+            if _is_profilers_own(statement, self._source):
+                self._plain(statement)
+            elif isinstance(statement, Import):
                 self._import(statement)
             elif self._scope and not self._scope.choice.is_native:
                 self._probed(statement, self._scope)
@@ -366,6 +368,11 @@ class Rewriter:
         return (
             members[0] if len(members) == 1 and members[0] in self._plan.local_modules else module
         )
+
+
+def _is_profilers_own(statement: ast.stmt, source: SourceText) -> bool:
+    """Other parts of the profiler add statements to the program before it gets its probes."""
+    return not isinstance(statement, Compound) and "_etwire_" in source.of(statement)
 
 
 def _entry(scope: _Scope) -> str:

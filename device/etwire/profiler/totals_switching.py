@@ -1,0 +1,34 @@
+"""With --memory: the portable recorder's probes, which also say which site runs next."""
+
+from . import const
+from . import totals_portable as portable
+
+if False:
+    from typing import Any
+
+_HOUSEKEEPING = const(2)
+_DEEPEST = const(31)
+
+switch: "Any" = int
+
+
+def enter(site: int) -> int:
+    token = portable.enter(site)
+    switch(site)
+    return token
+
+
+def leave(token: int) -> None:
+    portable.leave(token)
+    switch(portable._stack[token if token < _DEEPEST else _DEEPEST])
+
+
+def leave_out(ticks: int) -> None:
+    """The heap has just been measured, which takes milliseconds."""
+    time = portable.now()
+    portable.own[_HOUSEKEEPING] += time - portable.last & 0x1FFFFFFF
+    portable.last = time
+
+
+def __getattr__(name: str) -> "Any":
+    return getattr(portable, name)
