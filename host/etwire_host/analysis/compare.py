@@ -19,7 +19,7 @@ from .axis_order import LAYOUTS, in_layout, layout_remark
 from .judging import LayerComparison as LayerComparison
 from .judging import LayerJudge, Quantization, Thresholds
 from .module_pairing import ModulePairing
-from .pairing import Match, Series, arrays_by_layer, as_series, layers_of, shape_of
+from .pairing import Match, Series, arrays_by_layer, as_series, from_run, layers_of, shape_of
 from .precision import Rounding, Roundings
 from .reference import read_arrays
 
@@ -153,7 +153,8 @@ class _Sides:
         has_modules, used = bool(found), pairing.used
         for name, theirs in self.theirs.items():
             if name not in used and (ours := self._named(name, theirs)):
-                found.append(Match(name, ours, as_series(theirs, shape_of(ours.parts[0]))))
+                series = as_series(theirs, shape_of(ours.parts[0]))
+                found.append(Match(name, ours, from_run(series, ours)))
                 used.add(name)
         if not found:
             remedy = "name the reference's arrays as the trace does"

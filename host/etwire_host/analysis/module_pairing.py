@@ -13,7 +13,17 @@ from ..model.columns import NONE, Column
 from ..model.layers import ModuleOutput, Output, enclosing_modules
 from ..model.tensors import Tensor, contiguous_strides
 from ..model.trace import Trace
-from .pairing import Match, Part, Series, as_array, as_series, is_readable, likeness, shape_of
+from .pairing import (
+    Match,
+    Part,
+    Series,
+    as_array,
+    as_series,
+    from_run,
+    is_readable,
+    likeness,
+    shape_of,
+)
 
 _MAX_SIBLINGS = 8
 
@@ -109,6 +119,7 @@ class ModulePairing:
             theirs = replace(theirs, parts=theirs.parts[calls], blocks=theirs.blocks[calls])
         elif module.call != module.calls - 1:  # The hook kept only the last call.
             return None
+        theirs = from_run(theirs, ours)
         if not module.limits:
             return Match(name, ours, theirs)
         clamped = [_clamped(part, module.limits) for part in theirs.parts]

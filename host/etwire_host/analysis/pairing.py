@@ -33,7 +33,7 @@ class Series:
         """The first value that may have a lost one before it. None if nothing was lost."""
         if self.trace is None:
             return None
-        damaged = np.flatnonzero(self.trace.blocks.damaged)
+        damaged = np.flatnonzero(~self.trace.blocks.is_whole)
         if len(damaged):
             return int(np.searchsorted(self.blocks, damaged[0]))
         return 0 if self.trace.loss else None
@@ -43,7 +43,7 @@ class Series:
         assert self.trace is not None
         blocks, counts = self.trace.blocks, Counter(self.blocks)
         runs = np.flatnonzero(np.isin(blocks.name, blocks.name[list(counts)])).tolist()
-        usual = {counts[block] for block in runs if not blocks.damaged[block]}
+        usual = {counts[block] for block in np.array(runs)[blocks.is_whole[runs]].tolist()}
         if len(usual) != 1:
             return {}, -1
         each = usual.pop()
@@ -72,11 +72,12 @@ def layers_of(trace: Trace, labels: list[str] | None = None) -> dict[str, Series
     found: dict[str, list] = {}
     rank: dict[str, int] = {}
     firsts: dict[str, Value] = {}
+    is_whole = trace.blocks.is_whole.tolist()
     for label, value, part in labelled_parts(trace, labels):
-        if label not in firsts or (label not in rank and not trace.blocks.damaged[value.block]):
+        if label not in firsts or (label not in rank and is_whole[value.block]):
             firsts[label] = value
         found.setdefault(label, []).append((value.block, part))
-        if not trace.blocks.damaged[value.block]:
+        if is_whole[value.block]:
             rank.setdefault(label, len(rank))
     layers = {}
     for label in sorted(found, key=lambda label: rank.get(label, len(rank))):
@@ -142,6 +143,18 @@ def fits(one: Shape, other: Shape) -> bool:
         return True
     ours, theirs = (set(accumulate(shape, mul, initial=1)) for shape in (one, other))
     return math.prod(one) == math.prod(other) and (ours <= theirs or theirs <= ours)
+
+
+def from_run(theirs: Series, ours: Series) -> Series:
+    """A reference of all runs, without those that --runs or --time left out before ours."""
+    trace = ours.trace
+    if trace is None or theirs.trace is not None or trace.boots[0].first_run is None:
+        return theirs
+    counts = Counter(ours.blocks)
+    skipped = max(int(trace.run_numbers()[ours.blocks[0]]), 0) * max(counts.values())
+    if len(theirs.parts) <= skipped or len(theirs.parts) == len(ours.parts):
+        return theirs  # It holds the selected runs alone.
+    return Series(theirs.parts[skipped : skipped + len(ours.parts)])
 
 
 def as_series(array: "Series | Column", shape: Shape) -> Series:

@@ -63,6 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ..analysis.compare import compare
     from ..analysis.reference import read_arrays
     from ..report.accuracy import accuracy_section
+    from ..report.layout import Section
 
     traces = [open_trace(arguments, arguments.trace)]
     arrays = read_arrays(arguments.reference)
@@ -94,10 +95,12 @@ def run(arguments: argparse.Namespace) -> int:
             "adds_most_error": worst and worst.name,
             "top1_agreement": result.top1_agreement,
             "is_complete": result.is_complete,
+            "scope": traces[0].scope,
         }
         print_json(summary | asdict(result))
     else:
-        print_sections([accuracy_section(result)])
+        scope = [Section("scope", "", notes=list(traces[0].scope))] if traces[0].scope else []
+        print_sections([*scope, accuracy_section(result)])
     is_checked = any(threshold is not None for threshold in thresholds.values())
     if (first and is_checked) or (arguments.strict and not result.is_complete):
         return CHECK_FAILED

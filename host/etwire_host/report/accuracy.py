@@ -39,10 +39,12 @@ def _verdicts(result: Comparison) -> Iterator[str]:
             f"{worst.name}{where} adds the most error: it takes {worst.added_error_db:.1f} dB "
             f"off the SNR, which leaves {worst.snr_db:.1f} dB."
         )
-        if len(worst.modules) > 1:
+        compared = {layer.name for layer in result.layers}
+        hidden = [path for path in worst.modules if path not in compared]
+        if hidden and len(worst.modules) > 1:
             yield (
-                f"That delegate runs {listing(list(worst.modules))}, and the error may be from "
-                "any of them. To tell which, delegate each operator by itself, or none."
+                f"It may come from {listing(hidden)} instead, which ran in the same delegate. "
+                "To tell, export the model with a delegate for each operator, or with none."
             )
     if first := result.first_departure:
         yield f"First departure: {first.name}, in its value {first.first_departure}."

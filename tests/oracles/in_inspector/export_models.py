@@ -37,6 +37,8 @@ class Block(nn.Module):
         super().__init__()
         self.conv1 = nn.Conv2d(width, width, 3, padding=1, bias=False)
         self.bn1 = nn.BatchNorm2d(width)
+        self.bn1.running_mean.normal_(0, 0.2)
+        self.bn1.running_var.uniform_(0.2, 2)
         self.conv2 = nn.Conv2d(width, width, 3, padding=1, groups=2)
         self.relu = nn.ReLU(inplace=True)
 
@@ -268,7 +270,9 @@ def export(recipe, folder):
         generate_etrecord=True,
     ).to_executorch(ExecutorchBackendConfig(emit_stacktrace=recipe.stack_traces))
     (folder / "model.pte").write_bytes(program.buffer)
-    program.get_etrecord().save(str(folder / "etrecord.bin"))
+    record = program.get_etrecord()
+    record.update_representative_inputs([inputs[0]])
+    record.save(str(folder / "etrecord.bin"))
     run(program.buffer, inputs, folder / "profile.etdp", with_values=False)
     run(program.buffer, inputs[:LOGGED_RUNS], folder / "run.etdp", with_values=True)
     (folder / "inspector.json").write_text(json.dumps(inspected(folder)))

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from ...model.layers import OPERATOR_CALL, Layer, Operator, Output
-from ..etrecord import Graph, Node
+from ..etrecord import Node
 from .dataflow import Dataflow, clamp_limits
 from .operators import is_quantization, multiply_accumulates, node_name
 from .placing import RecordIndex
@@ -18,7 +18,7 @@ class RecordedLayers:
         self._placed = index.place(steps, paths)
         self._instruction_of = {n: at for at, nodes in self._placed.items() for n in nodes}
         graphs = list(self._method.graph.all_graphs())
-        flows: dict[Graph, Dataflow] = {graph: Dataflow(graph) for graph in graphs}
+        flows = {graph: Dataflow(graph) for graph in graphs[1:]} | {graphs[0]: index.flow}
         self._flow_of = {node: flows[graph] for graph in graphs for node in graph.nodes}
         self._cond_of = {
             node: cond

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from ...model.layers import Shape
 
 _FILLER_WORDS = {"", "copy", "out", "native", "with", "per"}
-# The runtime's own helpers, and operators that passes put in place of those in the graph.
-_ADDED_LATE = ("et_", "sym_", "copy", "quantize", "dequantize", "_to_dim_order", "_clone_dim_order")
+# The runtime's own helpers, and the copies that passes add after the graph has been recorded.
+_ADDED_LATE = ("et_", "sym_", "copy", "_to_dim_order", "_clone_dim_order")
 # For each product of matrices, which of its tensor arguments has the summed axis last.
 _PRODUCTS = {"mm": 0, "bmm": 0, "matmul": 0, "linear": 0, "addmm": 1, "baddbmm": 1}
 _CONVOLUTIONS = {"convolution", "conv1d", "conv2d", "conv3d"}
@@ -29,8 +29,9 @@ def is_related(kernel: str, node: str) -> bool:
     return bool(set(kernel.split("_")) & set(node.split("_")) - _FILLER_WORDS)
 
 
-def may_be_added_late(kernel: str) -> bool:
-    return kernel.startswith(_ADDED_LATE)
+def may_be_added_late(kernel: str, is_quantized: bool) -> bool:
+    """In a quantized model, passes also fuse nodes into kernels such as "quantized_conv2d"."""
+    return kernel.startswith(_ADDED_LATE) or (is_quantized and kernel.startswith("quantized_"))
 
 
 def is_quantization(name: str) -> bool:

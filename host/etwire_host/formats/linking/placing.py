@@ -1,10 +1,12 @@
 """Finds the nodes of an ETRecord's graph that each instruction runs, or why it cannot be."""
 
+import heapq
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 
 from ...model.layers import DELEGATE_CALL, FREE, JUMP, MOVE, OPERATOR_CALL
 from ..etrecord import Graph, Node, RecordedMethod
+from .dataflow import Dataflow
 from .operators import is_quantization, is_related, kernel_name, may_be_added_late, node_name
 from .steps import Path, Step
 
@@ -20,8 +22,10 @@ class RecordIndex:
         for node in method.graph.nodes:
             self.by_handle[node.handle].append(node)
         self._has_branches = any(node.branches for node in method.graph.nodes)
-        self._used = {name for node in method.graph.nodes for name in node.inputs}
-        self._used.update(method.graph.outputs)
+        branches = list(method.graph.all_graphs())[1:]
+        self._in_branches = list({n.operator: n for g in branches for n in g.nodes}.values())
+        self.flow = Dataflow(method.graph)
+        self._position = {node: place for place, node in enumerate(method.graph.nodes)}
 
     def nodes_of(self, handles: Iterable[int]) -> list[Node]:
         return [node for each in dict.fromkeys(handles) for node in self.by_handle.get(each, ())]
@@ -45,11 +49,14 @@ class RecordIndex:
         if delegate := self.method.delegates.get(step.instruction):
             return None if step.operator == DELEGATE_CALL else f"a call of {delegate.backend}"
         nodes = self.nodes_of(self.method.handles.get(step.instruction, ()))
-        if step.operator in (OPERATOR_CALL, FREE) or may_be_added_late(kernel):
+        is_quantized = bool(self.flow.rounded_bytes)
+        if step.operator in (OPERATOR_CALL, FREE) or may_be_added_late(kernel, is_quantized):
             return None
         if not nodes:
-            is_unknown = step.operator in (DELEGATE_CALL, JUMP) or step.instruction > last
-            return "in the record" if is_unknown and not self._has_branches else None
+            if step.operator in (DELEGATE_CALL, JUMP, MOVE):
+                return None if self._has_branches or step.operator == MOVE else "in the record"
+            is_possible = step.instruction < last or _best_node(step, self._in_branches)
+            return None if is_possible else "in the record"
         if _best_node(step, nodes) is None:
             return " or ".join(dict.fromkeys(node_name(node.operator) for node in nodes[:3]))
         return None
@@ -72,7 +79,7 @@ class RecordIndex:
     def place(self, steps: dict[int, Step], paths: list[Path]) -> Placement:
         """Nodes share handles, so kernels take theirs by name, and delegates take what is left."""
         method, placed = self.method, {}
-        taken: set[Node] = set()
+        taken: dict[Node, int] = {}  # and by which instruction
         for index in sorted(method.handles.keys() - method.delegates.keys()):
             nodes = self.nodes_of(method.handles[index])
             step = steps.get(index, Step(index, OPERATOR_CALL))
@@ -81,21 +88,43 @@ class RecordIndex:
             node = _best_node(step, free) or _best_node(step, nodes) or _main_node(free or nodes)
             if node is not None:
                 placed[index] = [node]
-                taken.add(node)
-        position = {node: place for place, node in enumerate(method.graph.nodes)}
+                taken[node] = index
         for index in sorted(method.delegates):
-            own = []
-            for handle, count in Counter(method.handles.get(index, ())).items():
-                for node in self.by_handle.get(handle, ()):
-                    if count > 0 and node not in taken:
-                        own.append(node)
-                        count -= self._listings(node)
-            taken.update(own)
-            placed[index] = sorted(own, key=position.__getitem__)
+            placed[index] = self._delegated(index, taken)
         if self._has_branches:
             for path in paths:
                 placed = _BranchWalk(method, path.steps).placed | placed
         return placed
+
+    def _delegated(self, index: int, taken: dict[Node, int]) -> list[Node]:
+        """A delegate lists a handle once for each node that it took, but does not say which.
+
+        Where there is a choice, it took those that are connected to the ones that it surely has.
+        """
+        wanted = Counter(self.method.handles.get(index, ()))
+        nodes, own = self.method.graph.nodes, []
+        waiting: list[tuple[int, int]] = []  # how doubtful each node is, and its position
+        for handle, count in wanted.items():
+            free = [node for node in self.by_handle.get(handle, ()) if node not in taken]
+            is_sure = sum(map(self._listings, free)) <= count
+            waiting += [(0 if is_sure else 2, self._position[node]) for node in free]
+        heapq.heapify(waiting)
+        while waiting:
+            doubt, position = heapq.heappop(waiting)
+            node = nodes[position]
+            if node in taken or node.handle is None or wanted[node.handle] <= 0:
+                continue
+            writers = [self.flow.writer[name] for name in node.inputs if name in self.flow.writer]
+            if 0 < doubt < 3 and any(taken.get(writer, index) > index for writer in writers):
+                heapq.heappush(waiting, (3, position))  # Its input is only made later.
+                continue
+            own.append(node)
+            taken[node] = index
+            wanted[node.handle] -= self._listings(node)
+            readers = [each for name in node.outputs for each in self.flow.readers.get(name, ())]
+            for neighbour in writers + readers:
+                heapq.heappush(waiting, (1, self._position[neighbour]))
+        return sorted(own, key=self._position.__getitem__)
 
     def _gives(self, node: Node, step: Step) -> bool:
         """Whether the node's output has the shape that the step logged."""
@@ -104,7 +133,8 @@ class RecordIndex:
 
     def _listings(self, node: Node) -> int:
         """A delegate lists a node's handle once more for each of several outputs that is used."""
-        return 1 + (len(node.outputs) > 1) * sum(name in self._used for name in node.outputs)
+        used = (n for n in node.outputs if n in self.flow.readers or n in self.flow.graph.outputs)
+        return 1 + (len(list(used)) if len(node.outputs) > 1 else 0)
 
 
 def _best_node(step: Step, nodes: list[Node]) -> Node | None:
