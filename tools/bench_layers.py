@@ -1,12 +1,14 @@
 """Times `etwire report --etrecord` against ExecuTorch's Inspector, each as a whole process.
 
-Run it with `make bench-layers`. Both read the same dump and ETRecord, and print their table.
+`make bench` runs it. Both read the same dump and ETRecord, and print their table.
 """
 
 import argparse
+import os
 import resource
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 REPO = Path(__file__).resolve().parents[1]
@@ -17,10 +19,10 @@ Inspector(etdump_path=sys.argv[1], etrecord=sys.argv[2]).print_data_tabular()
 """
 
 
-def cpu_seconds(*command: object) -> float:
-    """Processor time, which other work on the machine hardly changes."""
+def cpu_seconds(*command: object, env: dict[str, str] | None = None) -> float:
+    """Processor time, which other work on the machine changes less than it does elapsed time."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(list(map(str, command)), check=True, capture_output=True)
+    subprocess.run(list(map(str, command)), check=True, capture_output=True, env=env)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
@@ -38,7 +40,9 @@ def main() -> None:
     dump, record = folder / "profile.etdp", folder / "etrecord.bin"
     etwire = Path(sys.executable).with_name("etwire"), "report", dump, "--etrecord", record
     inspector = REPO / ".toolchain/inspector/bin/python", "-c", INSPECTOR, dump, record
-    ours = min(cpu_seconds(*etwire) for _ in range(7))
+    with tempfile.TemporaryDirectory() as cache:  # pip compiled Inspector, but not a checkout.
+        compiled = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        ours = min(cpu_seconds(*etwire, env=compiled) for _ in range(8))
     theirs = min(cpu_seconds(*inspector) for _ in range(3))
     print(f"report with an ETRecord: {ours:.2f} s")
     print(f"Inspector:               {theirs:.2f} s, or {theirs / ours:.0f} times as long")

@@ -1,6 +1,7 @@
 """What surrounds a command: its streams, its signals, and the one place that prints errors."""
 
 import errno
+import gc
 import os
 import signal
 import sys
@@ -20,6 +21,7 @@ _OUT_OF_MEMORY = "out of memory: free some, or read part of a trace with --time,
 def exit_status_of(command: Callable[[], int]) -> int:
     # NumPy's BLAS reserves memory for a thread on each core, and etwire would use none of them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # Imports and readers make many objects that all stay in use.
     with (
         redirect_stdout(cast(TextIO, _Output(sys.stdout, "standard output"))),
         redirect_stderr(cast(TextIO, _Output(sys.stderr, None))),

@@ -9,7 +9,6 @@ from ..core.files import StrPath
 from ..core.text import counted
 from ..model.selection import Selection
 from ..model.trace import Trace
-from ..wire.decoder import Decoder
 
 _CHUNK = 1 << 18
 
@@ -20,6 +19,8 @@ def load_stream(
     selection: Selection | None = None,
 ) -> Trace | None:
     """None if the file has no sign of a frame."""
+    from ..wire.decoder import Decoder  # It is slow to import, and an ETDump does not need it.
+
     decoder = Decoder(selection)
     size, read = os.path.getsize(path), 0
     for chunk in read_chunks(path):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from ..core.errors import EtwireError, FormatError, UsageError
 from ..core.files import StrPath
-from ..wire.decoder import decode
 from .logs import read_chunks
 
 
@@ -26,6 +25,8 @@ def check_output(path: StrPath, inputs: Iterable[StrPath] = (), force: bool = Fa
 
 def _starts_with_frames(path: StrPath) -> bool:
     """A terminal's log is as hard to get back as a capture, whatever it is called."""
+    from ..wire.decoder import decode
+
     try:
         return decode(next(read_chunks(path), b"")) is not None
     except FormatError:  # They are frames of a newer version.

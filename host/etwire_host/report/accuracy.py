@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from ..analysis.compare import Comparison, LayerComparison
 from ..core.text import counted, listing
 from .layout import Heading, Row, Section
 from .model import Figures, Topic
 
+if TYPE_CHECKING:
+    from ..analysis.compare import Comparison, LayerComparison
 
-def accuracy_section(result: Comparison) -> Section:
+
+def accuracy_section(result: "Comparison") -> Section:
     headings = [
         *map(Heading, ("layer", "paired", "max error", "SNR dB")),
         Heading("adds dB", spare=1),
@@ -25,7 +28,7 @@ def accuracy_section(result: Comparison) -> Section:
     return Section("compare", title, headings, rows, [*notes, *_verdicts(result)])
 
 
-def _verdicts(result: Comparison) -> Iterator[str]:
+def _verdicts(result: "Comparison") -> Iterator[str]:
     for layer in result.layers:
         if layer.top1_agreement is not None:
             same = round(layer.top1_agreement * layer.top1_samples)
@@ -54,7 +57,7 @@ def _verdicts(result: Comparison) -> Iterator[str]:
         yield "No layer departs in the part that was compared."
 
 
-def _cells(layer: LayerComparison) -> list[str]:
+def _cells(layer: "LayerComparison") -> list[str]:
     added = f"{layer.added_error_db:.1f}" if layer.added_error_db >= 0.05 else ""
     figures = f"{layer.max_error:.4g}", f"{layer.snr_db:.1f}", added, f"{layer.cosine:.6f}"
     if layer.departures:

@@ -1,10 +1,10 @@
 """A report in its three forms: JSON, text and HTML."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from ..analysis.blockers import DEFAULT_THRESHOLD_MS
 from ..analysis.call_graph import CallGraph
-from ..analysis.compare import Reference, compare
 from ..analysis.statistics import span_statistics
 from ..analysis.threads import ThreadMerge
 from ..core.text import json_text
@@ -14,6 +14,9 @@ from .model import Figures
 from .sections import all_sections, span_answer, span_section
 from .text import render_table, render_text
 from .topics import TOPICS
+
+if TYPE_CHECKING:
+    from ..analysis.compare import Comparison, Reference
 
 DEFAULT_ROWS = 30
 DEFAULT_WIDTH = 80
@@ -32,10 +35,14 @@ class Report(Figures):
         thread_merge_func: ThreadMerge | None = None,
         names: Sequence[str] | None = None,
         block_threshold_ms: float = DEFAULT_THRESHOLD_MS,
-        reference: Reference | None = None,
+        reference: "Reference | None" = None,
     ) -> None:
         super().__init__(trace_or_traces, thread_merge_func, names, block_threshold_ms)
-        self.accuracy = None if reference is None else compare(self.graph.traces[0], reference)
+        self.accuracy: Comparison | None = None
+        if reference is not None:
+            from ..analysis.compare import compare
+
+            self.accuracy = compare(self.graph.traces[0], reference)
         for topic in TOPICS:
             for key, compute in topic.figures.items():
                 setattr(self, key, compute(self))
