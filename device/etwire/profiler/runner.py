@@ -16,7 +16,8 @@ def finish(error: "BaseException | None", lingers: "Any") -> None:
         profiler.send(3 if error else 2, error)  # the events RAISED and RETURNED
         if lingers and not error and lingers():
             while True:
-                time.sleep(0.25)
+                # On the unix port, only sleep_ms lets callbacks run.
+                time.sleep_ms(250) if hasattr(time, "sleep_ms") else time.sleep(0.25)
                 profiler.send()
     except KeyboardInterrupt:
         pass
@@ -34,6 +35,7 @@ def as_overhead(ask: "Any") -> "Any":
 
         def part(event: int, detail: "Any") -> None:
             if detail is answer:
+                profiler.reserve(2 if request == "begin" else 1, 0)  # BEGINNING or LOADING
                 answer.append(ask(request))
 
         profiler.parts.append(part)

@@ -33,6 +33,7 @@ class ProfileSummary:
     collecting_ns: int
     overhead_ns: int
     unaccounted_ns: int
+    loading_ns: int  # waiting for modules from the host, which is no part of the duration
     importing_ns: int | None  # a part of running and waiting
     busy: float | None  # the share of the program's own time in which it did not wait
     samples: int | None
@@ -93,8 +94,10 @@ def summarize(profiles: Sequence[BootProfile]) -> ProfileSummary | None:
     sums: Counter[str] = Counter()
     for each in profiles:
         profile = each.profile
-        duration = profile.end - profile.start
-        overhead = min(max(int(profile.overheads.duration.sum()), 0), duration)
+        costs = profile.overheads
+        loading = min(int(costs.duration[costs.is_loading].sum()), profile.end - profile.start)
+        duration = profile.end - profile.start - loading
+        overhead = min(max(int(costs.duration[~costs.is_loading].sum()), 0), duration)
         running = sum(time.self_ns or 0 for time in each.times)
         collecting = sum(time.collecting_ns for time in each.times)
         waits: Counter[int] = Counter()
@@ -111,6 +114,7 @@ def summarize(profiles: Sequence[BootProfile]) -> ProfileSummary | None:
             waiting_ns=waiting,
             collecting_ns=collecting,
             overhead_ns=overhead,
+            loading_ns=loading,
             unaccounted_ns=max(rest - waiting, 0),
         )
     working = sums["running_ns"] + sums["collecting_ns"]

@@ -92,6 +92,7 @@ class Overheads(Table):
 
     time: Column = column(np.int64)
     duration: Column = column(np.int64)
+    is_loading: Column = column(np.bool_)  # the board was waiting for a module from the host
 
 
 @dataclass(frozen=True, eq=False)

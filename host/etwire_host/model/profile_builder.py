@@ -48,8 +48,8 @@ class ProfileBuilder:
     def add_import(self, time: int, name: str, total_ns: int, bytes: int = NONE) -> None:
         self.add_row(Imports, time=time, name=name, total_ns=total_ns, bytes=bytes)
 
-    def add_overhead(self, time: int, duration: int) -> None:
-        self.add_row(Overheads, time=time, duration=duration)
+    def add_overhead(self, time: int, duration: int, is_loading: bool = False) -> None:
+        self.add_row(Overheads, time=time, duration=duration, is_loading=is_loading)
 
     def add_row(self, kind: type[Table], **values: Any) -> None:
         if kind not in self._columns:

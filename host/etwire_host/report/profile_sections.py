@@ -29,7 +29,7 @@ def _sections(report: Figures, top: int | None) -> Iterator[Section]:
         yield _lines(report, top)
         yield _imports(report, top)
         yield from _call_paths(report, top)
-        yield _whole(report.profile)
+        yield _whole(report.profile, has_threads=len(report.profile_trees) > 1)
 
 
 def _time(ns: int | None) -> str:
@@ -173,7 +173,7 @@ def _heaviest(roots: list[ProfileNode], top: int | None) -> set[int]:
     return chosen
 
 
-def _whole(whole: ProfileSummary) -> Section:
+def _whole(whole: ProfileSummary, has_threads: bool) -> Section:
     parts = {
         "running": whole.running_ns,
         "waiting": whole.waiting_ns,
@@ -189,8 +189,10 @@ def _whole(whole: ProfileSummary) -> Section:
     notes = []
     if whole.importing_ns:
         notes.append(f"Imports make up {duration(whole.importing_ns)} of that.")
-    if sum(parts.values()) > 1.05 * whole.duration_ns:
-        notes.append("The parts exceed the whole, as they do when threads run at the same time.")
+    if whole.loading_ns > _SLIGHT * whole.duration_ns:
+        notes.append(f"Loading modules from the host took another {duration(whole.loading_ns)}.")
+    if has_threads and sum(parts.values()) > 1.05 * whole.duration_ns:
+        notes.append("The parts exceed the whole, because threads ran at the same time.")
     title = f"Where the {duration(whole.duration_ns)} went"
     headings = list(map(Heading, ("spent", "time", "share")))
     return Section("whole", title, headings, rows, notes + whole.notes)

@@ -37,7 +37,8 @@ def _answer(report: Figures, top: int | None) -> Iterator[Section]:
 
 
 def _topics(report: Figures, top: int | None) -> Iterator[Section]:
-    for topic in TOPICS:
+    """The tables behind the answer come before those that had nothing to add to it."""
+    for topic in sorted(TOPICS, key=lambda topic: not any(topic.headlines(report))):
         yield from topic.sections(report, top)
 
 

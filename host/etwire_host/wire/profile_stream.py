@@ -22,6 +22,7 @@ READERS: list[type[RecordReader]] = [SampleReader, TotalsReader, ProbesReader, H
 
 _RECORD = struct.Struct("<BH")
 _HEAD = struct.Struct("<4B5I")
+_LOADING, _BEGINNING = 1, 2  # Empty records: this send waits for the host, or ends the set-up.
 _LAST_OF_SEND = 128
 _COARSE_PERIOD = 1 << 29  # milliseconds
 _MALFORMED = (ValueError, IndexError, KeyError, struct.error)
@@ -51,6 +52,7 @@ class ProfileDecoder:
         self._attachments = attachments
         self._reader_of = {kind: reader for reader in READERS for kind in reader.kinds}
         self._number = -1
+        self._loading_at = self._set_up_until = NONE
         self._coarse = self._spent = 0
 
     def add(self, number: int, payload: bytes) -> None:
@@ -60,7 +62,10 @@ class ProfileDecoder:
         except _MALFORMED:
             return  # the next frame's number shows it as lost
         for kind, data in records:
-            if kind in self._reader_of:
+            if kind in (_LOADING, _BEGINNING):
+                self._loading_at = head.time
+                self._set_up_until = head.time if kind == _BEGINNING else self._set_up_until
+            elif kind in self._reader_of:
                 try:
                     builder.reader(self._reader_of[kind]).read(kind, data, head)
                 except _MALFORMED:
@@ -72,7 +77,7 @@ class ProfileDecoder:
         for kind in READERS:
             if kind in self.builder.readers:
                 self.builder.readers[kind].finish()
-        return _with_idle_end(self.builder.build())
+        return _with_idle_end(_without_set_up(self.builder.build(), self._set_up_until))
 
     def _read_head(self, number: int, sent: _Head) -> tuple[FrameHead, StreamBuilder]:
         mode, event, bits, _, hz, reading, coarse, spent, tie = sent
@@ -106,12 +111,27 @@ class ProfileDecoder:
         if missing:
             self.gaps.append(Gap(missing, before.time if before else None, time))
         if before and spent != self._spent:
-            builder.add_overhead(before.time, head.ns((spent - self._spent) % period))
+            cost = head.ns((spent - self._spent) % period)
+            builder.add_overhead(before.time, cost, is_loading=before.time == self._loading_at)
         if head.event in (RETURNED, RAISED):
             builder.facts.setdefault("returned" if head.event == RETURNED else "raised", time)
         self.head, self.tie, self._number = head, tie, number
         self._coarse, self._spent = coarse, spent
         return head, builder
+
+
+def _without_set_up(profile: Profile, until: int) -> Profile:
+    """What the profiler does before the script starts is no cost to the script."""
+    if until == NONE:
+        return profile
+    overheads = profile.overheads
+    is_kept = (overheads.time > until) | (overheads.time == until) & overheads.is_loading
+    return replace(
+        profile,
+        start=until,
+        facts=profile.facts | {"began": until},
+        tables=profile.tables | {Overheads: overheads.take(is_kept)},
+    )
 
 
 def _with_idle_end(profile: Profile) -> Profile:
