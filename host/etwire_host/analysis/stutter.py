@@ -162,7 +162,10 @@ def _of_marks(profiles: Sequence[BootProfile], causes: "_Causes") -> Iterator[In
 
 
 def _of_spans(graph: CallGraph, causes: "_Causes") -> Iterator[IntervalFigures]:
-    usable = np.flatnonzero((graph.depth != NONE) & ~graph.is_recursive & ~graph.has_own_clock)
+    # A model's instructions share their names, so the time between two of them is no period.
+    is_own = np.concatenate([trace.spans.layer == NONE for trace in graph.traces])
+    is_own &= (graph.depth != NONE) & ~graph.is_recursive & ~graph.has_own_clock
+    usable = np.flatnonzero(is_own)
     found = []
     for label, own in groups(graph.label[usable]):
         rows = usable[own]

@@ -253,6 +253,13 @@ def _share(fraction: float) -> str:
     return percent(fraction, 1)
 
 
+def _is_model(report: Figures) -> bool:
+    """For a model the slowest layer is the answer. In other programs it is one finding of many."""
+    has_instructions = any(trace.layers for trace in report.graph.traces)
+    return has_instructions or any(layer.shapes for layer in report.layers)
+
+
+MODEL_ANSWER = Topic(headlines=lambda report: _headlines(report) if _is_model(report) else ())
 TOPIC = Topic(
     figures={
         "layers": lambda report: _of(report).layers,
@@ -260,6 +267,6 @@ TOPIC = Topic(
         "methods": lambda report: _of(report).methods,
         "memory_plans": lambda r: [plan for trace in r.graph.traces for plan in trace.memory_plans],
     },
-    headlines=_headlines,
+    headlines=lambda report: () if _is_model(report) else _headlines(report),
     sections=_sections,
 )

@@ -13,6 +13,7 @@ from .model import Topic
 # Figures are computed, and sentences and sections shown, in this order. Faults come first.
 TOPICS: list[Topic] = [
     memory_sections.TOPIC,
+    layer_sections.MODEL_ANSWER,
     stutter_sections.TOPIC,
     profile_sections.TOPIC,
     trace_mode_sections.TOPIC,
