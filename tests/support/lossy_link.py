@@ -4,8 +4,11 @@ import random
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
+from etwire_host.model.losses import describe_losses
 from etwire_host.wire.decoder import decode
+from etwire_host.wire.monitor import Monitor
 from support import random_calls, replay
 
 INTRUSIONS = [
@@ -65,6 +68,7 @@ def trial(seed, recordings):
     sent = [boot.stream[: chance.randrange(len(boot.stream))] for boot in boots[:-1]]
     received = damage(chance, b"MPY: soft reboot\r\n".join([*sent, boots[-1].stream]))
     trace = decode(received)
+    _check_live_view(chance, received, trace)
     plain = re.sub(rb"[\r\n\0]", b"", received)
     decoded = [trace.for_boot(n) for n in range(len(trace.boots) if trace else 0)]
     lost = 0
@@ -78,6 +82,24 @@ def trial(seed, recordings):
         lost += _check(own, boot, intact, boot.frames[-1] in plain)
     assert not [each for each in decoded if each.boots[0].hz], "a boot was invented"
     return lost
+
+
+def _check_live_view(chance, received, trace):
+    """However the bytes are split, the monitor comes to the decoder's account."""
+    monitor = Monitor()
+    cuts = sorted(chance.randrange(len(received) + 1) for _ in range(chance.choice([0, 2, 8])))
+    for start, stop in pairwise([0, *cuts, len(received)]):
+        monitor.feed(received[start:stop])
+    monitor.feed(b"", is_last=True)
+    assert monitor.boots == (len(trace.boots) if trace else 0)
+    if trace:
+        assert monitor.lost_frames == trace.loss.frames
+        # Only the decoder counts the events that were in lost frames.
+        uncounted = [
+            re.sub(r"and \d+ events?", "and an unknown number of events", phrase)
+            for phrase in describe_losses(trace.boots, len(trace.incomplete))
+        ]
+        assert monitor.missing() == uncounted, monitor.missing()
 
 
 def _is_of(trace, boot):

@@ -105,6 +105,10 @@ def sum_up(arguments: argparse.Namespace, status: "LiveStatus") -> int:
 
     if status.frames:
         note(f"wrote {arguments.output}: {totals(status)}")
-    if lost := losses(status):
+    lost = losses(status)
+    # That a capture began late or stopped early is no news to whoever made it.
+    on_link = status.lost_frames - status.frames_before_capture
+    is_news = on_link or status.dropped_events or status.errors or status.cut_boots
+    if lost and (is_news or arguments.strict):
         warn(f"{lost}: `etwire report {arguments.output}` says where")
     return CHECK_FAILED if lost and arguments.strict else 0

@@ -180,11 +180,19 @@ def totals(status: LiveStatus) -> str:
 
 
 def losses(status: LiveStatus) -> str:
+    if status.missing is not None:
+        return "; ".join(status.missing)
     parts = []
-    if status.lost_frames:
-        parts.append(f"{counted(status.lost_frames, 'frame')} lost")
+    if early := status.frames_before_capture:
+        parts.append(f"{counted(early, 'frame')} before the capture")
+    if status.lost_frames > early:
+        parts.append(f"{counted(status.lost_frames - early, 'frame')} lost")
     if status.dropped_events:
         parts.append(f"{counted(status.dropped_events, 'event')} dropped by the board")
+    if status.errors:
+        parts.append(f"{counted(status.errors, 'error')} on the board")
+    if status.cut_boots:
+        parts.append(f"{counted(status.cut_boots, 'boot')} cut short")
     return ", ".join(parts)
 
 

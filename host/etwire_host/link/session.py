@@ -203,6 +203,10 @@ class Session:
             link_capacity=self._capacity,
             top_spans=monitor.top_spans(),
             profile=monitor.profile.figures(),
+            frames_before_capture=monitor.frames_before_capture,
+            errors=monitor.errors,
+            cut_boots=monitor.cut_boots,
+            missing=None if self.receiver else monitor.missing(),
         )
 
     def _feed(self, data: bytes, is_last: bool = False) -> bytes:

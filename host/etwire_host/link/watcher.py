@@ -7,7 +7,7 @@ from ..wire.live_profile import LiveFigures
 
 @dataclass(frozen=True)
 class LiveStatus:
-    """A capture so far. It is an estimate: `load` gives the exact account."""
+    """A capture so far. Its boots and losses are those that `load` would find."""
 
     port: str
     is_connected: bool
@@ -27,6 +27,10 @@ class LiveStatus:
     link_capacity: float  # bytes a second
     top_spans: list[tuple[str, int, int]]  # name, count and total nanoseconds, most time first
     profile: LiveFigures | None = None  # if the board runs the profiler
+    frames_before_capture: int = 0  # of those lost
+    errors: int = 0  # that the board counted, apart from dropped events
+    cut_boots: int = 0  # that a reset ended before their tracer closed
+    missing: list[str] | None = None  # once the port is closed: each kind of loss, as in a report
 
 
 class Watcher:

@@ -13,6 +13,8 @@ from .layout import Heading, Place, Row, Section, Sentence, cut, number, percent
 from .model import Figures, of_rank
 from .topics import TOPICS
 
+_ONE_LINE = 80
+
 
 def all_sections(report: Figures, top: int | None) -> list[Section]:
     made = [section for make in SECTIONS for section in make(report, top)]
@@ -66,11 +68,12 @@ def _overview(report: Figures, top: int | None) -> Iterator[Section]:
             line += f" The tracer spent {duration(source.send_ns)} sending."
         if not source.has_time_unit:
             line += " An ETDump stores no time unit: its times are read as nanoseconds."
+        verdict = "No losses." if source.has_time_unit else ""
         if source.missing:
-            line += f" Events are missing: {'; '.join(source.missing)}."
-        elif source.has_time_unit:
-            line += " No losses."
-        yield Section("overview", of_rank(report, source.rank, source.name), notes=[line])
+            verdict = f"Events are missing: {'; '.join(source.missing)}."
+        both = f"{line} {verdict}".rstrip()  # Wrapping must not break up the verdict.
+        notes = [line, verdict] if verdict and len(both) > _ONE_LINE else [both]
+        yield Section("overview", of_rank(report, source.rank, source.name), notes=notes)
 
 
 def _findings(report: Figures, top: int | None) -> Iterator[Section]:

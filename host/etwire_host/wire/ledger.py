@@ -45,10 +45,12 @@ class BootAccount:
         self.first = self.latest = first  # The lowest and the highest frame number heard.
         self.names = names  # The names that the host gave to probes, by number.
         self.attachments: dict[str, Any] = {}  # What else the host added, such as source text.
+        self.began_unheard = False  # It was already running when the capture began.
         self.frames = 0
         self.damaged_after = 0  # Damaged frames since the latest, which no number tells of yet.
         self.ended = False  # The board has said that it closed.
         self.events = 0
+        self.joins = 0  # For a profiler's stream, the id of a tracer in the same boot, if any.
         self.dropped_samples = 0  # By the profiler. Only the live view keeps this up to date.
         self.errors: Counter[str] = Counter()  # What the board could not record, and how often.
         self.statuses: dict[int, Status] = {}  # The latest of each of the tracer's tracks.
@@ -63,6 +65,15 @@ class BootAccount:
     def dropped_events(self) -> int:
         """Those that the board itself had no room for."""
         return self.dropped_samples + sum(status.dropped for status in self.statuses.values())
+
+    @property
+    def frames_before_capture(self) -> int:
+        return self.first if self.began_unheard else 0
+
+    @property
+    def other_errors(self) -> int:
+        statuses = self.statuses.values()
+        return self.errors.total() + sum(sum(status[1:]) - status.dropped for status in statuses)
 
     def hear(self, told: Told) -> None:
         """Enter what a batch of the tracer's frames said."""
@@ -85,7 +96,7 @@ class BootAccount:
             address_bits=next((status.address_bits for status in statuses), None),
             terminated=self.ended,
             loss=Loss(lost, None if lost else self.dropped_events),
-            frames_before_capture=min(self.first, lost),
+            frames_before_capture=self.frames_before_capture,
             errors=errors | {text: count for text, count in self.errors.items() if count},
             values_withheld=any(status.values_withheld for status in statuses),
             facts=self.facts,
@@ -182,6 +193,7 @@ class Ledger:
         boot = BootAccount(frames[0].boot, frames[0].sequence, self.notes.names)
         boot.attachments = self._attachments.values
         self.current = self._by_id[boot.id] = boot
+        boot.began_unheard = not self.boots
         self.boots.append(boot)
         self._repeated_opening = []
         for frame in frames:

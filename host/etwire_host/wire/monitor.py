@@ -15,10 +15,11 @@ from .frames import EVENTS, PROFILE, FrameScanner, Piece, Text
 from .kinds import FURTHER_KINDS
 from .ledger import BootAccount, Entry, Ledger
 from .live_profile import LiveProfile
-from .raw import TRACK_BITS, Ack, RawOpens, Status, track_of
+from .raw import TRACK_BITS, Ack, RawOpens, RawSpans, Status, track_of
 from .unended import unended
 
 _MOST_BOOTS = 16  # that are remembered, for tracers whose frames interleave
+_RECENT_SPANS = 128
 _MOST_IDS = 4096  # int ids with a total of their own
 
 
@@ -35,6 +36,8 @@ class LiveBoot:
     block: int | None = None
     in_run: bool = False
     position: Position = Position()
+    last_decoded: int = -1  # the highest number of an event frame
+    recent_spans: RawSpans = field(default_factory=RawSpans.of)
 
     @property
     def id(self) -> int:
@@ -65,11 +68,15 @@ class Monitor:
         self._scanner = FrameScanner()
         self._ledger = Ledger()
         self._boots: dict[BootAccount, LiveBoot] = {}
+        self._fallen_silent: set[BootAccount] = set()
         self._open_spans: dict[BootAccount, RawOpens] = {}
 
     @property
     def boots(self) -> int:
-        return len(self._ledger.boots)
+        """A profiler's stream and the tracer that it names are one boot."""
+        accounts = self._ledger.boots
+        ids = {account.id for account in accounts}
+        return sum(not (account.joins and account.joins in ids) for account in accounts)
 
     @property
     def damaged_frames(self) -> int:
@@ -78,6 +85,11 @@ class Monitor:
     @property
     def lost_frames(self) -> int:
         return sum(boot.lost_frames for boot in self._ledger.boots)
+
+    @property
+    def frames_before_capture(self) -> int:
+        """Of the lost frames, those that went by before the first that was heard."""
+        return sum(boot.frames_before_capture for boot in self._ledger.boots[:1])
 
     @property
     def ended(self) -> bool:
@@ -89,16 +101,24 @@ class Monitor:
         """By the board itself."""
         return sum(boot.dropped_events for boot in self._ledger.boots)
 
-    def losses(self, is_over: bool = False) -> list[str]:
-        """What is missing, in the words of a report. Until `is_over`, more may yet arrive."""
-        boots = [account.summary() for account in self._ledger.boots]
-        if is_over:
-            return describe_losses(boots, sum(map(len, self._open_spans.values())))
-        ongoing = {boot.account for boot in self._boots.values()}
-        pairs = zip(self._ledger.boots, boots, strict=True)
-        return describe_losses(
-            [replace(b, terminated=True) if account in ongoing else b for account, b in pairs]
-        )
+    @property
+    def errors(self) -> int:
+        """What the board counted as going wrong, apart from the events that it dropped."""
+        return sum(boot.other_errors for boot in self._ledger.boots)
+
+    @property
+    def cut_boots(self) -> int:
+        """The tracers that never closed, and have been silent since a newer one began."""
+        return len(self._fallen_silent)
+
+    def missing(self) -> list[str]:
+        """What a report would say is missing, if the stream stopped here."""
+        ids = {account.id for account in self._ledger.boots}
+        boots = [  # A tracer's end speaks for the profiler's stream beside it.
+            replace(a.summary(), terminated=True) if a.joins and a.joins in ids else a.summary()
+            for a in self._ledger.boots
+        ]
+        return describe_losses(boots, sum(map(len, self._open_spans.values())))
 
     def feed(self, data: bytes, is_last: bool = False) -> bytes:
         """Returns the text among these bytes. `is_last`: the link has ended or broken off."""
@@ -138,11 +158,15 @@ class Monitor:
     def _take(self, account: BootAccount, entries: list[Entry]) -> None:
         boot = self._boots.get(account)
         if boot is None:
+            if self.boot:
+                self.boot.recent_spans = RawSpans.of()
+            self._fallen_silent |= {old for old in self._boots if old.statuses and not old.ended}
             boot = self._boots[account] = LiveBoot(account)
             self.listener = None  # a reset, unless it is heard again
             if len(self._boots) > _MOST_BOOTS:
                 del self._boots[next(iter(self._boots))]
         self.boot = boot
+        self._fallen_silent.discard(account)
         self.frames += len(entries)
         events = account.events
         for _, number, frame in entries:
@@ -151,10 +175,10 @@ class Monitor:
             if frame.kind == PROFILE:
                 self.profile.add(account, number, frame.body)
         self.events += account.events - events
-        bodies = [(number, frame.body) for _, number, frame in entries if frame.kind == EVENTS]
+        bodies = sorted((n, frame.body) for _, n, frame in entries if frame.kind == EVENTS)
         if batch := read_frames(account, bodies, boot.position):
             boot.position = Position(batch.next_item, batch.clock)
-            self._follow_open_spans(account, batch)
+            self._follow_open_spans(boot, batch)
             self.events += int(batch.frames.events.sum())
             self.sending_ns += int(
                 (batch.sends.tick - batch.sends.start).sum() / batch.clock.hz * 1e9
@@ -168,10 +192,17 @@ class Monitor:
         if boot.is_listening and self.listener in (None, boot):
             self.listener = None if boot.ended else boot
 
-    def _follow_open_spans(self, account: BootAccount, batch: Batch) -> None:
-        earlier = [self._open_spans.pop(account)] if account in self._open_spans else []
-        if len(opens := RawOpens.concatenate([*earlier, batch.opens])):
-            self._open_spans[account] = unended(opens, batch.spans)
+    def _follow_open_spans(self, boot: LiveBoot, batch: Batch) -> None:
+        opens, numbers = batch.opens, batch.frames.sequence
+        if numbers[0] < boot.last_decoded:  # A late frame may report a span that has since ended.
+            recent = boot.recent_spans
+            opens = unended(opens, replace(recent, item=recent.item + batch.next_item))
+        boot.last_decoded = max(boot.last_decoded, int(numbers[-1]))
+        kept = RawSpans.concatenate([boot.recent_spans, batch.spans])
+        boot.recent_spans = kept.take(np.arange(len(kept))[-_RECENT_SPANS:])
+        earlier = self._open_spans.pop(boot.account, None)
+        if len(opens := RawOpens.concatenate([earlier, opens] if earlier else [opens])):
+            self._open_spans[boot.account] = unended(opens, batch.spans)
 
     def _add_totals(self, boot: LiveBoot, batch: Batch) -> None:
         """An int id N has the key ~N."""

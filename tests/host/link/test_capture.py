@@ -77,6 +77,29 @@ def test_every_byte_is_kept_and_the_end_record_ends_it(output, stream):
     assert status.top_spans == [("step", 20_000, int((spans.end - spans.start).sum()))]
 
 
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        (lambda lines: lines, 0),
+        (lambda lines: lines[:9] + lines[5:], 0),
+        (lambda lines: lines[:3] + lines[4:9] + lines[5:7] + lines[9:], 3),
+        (lambda lines: lines[:3] + lines[4:9] + lines[3:4] + lines[9:], 0),
+        (lambda lines: lines[3:], 3),
+        (lambda lines: new_stream().splitlines(keepends=True)[:9] + lines, 3),
+    ],
+    ids=["whole", "repeats", "a drop and repeats", "a late frame", "a late host", "a reset"],
+)
+def test_strict_agrees_with_the_report(output, stream, etwire_command, fault, expected):
+    command = "capture", "-o", output, "--strict"
+    with BarePort() as port, etwire_process(*command, "-p", port.name) as process:
+        wait_until(lambda: port.write(b"\n") or output.exists())
+        port.write(b"".join(fault(stream.splitlines(keepends=True))))
+        _, said = process.communicate(timeout=PATIENCE)
+    status, report, _ = etwire_command("report", output, "--strict")
+    assert process.returncode == status == expected
+    assert ("no losses" in said) == ("No losses" in report) == (not expected)
+
+
 def test_follow_goes_past_the_end_record(output, stream):
     second = new_stream()
     with BarePort() as port, Capturing(output, port.name, follow=True) as capturing:
