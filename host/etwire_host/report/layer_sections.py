@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from ..analysis.call_graph import CallGraph
 from ..analysis.layers import LayerFigures, LayerTime, MethodTime, ModuleTime
 from ..core.text import byte_size, counted, duration, listing
-from ..model.layers import OPERATOR_PREFIX, MemoryPlan, Shape
+from ..model.layers import MemoryPlan, Shape
 from .layout import Heading, Place, Row, Section, Sentence, cut, percent
 from .model import Figures, Topic, of_rank
 
@@ -235,10 +235,7 @@ def _name(layer: LayerTime) -> str:
 
 
 def _place(layer: LayerTime) -> Place:
-    """A kernel's span has a prefix. The other spans are called what their layer is."""
-    is_kernel = "." in layer.operator and layer.name != layer.operator
-    name = OPERATOR_PREFIX + layer.operator if is_kernel else layer.operator
-    return Place(name, layer.file, layer.line, rank=layer.rank)
+    return Place(layer.name, layer.file, layer.line, rank=layer.rank)
 
 
 def _source(file: str | None, line: int | None) -> str:

@@ -10,7 +10,7 @@ from ...core.text import printable
 from ..layout import Place, Row, Section, Sentence
 from ..model import Figures
 from ..sections import all_sections, run_place
-from .charts import chart_views
+from .charts import heap_maps, latencies, model_charts
 from .flame import flame
 from .lanes import BarLane, Names, PlotLane
 from .profile_lanes import profile_lanes
@@ -25,18 +25,22 @@ _OPENING = ("answer", "overview", "findings")
 # Tables with a row for each name, to which other views lead.
 _INDEXES = ("layers", "functions", "spans")
 # Tables that explain a fault come before all others.
-_URGENT = ("blockers",)
+_URGENT = ("last_seen", "memory_error", "growth", "blockers", "compare")
+# Drawn in characters for the text report. The page has real charts in their place.
+_DRAWN = ("heap_map",)
 
 
 def content(report: Figures) -> dict[str, Any]:
     names = Names()
-    names.numbers([row.name for row in (*report.functions, *report.spans)][:MAX_ROWS])
+    names.numbers(
+        [row.name for row in (*report.functions, *report.layers, *report.spans)][:MAX_ROWS]
+    )
     runs = [RunIndex(report.graph, rank) for rank in range(len(report.sources))]
     timeline = Timeline(report.graph.traces, _lanes(report, runs, names))
 
     sections = _sections(report)
     opening = [section for section in sections if section.key in _OPENING]
-    tables = [section for section in sections if section.key not in _OPENING]
+    tables = [section for section in sections if section.key not in (*_OPENING, *_DRAWN)]
     tables += [table for each in runs if (table := run_table(report, each)).rows]
     main = next((table for table in tables if table.key in _INDEXES), None)
     first = [table for table in tables if table.key in _URGENT] + ([main] if main else [])
@@ -46,11 +50,13 @@ def content(report: Figures) -> dict[str, Any]:
     named += [run_place(kind.typical, kind.rank) for kind in report.runs]
     views = [
         *(_table(table, timeline) for table in first),
+        model_charts(report),
+        heap_maps(report),
         timeline.data(names, named) if timeline else None,
         flame(report),
         source(report),
         *(_table(table, timeline) for table in tables if not any(table is t for t in first)),
-        *chart_views(report),
+        latencies(report),
     ]
     return {
         "answer": [_table(section, timeline) for section in opening],
@@ -106,7 +112,7 @@ def _table(section: Section, timeline: Timeline) -> dict[str, Any]:
         return {"place": {key: value for key, value in known.items() if value is not None}}
 
     section = replace(section, rows=_joined(section.rows))
-    columns = section.filled_columns()
+    columns = [each for each in section.filled_columns() if each[0].title != "over time"]
     headings = [(first.title, True) for first in section.headings[:1]]
     headings += [(heading.title, heading.is_text) for heading, _ in columns]
     return {

@@ -49,7 +49,7 @@ def _call(node: CallNode | ProfileNode, least: int) -> Call:
     if isinstance(node, ProfileNode) and node.waiting_ns > least:
         # Without a frame of its own, a sleep would look like the function's work.
         wait = node.waiting_ns
-        children.append({"name": "(waiting)", "total": wait, "self": wait, "children": []})
+        children.append(dict(name="(waiting)", total=wait, self=wait, children=[], is_wait=True))
     return {
         "name": printable(node.name),
         "total": node.total_ns,

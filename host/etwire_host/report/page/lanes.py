@@ -33,7 +33,7 @@ class Bars(Table):
 @dataclass(frozen=True)
 class BarLane:
     title: str
-    kind: str  # spans, estimates, load, sending, runs, marks or unended; the script draws by it
+    kind: str  # spans, estimates, pauses, sending, runs, marks or unended; the script draws by it
     bars: Bars
 
 
@@ -43,6 +43,7 @@ class PlotLane:
     unit: str  # "bytes" and "ns" are shown with prefixes
     time: Column
     value: Column
+    is_from_zero: bool = False  # Otherwise the plot's bottom is its least value.
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,3 @@ class BootLanes:
 
     bars: list[BarLane] = field(default_factory=list)
     plots: list[PlotLane] = field(default_factory=list)
-
-
-def fill_of(busy: Column, length: Column) -> Column:
-    """A bar that was busy at all keeps the least fill, so that it stays visible."""
-    return np.clip(np.rint(FULL * (busy / np.maximum(length, 1))), 1, FULL).astype(np.uint8)

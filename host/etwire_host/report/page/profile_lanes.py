@@ -1,4 +1,4 @@
-"""The lanes for a profile that has no spans: its sampled stacks, or each function's load."""
+"""The lanes for a profile: sampled stacks or each function's load, collections, and the heap."""
 
 from collections.abc import Iterator
 
@@ -7,20 +7,28 @@ import numpy as np
 from ...analysis.arrays import groups, sum_by
 from ...analysis.stack_times import all_paths
 from ...model.columns import NONE, Column
+from ...model.heap import Collections, HeapPoints
 from ...model.profile import COLLECTING, TOTALS, WAITING, Profile, Samples
-from .lanes import MAX_LEVELS, BarLane, Bars, Names, fill_of
+from .lanes import MAX_LEVELS, BarLane, Bars, Names, PlotLane
 
-BUSIEST = 12  # functions with a lane of their own
+BUSIEST = 5  # functions with a lane of their own
 _STATES = {WAITING: "(waiting)", COLLECTING: "(collecting garbage)"}
+_INFERRED = "(a collection, of estimated length)"
 
 
-def profile_lanes(profile: Profile, names: Names) -> Iterator[BarLane]:
+def profile_lanes(profile: Profile, names: Names) -> Iterator[BarLane | PlotLane]:
     for thread, rows in groups(profile.samples.thread):
         bars = _sampled_stacks(profile, profile.samples.take(rows), names)
         if len(bars):
             yield BarLane(f"{profile.thread_name(thread)}, as sampled", "estimates", bars)
+    pauses = profile.table(Collections)
+    if len(pauses):
+        name = names.numbers([_STATES[COLLECTING], _INFERRED])[pauses.is_inferred.astype(int)]
+        bars = Bars.of(start=pauses.time - pauses.duration, end=pauses.time, name=name)
+        yield BarLane("garbage collections", "pauses", bars)
+    yield from _heap(profile.table(HeapPoints))
     if profile.mode == TOTALS:
-        yield from _loads(profile, names)
+        yield from _loads(profile)
 
 
 def _sampled_stacks(profile: Profile, samples: Samples, names: Names) -> Bars:
@@ -51,23 +59,33 @@ def _sampled_stacks(profile: Profile, samples: Samples, names: Names) -> Bars:
     return Bars.concatenate(levels)
 
 
-def _loads(profile: Profile, names: Names) -> Iterator[BarLane]:
-    """For the busiest functions, the share of each period between two sends that they ran."""
+def _loads(profile: Profile) -> Iterator[PlotLane]:
+    """The share of each period between two sends in which the busiest functions ran."""
     totals = profile.totals.take(profile.totals.time > profile.totals.start)
+    if not len(totals):
+        return
     function, own = profile.stacks.function[totals.stack], np.maximum(totals.self_ns, 0)
+    end, firsts, period = np.unique(totals.time, return_index=True, return_inverse=True)
+    start = totals.start[firsts]
 
-    def lane(name: str, busy: Column) -> Iterator[BarLane]:
-        rows = np.flatnonzero(busy > 0)
-        end, firsts, period = np.unique(totals.time[rows], return_index=True, return_inverse=True)
-        if len(end):
-            start = totals.start[rows[firsts]]
-            fill = fill_of(sum_by(period, busy[rows], len(end)), end - start)
-            yield BarLane(name, "load", Bars.of(start=start, end=end, name=names[name], fill=fill))
+    def lane(title: str, busy: Column) -> PlotLane:
+        share = np.round(100 * sum_by(period, busy, len(end)) / (end - start), 2)
+        time, value = np.append(start, end[-1]), np.append(share, share[-1])
+        return PlotLane(title, "% of the time", time, value, is_from_zero=True)
 
+    yield lane("all running code", own)
     sums = sum_by(function, own, len(profile.functions))
-    busiest = np.argsort(-sums, kind="stable")[:BUSIEST]
-    for number in busiest.tolist():
-        yield from lane(profile.functions[number].name, own * (function == number))
-    yield from lane("(other functions)", own * ~np.isin(function, busiest))
-    yield from lane(_STATES[COLLECTING], totals.collecting_ns)
-    yield from lane(_STATES[WAITING], totals.waiting_ns)
+    for number in np.argsort(-sums, kind="stable")[:BUSIEST].tolist():
+        if sums[number] > 0.02 * sums.sum():
+            yield lane(profile.functions[number].name, own * (function == number))
+
+
+def _heap(points: HeapPoints) -> Iterator[PlotLane]:
+    series = {
+        "heap in use": (points.used, np.ones(len(points), np.bool_)),
+        "heap left in use by a collection": (points.used, points.is_live),
+        "largest free block": (points.largest, points.largest != NONE),
+    }
+    for title, (values, is_known) in series.items():
+        if is_known.any():
+            yield PlotLane(title, "bytes", points.time[is_known], values[is_known], True)

@@ -17,14 +17,18 @@ def source(report: Figures) -> dict[str, Any] | None:
     figures: dict[str | None, dict[int, dict[str, Any]]] = defaultdict(dict)
     own: Counter[str | None] = Counter()
     running = report.profile.running_ns if report.profile else 0
-    has_lines = {row.function for row in report.lines}
+    on_lines: Counter[str] = Counter()
+    for row in report.lines:
+        on_lines[row.function] += row.self_ns or 0
     for row in report.functions:
         own[row.file] += row.self_ns or 0
         if row.line and not is_top_level(row):
-            # Where its lines have figures, they show its self time, which must not appear twice.
-            figures[row.file][row.line] = _figures(row, running, row.name not in has_lines)
+            # A function's own row shows only the time that none of its lines does.
+            rest = max((row.self_ns or 0) - on_lines[row.name], 0)
+            waiting = 0 if row.name in on_lines else row.waiting_ns
+            figures[row.file][row.line] = _figures(row, rest, waiting, running)
     for row in report.lines:
-        figures[row.file][row.line] = _figures(row, running, True)
+        figures[row.file][row.line] = _figures(row, row.self_ns or 0, row.waiting_ns, running)
 
     listed = [each for lines in figures.values() for each in lines.values()]
     used = [n for n in range(len(_HEADINGS)) if any(each["cells"][n] for each in listed)]
@@ -48,8 +52,9 @@ def source(report: Figures) -> dict[str, Any] | None:
     return dict(view="source", files=files, headings=headings, notes=notes) if files else None
 
 
-def _figures(row: FunctionFigures | LineFigures, running: int, has_own: bool) -> dict[str, Any]:
-    own, waiting = (row.self_ns or 0, row.waiting_ns) if has_own else (0, 0)
+def _figures(
+    row: FunctionFigures | LineFigures, own: int, waiting: int, running: int
+) -> dict[str, Any]:
     share = percent(own, running) if own else ""
     times = (duration(ns) if ns else "" for ns in (own, row.total_ns, waiting))
     return {

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...model.columns import Column
-from .lanes import FULL, Bars, fill_of
+from .lanes import FULL, Bars
 
 
 def most_wanted(rows: Sequence[Bars], is_favoured: Sequence[Column], count: int) -> list[Column]:
@@ -27,12 +27,13 @@ def pooled(row: Bars, is_kept: Column, step: int, name: int) -> Bars:
     firsts = np.flatnonzero(is_first)
     start, end = row.start[firsts], np.maximum.reduceat(row.end, firsts)
     busy = np.add.reduceat((row.end - row.start) * (row.fill / FULL), firsts)
+    fill = np.clip(np.rint(FULL * busy / np.maximum(end - start, 1)), 1, FULL)
     is_whole = is_kept[firsts]
     return Bars.of(
         start=start,
         end=end,
         name=np.where(is_whole, row.name[firsts], name),
-        fill=np.where(is_whole, row.fill[firsts], fill_of(busy, end - start)),
+        fill=np.where(is_whole, row.fill[firsts], fill),
     )
 
 

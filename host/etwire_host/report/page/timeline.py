@@ -162,6 +162,7 @@ class Timeline:
                 unit = printable(plot.unit)
                 described[key].append(
                     dict(title=title, unit=unit, samples=samples, low=low, high=high)
+                    | {"bottom": 0 if plot.is_from_zero else low}
                 )
         if thinned:
             self.notes.append(

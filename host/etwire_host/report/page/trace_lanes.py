@@ -49,7 +49,8 @@ def _by_boot(title: str, kind: str, bars: Bars, boots: Column) -> Iterator[tuple
 
 
 def _span_lanes(graph: CallGraph, rank: int, names: Names) -> Iterator[tuple[int, BarLane]]:
-    part, labels = graph.rows(rank), names.numbers(graph.labels)
+    part = graph.rows(rank)
+    name = _span_names(graph, rank, names)
     is_placed = (graph.depth[part] != NONE) & ~graph.has_own_clock[part]
     for thread, rows in groups(np.where(is_placed, graph.thread[part], NONE)):
         if thread != NONE:
@@ -57,10 +58,23 @@ def _span_lanes(graph: CallGraph, rank: int, names: Names) -> Iterator[tuple[int
             bars = Bars.of(
                 start=graph.start[rows],
                 end=graph.end[rows],
-                name=labels[graph.label[rows]],
+                name=name[rows - part.start],
                 level=graph.depth[rows],
             )
             yield graph.threads[thread].boot, BarLane(graph.threads[thread].name, "spans", bars)
+
+
+def _span_names(graph: CallGraph, rank: int, names: Names) -> Column:
+    """The outermost span of a model's layer goes by the layer's name, not by OPERATOR_CALL."""
+    trace, part = graph.traces[rank], graph.rows(rank)
+    name = names.numbers(graph.labels)[graph.label[part]]
+    if trace.layers:
+        layer, parent = trace.spans.layer, graph.parent[part]
+        above = np.where(parent == NONE, NONE, layer[np.maximum(parent - part.start, 0)])
+        is_instruction = np.array([each.inside == NONE for each in trace.layers])[layer]
+        rows = np.flatnonzero((layer != NONE) & (layer != above) & is_instruction)
+        name[rows] = names.numbers([each.name for each in trace.layers])[layer[rows]]
+    return name
 
 
 def _unended(trace: Trace, boot_of_track: Column, names: Names) -> Iterator[tuple[int, BarLane]]:

@@ -12,7 +12,7 @@ import { colourOf, matches, select } from "etwire/state.js";
 export class Charts {
   constructor({ key, title, charts, notes }) {
     this.title = title;
-    this.figures = charts.map((chart) => Object.assign(figure(chart), { chart }));
+    this.figures = charts.map((chart) => Object.assign(figure(chart, key), { chart }));
     this.element = element("section", { class: `charts ${key}` },
       element("h2", {}, title), element("div", { class: "grid" }, this.figures), notes.map(note));
   }
@@ -25,11 +25,11 @@ export class Charts {
   }
 }
 
-function figure({ title, caption, axis, columns }) {
+function figure({ title, caption, axis, columns }, key) {
   const bars = columns.map(({ height, title: name, facts, place, is_marked }) => {
     if (!name) return element("span");
     const summary = `${name}: ${facts.map((fact) => fact.join(" ")).join(", ")}`;
-    const style = { "--height": `${100 * height}%`, "--colour": is_marked ? "var(--sending)" : colourOf(place?.name ?? "") };
+    const style = { "--height": `${100 * height}%`, "--colour": is_marked ? "var(--sending)" : key === "latency" ? colourOf(place.name) : "var(--column)" };
     return button("", () => select({ ...place, title: name, facts }), { title: summary, "aria-label": summary, tabindex: -1, style });
   });
   // One stop for the Tab key in each chart; the arrows go from column to column.

@@ -7,12 +7,34 @@ import { colourOf, matches, select, shorten, state } from "etwire/state.js";
 const ROW_HEIGHT = 22;
 const NARROWEST = 1; // in pixels; a zoom shows the calls that are narrower
 
+/** A copy of a call in which its waits, and those of its callees, take no time. */
+function withoutWaiting(call) {
+  const children = call.children.map(withoutWaiting);
+  const sum = (calls) => calls.reduce((total, each) => total + each.total, 0);
+  const total = call.is_wait ? 0 : call.total - sum(call.children) + sum(children);
+  return { ...call, total, children: children.filter((each) => each.total > 0).sort((a, b) => b.total - a.total) };
+}
+
 export class Flame {
   title = "Flame graph";
   #zoom = null;
 
   /** Each tree is a call whose name is its thread's, and whose children are the outermost calls. */
   constructor({ trees, notes }) {
+    const working = trees.map(withoutWaiting).filter((tree) => tree.total > 0);
+    const hasWaits = trees.some((tree) => withoutWaiting(tree).total < tree.total);
+    const toggle = element("input", { type: "checkbox", onchange: () => this.#use(toggle.checked ? trees : working) });
+    this.banner = element("p", { class: "zoomed", role: "status", hidden: true });
+    this.charts = element("div");
+    this.element = element("section", { class: "flame" },
+      element("h2", {}, this.title, element("small", {}, "Width is total time, on one scale. Choose a call to zoom in.")),
+      hasWaits && working.length > 0 && element("label", {}, toggle, " Include the time spent waiting"),
+      this.banner, this.charts, notes.map(note));
+    this.#use(working.length ? working : trees);
+    onWidth(this.charts, () => this.#draw());
+  }
+
+  #use(trees) {
     this.trees = trees;
     this.calls = [];
     const adopt = (call, tree) => call.children.forEach((child) => {
@@ -20,13 +42,7 @@ export class Flame {
       adopt(child, tree);
     });
     for (const tree of trees) adopt(tree, tree);
-
-    this.banner = element("p", { class: "zoomed", role: "status", hidden: true });
-    this.charts = element("div");
-    this.element = element("section", { class: "flame" },
-      element("h2", {}, this.title, element("small", {}, "Width is total time, on one scale. Choose a call to zoom in.")),
-      this.banner, this.charts, notes.map(note));
-    onWidth(this.charts, () => this.#draw());
+    this.#zoomTo(null);
   }
 
   search() {

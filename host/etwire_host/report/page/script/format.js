@@ -43,6 +43,7 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 export function quantity(value, unit) {
   if (unit === "bytes") return byteSize(value);
   if (unit === "ns") return duration(value);
+  if (unit.startsWith("%")) return `${number(value)}${unit}`;
   return unit ? `${number(value)} ${unit}` : number(value);
 }
 
@@ -63,6 +64,9 @@ export function ticks(from, to, count) {
   for (let n = Math.ceil(from / step); n * step <= to; n++) times.push(n * step);
   return { step, times };
 }
+
+/** The first words of a view's title, for a link to it. */
+export const shortTitle = (title) => title.split(/, |; |: (?=the)| \(| for over /)[0].replace(/ of [\d,]+(?= runs)/, "");
 
 /** A dotted name, then the same with one leading part after another left off. */
 function endings(name) {

@@ -14,7 +14,7 @@ const REACH = 4; // how many pixels the pointer may miss a bar by
 const INK = "#1c2330"; // bars are light in both themes
 const FULL = 255; // a bar's `fill` is the share of it that was busy, out of this
 
-const LENGTH_LABELS = { unended: "lasts at least", estimates: "lasts about", load: "in a period of" };
+const LENGTH_LABELS = { unended: "lasts at least", estimates: "lasts about" };
 
 const pixelOf = (time, range) => ((time - range.from) * range.width) / (range.to - range.from);
 
@@ -61,7 +61,7 @@ export class BarLane extends Lane {
 
   draw(range) {
     const pen = freshCanvas(this.canvas, range.width, this.rows.length * ROW_HEIGHT);
-    const own = { sending: "sending", runs: "run" }[this.kind];
+    const own = { sending: "sending", pauses: "pause", runs: "run" }[this.kind];
     const ownColour = own && themeColour(own);
     const paint = (name) => ownColour ?? colourOf(data.names[name]);
     const isMatch = state.query ? data.names.map(matches) : null;
@@ -96,7 +96,7 @@ export class BarLane extends Lane {
         pen.globalAlpha = !isMatch || isMatch[name] ? 1 : 0.25;
         pen.fillStyle = paint(name);
         pen.fillRect(left, top + tall - height, right - left - 0.5, height);
-        if (right - left > 24 && busy === 1 && !["sending", "load"].includes(this.kind)) {
+        if (right - left > 24 && busy === 1 && !["sending", "pauses"].includes(this.kind)) {
           pen.fillStyle = INK;
           pen.fillText(shorten(data.names[name], fitsIn(right - left - 8)), left + 4, top + tall / 2 + 1);
         }
@@ -111,12 +111,12 @@ export class BarLane extends Lane {
         }
       }
     }
-    const least = { sending: 1, marks: tall }[this.kind] ?? 4;
+    const least = { sending: 1, pauses: 2, marks: tall }[this.kind] ?? 4;
     for (let x = 0; x <= range.width; x++) {
       if (longest[x] < 0) continue;
       const isFound = isMatch?.[nameAt[x]];
       const height = isFound ? tall : Math.max(Math.min(covered[x], 1) * tall, least);
-      const isFaint = this.kind === "sending" && covered[x] * tall < 1;
+      const isFaint = least === 1 && covered[x] * tall < 1;
       pen.globalAlpha = (isMatch && !isFound) || isFaint ? 0.25 : 1;
       pen.fillStyle = paint(nameAt[x]);
       pen.fillRect(Math.min(x, range.width - 1), top + tall - height, this.kind === "marks" ? 2 : 1, height);
@@ -135,7 +135,7 @@ export class BarLane extends Lane {
     const [name, start, length] = [data.names[row.name[index]], row.start[index], row.length[index]];
     const facts = [["at", moment(start, Math.max(length, start / 1e4) / 100)]];
     if (this.kind !== "marks") facts.push([LENGTH_LABELS[this.kind] ?? "lasts", duration(length)]);
-    if (row.fill[index] < FULL || this.kind === "load") facts.push(["busy", percent(row.fill[index], FULL)]);
+    if (row.fill[index] < FULL) facts.push(["busy", percent(row.fill[index], FULL)]);
     if (this.kind === "spans") facts.push(["on", this.title]);
     return { name, title: name, facts, start, end: start + length, bar: { lane: this, level, index } };
   }
@@ -147,9 +147,9 @@ export class BarLane extends Lane {
 export class PlotLane extends Lane {
   rows = [];
 
-  constructor({ title, unit, samples: [first, past], low, high }, columns) {
+  constructor({ title, unit, samples: [first, past], low, high, bottom }, columns) {
     super(title);
-    Object.assign(this, { title, unit, low, high });
+    Object.assign(this, { title, unit, low, high, bottom });
     this.time = accumulate(columns.sample_step.slice(first, past));
     this.value = columns.value.subarray(first, past);
     this.element.classList.add("plot");
@@ -159,8 +159,8 @@ export class PlotLane extends Lane {
   draw(range) {
     const pen = freshCanvas(this.canvas, range.width, PLOT_HEIGHT);
     // Halves, because the difference of two doubles may overflow.
-    const spread = this.high / 2 - this.low / 2;
-    const heightOf = (value) => PLOT_HEIGHT - 4 - (spread ? (value / 2 - this.low / 2) / spread : 0.5) * (PLOT_HEIGHT - 8);
+    const spread = this.high / 2 - this.bottom / 2;
+    const heightOf = (value) => PLOT_HEIGHT - 4 - (spread ? (value / 2 - this.bottom / 2) / spread : 0.5) * (PLOT_HEIGHT - 8);
     const first = Math.max(firstAtLeast(this.time, range.from) - 1, 0);
     const past = Math.min(firstAtLeast(this.time, range.to) + 1, this.time.length);
     pen.globalAlpha = matches(this.title) ? 1 : 0.25;
@@ -190,7 +190,7 @@ export class PlotLane extends Lane {
   /** Shows the value at a time beside the title, and the range of all values. */
   read(time) {
     const index = time === null ? -1 : this.#sampleAt(time);
-    const range = `${quantity(this.low, this.unit)} to ${quantity(this.high, this.unit)}`;
+    const range = `${quantity(this.low, this.unit.replace(/^%.*/, ""))} to ${quantity(this.high, this.unit)}`;
     this.reading.textContent = index < 0 ? range : `${quantity(this.value[index], this.unit)} (${range})`;
   }
 }

@@ -4,7 +4,7 @@ import { Charts } from "etwire/charts.js";
 import { answer, Details } from "etwire/details.js";
 import { button, element, fill, reveal } from "etwire/dom.js";
 import { Flame } from "etwire/flame.js";
-import { number } from "etwire/format.js";
+import { number, shortTitle } from "etwire/format.js";
 import { Source } from "etwire/source.js";
 import { data, search, select, state, views } from "etwire/state.js";
 import { Table } from "etwire/tables.js";
@@ -22,10 +22,8 @@ const parts = await Promise.all(data.views.map((part) => MAKERS[part.view](part)
 const details = new Details();
 views.push(...parts, details);
 
-const links = new Map(parts.map((view) => {
-  const label = view.title.split(/, | \(| for over /)[0].replace(/ of [\d,]+/, "");
-  return [view, button([label, element("small")], () => reveal(view.element))];
-}));
+const links = new Map(parts.map((view) =>
+  [view, button([shortTitle(view.title), element("small")], () => reveal(view.element))]));
 const nothing = element("p", { class: "note", role: "status" });
 const box = element("input", { type: "search", placeholder: "Search all views ( / )", "aria-label": "Search all views", oninput: showSearch });
 

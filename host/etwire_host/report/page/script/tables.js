@@ -1,7 +1,7 @@
 // A section of the report as a table that can be sorted and searched.
 
 import { breakable, button, element, fill, note, reveal } from "etwire/dom.js";
-import { counted, figureIn } from "etwire/format.js";
+import { counted, figureIn, shortTitle } from "etwire/format.js";
 import { colourOf, data, matches, select, state } from "etwire/state.js";
 
 const FIRST_ROWS = 15;
@@ -57,7 +57,7 @@ export class Table {
     if (!this.section.is_index || row?.table === this) return [];
     const found = this.#listed().findIndex((each) => each.place.name === name);
     if (found < 0) return [];
-    return [["Table", () => {
+    return [[shortTitle(this.title), () => {
       this.#showUpTo(Math.max(this.#limit, found + 1));
       reveal(this.body.children[found].querySelector("button"), "center");
     }]];
