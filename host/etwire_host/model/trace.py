@@ -58,6 +58,10 @@ class Gap:
     start: int | None
     end: int | None
 
+    def later_by(self, ns: int) -> "Gap":
+        start, end = (None if edge is None else edge + ns for edge in (self.start, self.end))
+        return Gap(self.frames, start, end)
+
 
 @dataclass(frozen=True, slots=True)
 class Loss:

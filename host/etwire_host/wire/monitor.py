@@ -1,4 +1,4 @@
-"""Running totals of a live stream, in memory that does not grow with it. It does no I/O."""
+"""Running totals of a live stream. It keeps no events, and does no I/O."""
 
 from collections import deque
 from dataclasses import dataclass, field, replace
@@ -19,7 +19,7 @@ from .raw import TRACK_BITS, Ack, RawOpens, RawSpans, Status, track_of
 from .unended import unended
 
 _MOST_BOOTS = 16  # that are remembered, for tracers whose frames interleave
-_RECENT_SPANS = 128
+_RECENT_SPANS, _NO_SPANS = 128, RawSpans.of()
 _MOST_IDS = 4096  # int ids with a total of their own
 
 
@@ -37,7 +37,7 @@ class LiveBoot:
     in_run: bool = False
     position: Position = Position()
     last_decoded: int = -1  # the highest number of an event frame
-    recent_spans: RawSpans = field(default_factory=RawSpans.of)
+    recent_spans: RawSpans = _NO_SPANS
 
     @property
     def id(self) -> int:
@@ -159,7 +159,7 @@ class Monitor:
         boot = self._boots.get(account)
         if boot is None:
             if self.boot:
-                self.boot.recent_spans = RawSpans.of()
+                self.boot.recent_spans = _NO_SPANS
             self._fallen_silent |= {old for old in self._boots if old.statuses and not old.ended}
             boot = self._boots[account] = LiveBoot(account)
             self.listener = None  # a reset, unless it is heard again

@@ -230,12 +230,12 @@ def tie_profiles(traces: list[Trace]) -> list[Trace]:
         places[tracer_id].remove(place)
         tracer, boot = traces[place], traces[place].boots[0]
         # Both streams read one clock, but each counts its wraps from its own start.
-        times = tracer.sends.start if len(tracer.sends) else tracer.spans.start
-        laps = round((int(times.min()) - own.profile.start) / period) if len(times) else 0
+        laps = round((boot.first_time - own.profile.start) / period) if boot.first_time else 0
         boot = replace(
             boot,
             profile=own.profile.shifted(laps * period),
             loss=boot.loss + own.loss,
+            gaps=boot.gaps + tuple(gap.later_by(laps * period) for gap in own.gaps),
             errors=boot.errors | own.errors,
         )
         joined[place], joined[index] = replace(tracer, boots=[boot]), None

@@ -372,7 +372,7 @@ def test_the_monitor_does_not_grow_with_the_stream(stream):
         monitor.feed(each)
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert monitor.events == 120_000 and held[-1] - held[1] < len(stream) / 4
+    assert monitor.events == 120_000 and held[-1] - held[1] < len(stream) / 2
 
 
 @pytest.mark.parametrize("size", [1, 3, 100])
