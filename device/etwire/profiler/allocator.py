@@ -9,7 +9,7 @@ import gc
 import sys
 from struct import calcsize, unpack
 
-from etwire.profiler.collector import address_of as _address
+from etwire.profiler.ram import address_of as _address
 
 if False:
     from typing import Any

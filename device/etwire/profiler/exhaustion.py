@@ -1,4 +1,4 @@
-"""Reports a MemoryError. It is loaded only then, once `collector.raised` has made room."""
+"""Reports a MemoryError. It is loaded only then, once `failure.raised` has made room."""
 
 import sys
 from struct import pack

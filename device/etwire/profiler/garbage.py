@@ -10,19 +10,18 @@ from array import array
 from struct import pack_into
 
 from etwire import profiler
-from etwire.profiler import collector
+from etwire.profiler import ram
 
 if False:
     from typing import Any
 
 _GARBAGE = 89  # a kind of record
 _SENT = 5
+_OWN_SITES = 1, 2  # in which the profiler itself is at work
 _FEWEST_MEASURED = 2  # stretches of each site, before chance decides
 
 _charges: "Any"  # the current site, the last reading, then each site's blocks or bytes
 _counter: "Any"
-_switch: "Any"
-_resumed = 0  # the site that a send has interrupted
 
 # Without the counter, only some stretches are measured, because that means counting the whole heap.
 _stretches: "Any" = None
@@ -33,33 +32,33 @@ leave_out: "Any" = None  # if set, it is told of the ticks that measuring takes
 
 
 def start(site_count: int) -> "Any":
-    """Gives `switch`. The site `site_count` stands for the profiler itself."""
-    global _charges, _counter, _switch, _stretches, _measured, _began
+    """Gives `switch`."""
+    global _charges, _counter, _stretches, _measured, _began
     from etwire.profiler import allocator
 
-    _charges = array("i", [site_count, 0] + [0] * (site_count + 1))
+    _charges = array("i", [0] * (site_count + 2))
     address = allocator.counter()
     if address:
         import uctypes
 
         _counter = uctypes.struct(address, {"w": (uctypes.ARRAY, uctypes.UINT32 | 1)}).w
-        _switch = _switch_counting
+        switch = _switch_counting
         try:
             from etwire.profiler import heap_viper
 
             heap_viper.counter = uctypes.bytearray_at(address, 4)
             heap_viper.charges = _charges
-            _switch = heap_viper.switch
+            switch = heap_viper.switch
         except (ImportError, SyntaxError, ValueError):
             pass
     else:
-        _stretches = [0] * (site_count + 1)
-        _measured = [0] * (site_count + 1)
+        _stretches = [0] * site_count
+        _measured = [0] * site_count
         _charges[1] = -1
         _began = profiler.ticks()
-        _switch = _switch_sparingly if hasattr(gc, "mem_alloc") else _switch_idly
-    profiler.parts.insert(0, _tell)
-    return _switch
+        switch = _switch_sparingly
+    profiler.parts.append(_tell)
+    return switch
 
 
 def _switch_counting(site: int) -> int:
@@ -72,17 +71,13 @@ def _switch_counting(site: int) -> int:
     return previous
 
 
-def _switch_idly(site: int) -> int:
-    return site
-
-
 def _switch_sparingly(site: int) -> int:
     global _countdown
     previous = _charges[0]
     _charges[0] = site
     _stretches[previous] += 1
     _countdown -= 1
-    if _countdown <= 0 or _measured[site] < _FEWEST_MEASURED:
+    if _countdown <= 0 or _measured[site] < _FEWEST_MEASURED and site > 2:
         _measure(previous, site)
     return previous
 
@@ -99,7 +94,7 @@ def _measure(ended: int, begun: int) -> None:
         if grown >= 0:  # otherwise a collection has spoilt it
             _charges[ended + 2] += grown
             _measured[ended] += 1
-    elif has_time and begun < len(_measured) - 1:
+    elif has_time and begun not in _OWN_SITES:
         _charges[1] = gc.mem_alloc()
         _countdown = 1
     if _charges[1] < 0 and _countdown <= 0:
@@ -116,14 +111,8 @@ def _measure(ended: int, begun: int) -> None:
 
 
 def _tell(event: int, detail: "Any") -> None:
-    global _resumed
-    own = len(_charges) - 3
-    if event == _SENT:
-        _switch(_resumed)
-        return
-    _resumed = _switch(own)
-    unit = 1 if _stretches else 4 * collector.WORD
-    for site in range(own):
+    unit = 1 if _stretches else 4 * ram.WORD
+    for site in range(0 if event == _SENT else len(_charges) - 2):
         stretches = _stretches[site] if _stretches else 0
         if stretches or _charges[site + 2]:
             # A count of measured stretches runs on from send to send, and so do their bytes.

@@ -11,7 +11,7 @@ from array import array
 from struct import pack
 
 from etwire import profiler
-from etwire.profiler import allocator, collector, walk
+from etwire.profiler import allocator, failure, ram, timed_gc, walk
 
 if False:
     from typing import Any
@@ -35,19 +35,17 @@ _loops: "list[Any]" = []  # for each marked loop: whether its locals are due, an
 _locals: "Any" = None
 _looks = 0
 # In ticks of the program's own time, which leaves out the sends.
-_age = _since_look = _until_look = _until_point = _sent_at = 0
+_clock = _age = _since_look = _until_look = _until_point = _sent_at = 0
 
 
 def start(hurry: "Any" = None) -> None:
     global _survey, _table, _cells, _step, _sent_at, _hurry
     if _tell in profiler.parts or not hasattr(gc, "mem_alloc"):
         return
-    from etwire.profiler import timed_gc
-
     found = allocator.table()
     if found:
         _table, pool = found
-        walk.opaque.bounds = pool, pool + len(_table) * 16 * collector.WORD
+        walk.opaque.bounds = pool, pool + len(_table) * 16 * ram.WORD
         try:
             from etwire.profiler.heap_viper import survey
 
@@ -56,8 +54,8 @@ def start(hurry: "Any" = None) -> None:
             _survey = survey
         except (ImportError, SyntaxError, ValueError):
             pass
-    timed_gc._after = _after_collection
-    collector.before_release = _at_failure
+    timed_gc._install(_after_collection)
+    failure.measure = _at_failure
     profiler.parts.append(_tell)
     _sent_at = profiler.ticks()
     _hurry = hurry
@@ -87,22 +85,23 @@ def show(loop: "Any", values: "Any") -> None:
     _locals = None
 
 
-def _at_failure() -> int:
-    """Gives the largest free block, or 0 if the table cannot be read. It allocates nothing."""
+def _at_failure(most: int) -> int:
+    """Gives the largest free block, and keeps the map. This works with a full heap."""
     global _stage
     _stage = _FAILED
-    return _survey(_table, _cells, _step) * 4 * collector.WORD if _survey else 0
+    return _survey(_table, _cells, _step) * 4 * ram.WORD if _survey else failure.largest(most)
 
 
 def _tell(event: int, detail: "Any") -> None:
-    global _age, _until_look, _until_point, _sent_at, _stage, _looks, _since_look
+    global _clock, _age, _until_look, _until_point, _sent_at, _stage, _looks, _since_look
     began = profiler.ticks()
     if event == _SENT:
         _sent_at = began
-        if _hurry:
-            _hurry(max(0, _until_look) // (profiler.hz // 1000))
+        _ask_for_a_send()
         return
     passed = began - _sent_at & profiler.mask
+    _sent_at = began  # in case this send fails
+    _clock = _clock - profiler.mask + passed - 1 & profiler.mask
     _age = min(_age + passed, 4 * _LONGEST_PAUSE * profiler.hz)
     _until_look -= passed
     _until_point -= passed
@@ -111,13 +110,17 @@ def _tell(event: int, detail: "Any") -> None:
         if _stage == _FAILED and _survey:
             _put_map()
         _stage = _OVER
+    elif event == _SEND and detail is not None:  # a module is being loaded
+        pass
     elif _locals:
-        walk.locals_of(*_locals)
+        walk.locals_of(_clock, *_locals)
     elif _until_look <= 0 or event != _SEND and _since_look > _age // 20:
-        _point(0)
-        _look()
         _looks += 1
         _since_look = 0
+        _until_look = profiler.hz // 4  # This holds if the heap is too full to finish.
+        _ask_for_a_send()
+        _point(0)
+        _look()
         cost = profiler.ticks() - began & profiler.mask
         _until_look = max(_age // 4, 9 * cost if _looks > _FREE_LOOKS else cost // 2, 1)
         for loop in _loops:
@@ -127,21 +130,28 @@ def _tell(event: int, detail: "Any") -> None:
         _until_point = 30 * (profiler.ticks() - began & profiler.mask)
 
 
+def _ask_for_a_send() -> None:
+    if _hurry:
+        _hurry(max(0, _until_look) // (profiler.hz // 1000))
+
+
 def _look() -> None:
     if not gc.isenabled():  # the program has its reasons, and the walk would leave garbage
         return
     try:
-        walk.globals_of_program()
+        walk.globals_of_program(_clock)
     finally:
-        _point(_IS_LIVE, collector.timed_collection())
+        began = profiler.ticks()
+        gc.collect()
+        _point(_IS_LIVE, profiler.ticks() - began & profiler.mask)
     if _survey:
         _put_map()
     else:
-        collector.timed_collection()  # trying for the largest block has left garbage
+        gc.collect()  # trying for the largest block has left garbage
 
 
 def _point(flags: int, collection_ticks: int = 0) -> None:
-    block = 4 * collector.WORD
+    block = 4 * ram.WORD
     largest = -1
     if _survey:
         largest = _survey(_table, _cells, _step) * block
@@ -152,17 +162,20 @@ def _point(flags: int, collection_ticks: int = 0) -> None:
         free = -1
         if flags & _IS_LIVE:
             free = gc.mem_free()
-            largest = collector.largest_free(min(free, _MOST_TRIED))
+            try:
+                largest = failure.largest(min(free, _MOST_TRIED))
+            finally:
+                gc.enable()  # even after a Ctrl-C
             if free > _MOST_TRIED and largest > _MOST_TRIED * 31 // 32:
                 flags |= _IS_AT_LEAST
-    profiler.put(_POINT, pack("<B4i", flags, used, free, largest, collection_ticks))
+    profiler.put(_POINT, pack("<B5i", flags, used, free, largest, collection_ticks, _clock))
 
 
 def _put_map() -> None:
     """Each cell is how full its part of the heap is: 0 only if empty, and 255 only if full."""
     blocks = 4 * len(_table)
     at = profiler.reserve(_MAP, 4 + len(_cells))
-    profiler.buffer[at : at + 4] = pack("<I", _step * 16 * collector.WORD)
+    profiler.buffer[at : at + 4] = pack("<I", _step * 16 * ram.WORD)
     for index, count in enumerate(_cells):
         size = min(4 * _step, blocks - 4 * _step * index)
         profiler.buffer[at + 4 + index] = count and 1 + count * 254 // size

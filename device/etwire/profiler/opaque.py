@@ -8,14 +8,14 @@ import sys
 from array import array
 from struct import unpack
 
-from etwire.profiler import collector
+from etwire.profiler import ram
 
 if False:
     from typing import Any
 
-_WORD = collector.WORD
+_WORD = ram.WORD
 _BLOCK = 4 * _WORD
-_address = collector.address_of
+_address = ram.address_of
 _FORMAT = "%dI" if _WORD == 4 else "%dQ"
 _LIST, _TUPLE, _MAP, _SET, _BYTES, _CLOSURE, _CELL, _METHOD, _GENERATOR, _FUNCTION, _IO = range(11)
 _STATE_AT = 7  # the first word of a generator that may be one of its variables
@@ -57,14 +57,14 @@ def parts(address: int, most: int) -> "tuple[int, int, Any]":
         inside = (first,)
     elif layout == _METHOD:
         inside = first, second
-    elif layout == _GENERATOR and (bounds or _is_checked):
+    elif layout == _GENERATOR and (bounds or ram.is_checked):
         count = _words(address + 5 * _WORD, 1)[0] & 0xFFFF
         size = _rounded((_STATE_AT + count) * _WORD)
         inside = _words(address + _STATE_AT * _WORD, min(count, 64))
     elif layout == _FUNCTION:
         size = 0
         if _is_in_heap(third):  # its bytecode, whose first bytes tell how many defaults it has
-            signature = collector.read(third, 3)
+            signature = ram.read(third, 3)
             if signature[0] > 127:
                 count = signature[1] & 1 | (signature[2] & 1 if signature[1] > 127 else 0) << 1
                 inside = [at for at in _words(address + _BLOCK, count) if _is_in_heap(at)]
@@ -72,11 +72,11 @@ def parts(address: int, most: int) -> "tuple[int, int, Any]":
 
 
 def globals_of(module: "Any") -> "Any":
-    if hasattr(collector, "__dict__"):
+    if hasattr(ram, "__dict__"):
         return module.__dict__
     # MicroPython 1.19. The globals of this module show whether the layout is as expected.
-    if collector.read and _words(_address(sys.modules[__name__]), 2)[1] == _address(globals()):
-        return unpack("O", collector.read(_address(module) + _WORD, _WORD))[0]
+    if ram.read and _words(_address(sys.modules[__name__]), 2)[1] == _address(globals()):
+        return unpack("O", ram.read(_address(module) + _WORD, _WORD))[0]
 
 
 def _some(address: int, count: int, width: int, most: int) -> "Any":
@@ -90,7 +90,7 @@ def _some(address: int, count: int, width: int, most: int) -> "Any":
 
 
 def _words(address: int, count: int) -> "Any":
-    return unpack(_FORMAT % count, collector.read(address, count * _WORD)) if count else ()
+    return unpack(_FORMAT % count, ram.read(address, count * _WORD)) if count else ()
 
 
 def _is_in_heap(address: int) -> bool:
@@ -98,7 +98,7 @@ def _is_in_heap(address: int) -> bool:
         return False
     if bounds:
         return bounds[0] <= address < bounds[1]
-    return not _is_checked or address >> 20 == _address(TYPES) >> 20
+    return not ram.is_checked or address >> 20 == _address(TYPES) >> 20
 
 
 def _rounded(size: int) -> int:
@@ -155,9 +155,7 @@ def _calibrate() -> None:
             TYPES[_address(type(value))] = _IO
 
 
-# CircuitPython's reader refuses an address outside its memory. MicroPython's would crash.
-_is_checked = collector.read is not None and type(collector.read) is type(parts)
-if collector.read:
+if ram.read:
     try:
         _calibrate()
     except Exception:

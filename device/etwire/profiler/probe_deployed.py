@@ -32,8 +32,8 @@ def end_script(error: "Any", leaves_callbacks: bool) -> None:
     global _scripts
     _scripts -= 1
     if not _scripts:
-        if hasattr(profiler, "collector"):
-            profiler.collector.raised(error)
+        if hasattr(profiler, "failure"):
+            profiler.failure.raised(error)
         profiler.send(_RETURNED if error is None else _RAISED, error)
         if error is not None or not leaves_callbacks:
             profiler.close()

@@ -58,6 +58,7 @@ def start(
     watches_heap = hasattr(gc, "mem_alloc")
     collector = watches_heap and _load("collector")
     garbage, heap = [watches_heap and "memory" in needs and _load(n) for n in ("garbage", "heap")]
+    heap_setup = watches_heap and _load("heap_setup")
     _unload("probe_setup")
     _unload(starter.__name__.split(".")[-1])
     profiler.parts[:0] = parts
@@ -68,8 +69,7 @@ def start(
         switch = garbage and garbage.start(first_blocking)
         if heap:
             heap.start(probes.hurry)
-        profiler.parts.append(collector.tell)
-        starter.watch(collector.slow, collector.start(), garbage, switch)
+        starter.watch(collector.slow, heap_setup.start(collector), garbage, switch)
         recorder.leave(token)
 
 

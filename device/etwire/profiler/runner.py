@@ -3,7 +3,7 @@
 import time
 
 from etwire import profiler
-from etwire.profiler import collector
+from etwire.profiler import failure
 
 if False:
     from typing import Any
@@ -12,7 +12,7 @@ if False:
 def finish(error: "BaseException | None", lingers: "Any") -> None:
     """While `lingers()` holds, the script's callbacks are profiled until the host interrupts."""
     try:
-        collector.raised(error)
+        failure.raised(error)
         profiler.send(3 if error else 2, error)  # the events RAISED and RETURNED
         if lingers and not error and lingers():
             while True:
@@ -22,9 +22,15 @@ def finish(error: "BaseException | None", lingers: "Any") -> None:
     except KeyboardInterrupt:
         pass
     finally:
-        if collector.tell not in profiler.parts:
-            profiler.parts.append(collector.tell)  # sample mode has no use for it until now
-        profiler.close()
+        try:
+            if not hasattr(profiler, "heap"):  # That has timed collections of its own.
+                from etwire.profiler.heap_setup import time_a_collection
+
+                time_a_collection()
+        except MemoryError:
+            pass
+        finally:
+            profiler.close()
 
 
 def as_overhead(ask: "Any") -> "Any":

@@ -10,7 +10,7 @@ from array import array
 from struct import pack
 
 from etwire import profiler
-from etwire.profiler import collector, opaque
+from etwire.profiler import opaque, ram
 
 if False:
     from typing import Any
@@ -27,9 +27,9 @@ _FEW = 12  # up to so many items, each has a path of its own
 _MANY = 48  # above so many, only some are measured
 _SMALLEST = 96  # bytes that are worth a record
 
-_WORD = collector.WORD
+_WORD = ram.WORD
 _BLOCK = 4 * _WORD
-_address = id if min(id(type), id([])) > 0 else collector.address_of
+_address = id if min(id(type), id([])) > 0 else ram.address_of
 _MODULE = type(sys)
 _KINDS: "dict[Any, int]" = {list: _LIST, tuple: _LIST, dict: _DICT, set: _SET, str: _TEXT}
 _KINDS.update({bytes: _TEXT, bytearray: _BUFFER, array: _BUFFER, type: _CLASS})
@@ -50,8 +50,8 @@ class _Plain:
 _HAS_DICTS = hasattr(_Plain(), "__dict__")
 
 
-def globals_of_program() -> None:
-    """Only inside a part of the profiler."""
+def globals_of_program(clock: int = 0) -> None:
+    """Only inside a part of the profiler. `clock` is the program's own time, in ticks."""
     walk = _Walk()
     # A variable that the script has imported belongs to the module which it came from.
     for module in sorted(walk.scopes, key=lambda name: name == "__main__"):
@@ -59,16 +59,16 @@ def globals_of_program() -> None:
         for name in list(scope):
             if type(name) is str and not name.startswith("__") and "etwire" not in name:
                 walk.variable(module, name, scope.get(name))
-    walk.end("")
+    walk.end(clock, "")
 
 
-def locals_of(function: str, names: "Any", values: "Any") -> None:
+def locals_of(clock: int, function: str, names: "Any", values: "Any") -> None:
     walk = _Walk()
     for key in walk.seen:
         walk.seen[key] = True
     for name, value in zip(names, values):
         walk.variable(function, name, value)
-    walk.end(function)
+    walk.end(clock, function)
 
 
 class _Walk:
@@ -89,9 +89,11 @@ class _Walk:
                         if _kind(value) not in (_OTHER, _CLASS, _HIDDEN):
                             self.seen[_address(value)] = False
 
-    def end(self, function: str) -> None:
+    def end(self, clock: int, function: str) -> None:
         count = min(self.records, _MOST_RECORDS)
-        profiler.put(_WALK, pack("<HB", count, count == self.records) + function.encode()[:120])
+        profiler.put(
+            _WALK, pack("<HBI", count, count == self.records, clock) + function.encode()[:120]
+        )
 
     def variable(self, scope: str, name: str, value: "Any") -> None:
         kind = _kind(value)

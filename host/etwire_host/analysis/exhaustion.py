@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..model.columns import NONE
 from ..model.heap import FAILURE, Failure
 from ..model.profile import TOP_LEVEL, Profile
 from .growth import largest_holders
@@ -39,6 +40,7 @@ class MemoryErrorFigures:
     profiler_bytes: int | None  # of the heap, that the profiler took before the script began
     holders: list[Holder]  # the variables that held the most
     local_bytes: int  # held by the local variables of the calls that the error ended
+    largest_is_upper_bound: bool
     is_stack_whole: bool
     time_ns: int
     rank: int
@@ -61,6 +63,9 @@ def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
     requested = int(size[1]) if size else None
     free, largest, local = failure.free_bytes, failure.largest_free_bytes, failure.unwound_bytes
     heap = free + failure.used_bytes
+    is_bound = largest == NONE  # the heap was too full to try
+    if is_bound:
+        largest = min(free, requested - 1) if requested else free
     cause: str | None
     if "heap is locked" in message:
         cause = LOCKED
@@ -78,6 +83,9 @@ def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
         cause = FRAGMENTED if free >= requested and free >= heap / 20 else FULL
     holders = [(failure.dropped, failure.dropped_bytes)] if failure.dropped else []
     stack = [StackFrame(_qualified(profile, *frame), *frame[1:3]) for frame in failure.frames]
+    is_stack_whole = bool(stack) and stack[0].name.endswith(TOP_LEVEL)
+    if not stack:
+        stack = _last_known(profile, failure)
     return MemoryErrorFigures(
         requested_bytes=requested,
         free_bytes=free,
@@ -88,11 +96,22 @@ def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
         profiler_bytes=profile.facts.get("heap_bytes"),
         holders=[Holder(*row) for row in (holders or largest_holders(profile))[:5]],
         local_bytes=max(local, 0),
-        is_stack_whole=bool(stack) and stack[0].name.endswith(TOP_LEVEL),
+        largest_is_upper_bound=is_bound,
+        is_stack_whole=is_stack_whole,
         time_ns=failure.time,
         rank=each.rank,
         boot=each.boot,
     )
+
+
+def _last_known(profile: Profile, failure: Failure) -> list[StackFrame]:
+    """In place of a traceback: what probes saw unwind, or else the last sample."""
+    frames = [frame for stack in failure.unwound for frame in profile.frames(stack)[-1:]]
+    samples = profile.samples.take(profile.samples.time <= failure.time)
+    for stack in samples.stack[samples.stack != NONE][-1:].tolist():
+        frames = profile.frames(stack)
+    places = dict(frames)  # A statement comes after its function, and gives it a line.
+    return [StackFrame(f.name, f.file or "", line or f.line or 0) for f, line in places.items()]
 
 
 def _qualified(profile: Profile, module: str, file: str, line: int, function: str) -> str:

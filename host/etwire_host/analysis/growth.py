@@ -119,8 +119,7 @@ def largest_holders(profile: Profile) -> list[tuple[str, int]]:
 def _history(each: BootProfile, points: HeapPoints, has_holder: bool) -> HeapHistory:
     profile = each.profile
     live = points.take(points.is_live)
-    ages = _ages(profile, live.time)
-    rate = _steady_rate(ages, live.used, _LEAST_LIVE_BYTES)
+    rate = _steady_rate(live.age, live.used, _LEAST_LIVE_BYTES)
     is_unexplained = False
     if rate and not has_holder:
         # What grows may be a ring that is still filling, which is no leak.
@@ -154,7 +153,7 @@ def _history(each: BootProfile, points: HeapPoints, has_holder: bool) -> HeapHis
 def _scopes(profile: Profile) -> Iterator[tuple[str, Column, dict[Path, _Series]]]:
     """The globals, then the locals of each function that was still running towards the end."""
     walks = profile.table(Walks)
-    ages = _ages(profile, walks.time)
+    ages = walks.age
     for function in sorted(set(walks.function.tolist())):
         rows = walks.function == function
         if ages[rows][-1] >= ages[-1] / 2:
@@ -174,7 +173,7 @@ def _rate_of_all_holders(profile: Profile) -> float:
 def _growth(each: BootProfile) -> Iterator[Growth]:
     profile = each.profile
     live = profile.table(HeapPoints).take(profile.table(HeapPoints).is_live)
-    live_rate = _steady_rate(_ages(profile, live.time), live.used, _LEAST_LIVE_BYTES)
+    live_rate = _steady_rate(live.age, live.used, _LEAST_LIVE_BYTES)
     reported = set()
     for function, ages, series in _scopes(profile):
         tops = [path for path in series if len(path) == 2]
@@ -261,14 +260,6 @@ def _series(profile: Profile, times: Column, is_local: bool) -> dict[Path, _Seri
             series[path].kind = Kind.DICT if is_dict else Kind.LIST
             one.length[:] = len(one.children)
     return dict(series)
-
-
-def _ages(profile: Profile, times: Column) -> Column:
-    overheads = profile.overheads
-    order = np.argsort(overheads.time, kind="stable")
-    spent = np.append(0, np.cumsum(overheads.duration[order]))
-    ages = times - profile.start - spent[np.searchsorted(overheads.time[order], times)]
-    return np.maximum.accumulate(ages)
 
 
 def _last_stretches(ages: Column) -> list[int]:

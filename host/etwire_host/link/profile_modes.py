@@ -33,6 +33,9 @@ except Exception as _etwire_caught:
  raise ValueError({CANNOT_SAMPLE!r}+(str(_etwire_caught) or repr(_etwire_caught)))
 """
 _START_HEAP = "import etwire.profiler.heap as _etwire_caught\n_etwire_caught.start()\n"
+_START_LAST = (
+    "import etwire.profiler.heap_setup as _etwire_caught\n_etwire_caught=_etwire_caught.start()\n"
+)
 _START_PROBES = """\
 import _etwire_probes
 _etwire_ask=_etwire_runner.as_overhead(_etwire_ask)
@@ -144,7 +147,7 @@ def prepare(
         set_up += "import etwire.profiler.starts as _etwire_caught\n"
     if choice.mode == SAMPLE:
         set_up += _START_SAMPLER.format(arguments=f"memory={settings.memory}")
-        set_up += _START_HEAP * settings.memory + "_etwire_runner.collector.start()\n"
+        set_up += _START_HEAP * settings.memory + _START_LAST
         return Prepared(program, Harness(set_up, tear_down, sends_package=True), head)
     probed = instrument_program(
         program,

@@ -30,6 +30,7 @@ class Failure:
     dropped_bytes: int
     message: str = ""
     frames: tuple[tuple[str, str, int, str], ...] = ()  # module, file, line and function
+    unwound: tuple[int, ...] = ()  # stacks that probes saw end with the heap full, innermost last
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +94,7 @@ class Allocated(Table):
 @dataclass(frozen=True, eq=False)
 class HeapPoints(Table):
     time: Column = column(np.int64)
+    age: Column = column(np.int64)  # how long the program has run, without the profiler's sends
     used: Column = column(np.int64)
     free: Column = column(np.int64, NONE)
     largest: Column = column(np.int64, NONE)  # free block
@@ -112,6 +114,7 @@ class Walks(Table):
     """Each time that the board measured the globals, or one function's locals."""
 
     time: Column = column(np.int64)
+    age: Column = column(np.int64)
     function: Column = column(object)  # empty for the globals
     is_whole: Column = column(np.bool_)  # no holder was left out for lack of room
 

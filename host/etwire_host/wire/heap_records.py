@@ -9,13 +9,13 @@ from typing import Any
 
 from ..model import heap
 from ..model.columns import NONE
-from ..model.profile import SAMPLE
 from .profile_records import FrameHead, RecordReader, StreamBuilder
 
 _NO_SITE = 0xFFFF
 _OWN_SITES = 1, 2  # the probes' sending and housekeeping
 _IS_LIVE, _IS_AT_LEAST = 1, 2
 _IS_CUT = 128
+_STARVED = 2  # The check for a collection could not allocate.
 _MOST_UNLOGGED = 10_000  # collections between two sends; a larger count is damage
 _SHARING_ROUNDS = 20
 _FRAME = re.compile(r'^  File "(.*)", line (\d+), in (.*?)\r?$', re.MULTILINE)
@@ -32,7 +32,9 @@ class HeapReader(RecordReader):
         self.stack_of_site: Callable[[int], int] = lambda site: NONE
         self.real_line: Callable[[str, int], int] = lambda file, line: line
         self._traceback_text = b""
+        self._unwound: list[int] = []  # sites that ended with the heap full, innermost first
         self._walked_at = -1
+        self._program_ticks = 0
         self._by_site: list[tuple[type, int, dict[str, Any]]] = []
         self._holders: list[dict[str, Any]] = []
         self._stretches: dict[int, list[tuple[int, int]]] = defaultdict(list)
@@ -84,8 +86,6 @@ class HeapReader(RecordReader):
             )
 
     def _slow_calls(self, data: bytes, frame: FrameHead) -> None:
-        if self.profile.mode == SAMPLE:
-            return  # the samples tell more
         (count,) = struct.unpack_from("<I", data)
         (site, end, ticks), *hits = struct.iter_unpack("<3I", data[4:])
         if count > _MOST_UNLOGGED or count and not hits:
@@ -93,11 +93,15 @@ class HeapReader(RecordReader):
         if ticks:
             values = {"time": frame.time_of(end), "duration": frame.ns(ticks)}
             self._by_site.append((heap.LongCalls, site, values))
-        for index in range(count):  # those beyond the log's room are taken to be like the others
+        hits.sort(key=lambda hit: frame.time_of(hit[1]))
+        if starved := [site & _NO_SITE for site, _, _ in hits if site >> 16 == _STARVED]:
+            self._unwound = [site for site in dict.fromkeys(starved) if site != _NO_SITE]
+        for index in range(count):  # Those beyond the log's room are taken to be like the others.
             site, end, ticks = hits[index % len(hits)]
-            time = frame.time_of(end) if index < len(hits) else frame.time
-            values = {"time": time, "call_ns": frame.ns(ticks)}
-            self._by_site.append((heap.CollectionSigns, site, values))
+            if site >> 16 != _STARVED:
+                time = frame.time_of(end) if index < len(hits) else frame.time
+                values = {"time": time, "call_ns": frame.ns(ticks)}
+                self._by_site.append((heap.CollectionSigns, site & _NO_SITE, values))
 
     def _asked_collections(self, data: bytes, frame: FrameHead) -> None:
         (count,) = struct.unpack_from("<I", data)
@@ -136,14 +140,22 @@ class HeapReader(RecordReader):
 
     def _add_traceback(self, failure: heap.Failure) -> heap.Failure:
         text = _text(self._traceback_text).rpartition("Traceback (most recent call last)")[2]
-        frames = []
+        frames: list[tuple[str, str, int, str]] = []
+        is_own = False
         for name, line, function in _FRAME.findall(text):
             file = self.profile.relative(name)
-            if not _PROFILERS_FILE.search(file):
+            is_own = bool(_PROFILERS_FILE.search(file))
+            if not is_own:
                 real = self.real_line(file, int(line))
                 frames.append((self.profile.module_of(file), file, real, function))
-        message = _MESSAGE.search(text)
-        return replace(failure, message=message[1].strip() if message else "", frames=tuple(frames))
+        # With a full heap there is one exception object, which a probe's own failure overwrites.
+        message = None if is_own and not frames else _MESSAGE.search(text)
+        return replace(
+            failure,
+            message=message[1].strip() if message else "",
+            frames=tuple(frames),
+            unwound=tuple(map(self.stack_of_site, reversed(self._unwound))),
+        )
 
     def _starts(self, data: bytes, frame: FrameHead) -> None:
         limit, mark, _, count, longest, end, *latest = struct.unpack(f"<{len(data) // 4}i", data)
@@ -170,10 +182,11 @@ class HeapReader(RecordReader):
             )
 
     def _point(self, data: bytes, frame: FrameHead) -> None:
-        flags, used, free, largest, ticks = struct.unpack("<B4i", data)
+        flags, used, free, largest, ticks, clock = struct.unpack("<B5i", data)
         self.profile.add_row(
             heap.HeapPoints,
             time=frame.time,
+            age=self._age(clock, frame),
             used=used,
             free=free,
             largest=largest,
@@ -205,13 +218,19 @@ class HeapReader(RecordReader):
 
     def _walk(self, data: bytes, frame: FrameHead) -> None:
         """This ends a walk. One that a lost frame or a full heap has cut short does not count."""
-        count, is_whole = struct.unpack_from("<HB", data)
+        count, is_whole, clock = struct.unpack_from("<HBI", data)
         found = [values for values in self._holders if values["time"] == frame.time]
         self._holders = []
         if len(found) == count and frame.time > self._walked_at:
             self._walked_at = frame.time
-            function = _text(data[3:])
-            self.profile.add_row(heap.Walks, time=frame.time, function=function, is_whole=is_whole)
+            function = _text(data[7:])
+            self.profile.add_row(
+                heap.Walks,
+                time=frame.time,
+                age=self._age(clock, frame),
+                function=function,
+                is_whole=is_whole,
+            )
             for values in found:
                 self.profile.add_row(heap.Holders, is_local=bool(function), **values)
 
@@ -224,6 +243,10 @@ class HeapReader(RecordReader):
         else:
             self._stretches[site].append((frame.time, stretches))
             self._bytes_a_stretch[site] = amount / measured if measured else 0
+
+    def _age(self, clock: int, frame: FrameHead) -> int:
+        self._program_ticks += (clock - self._program_ticks) % frame.period
+        return frame.ns(self._program_ticks)
 
     def _module(self, name: str) -> str:
         main = self.profile.facts["run"].get("script")

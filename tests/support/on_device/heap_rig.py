@@ -3,18 +3,17 @@
 import sys
 
 from etwire import profiler
-from etwire.profiler import collector
+from etwire.profiler import collector, failure
 
 now = 0
 
 
 def start():
-    from etwire.profiler import heap
+    from etwire.profiler import heap, heap_setup
 
     profiler.start(2, clock=(lambda: now, 1000000, 30))
-    profiler.parts.append(collector.tell)
     heap.start()
-    collector.start()
+    heap_setup.start(collector)
 
 
 def rounds(step, count=60):
@@ -34,6 +33,6 @@ def run(module, count=60):
         rounds(sys.modules[module].step, count)
     except MemoryError as caught:
         error = caught
-        collector.raised(error)
+        failure.raised(error)
     profiler.send(3 if error else 2, error)
     profiler.close()

@@ -1,0 +1,70 @@
+"""Measures the heap at a MemoryError, and makes room to load `exhaustion`, which reports it.
+
+This module stays on the heap for the whole run, and must work when the heap is full.
+"""
+
+# mypy: disable-error-code="attr-defined"
+import gc
+import sys
+
+if False:
+    from typing import Any
+
+used = 0  # bytes, as the script began
+
+
+def largest(most: int) -> int:
+    """The largest allocation of up to `most` bytes that succeeds, or -1 if it cannot be tried."""
+    if most < 1536:
+        return -1  # With no room for them, these exceptions would overwrite the program's.
+    gc.disable()
+    low = 0
+    step = most >> 6
+    while most - low > 16 + (low >> 6):
+        # Coming from above matters where a success makes the heap grow.
+        size = max(most - step, low + most >> 1)
+        step += step + 8
+        try:
+            ([0] * (size >> (3 if sys.maxsize >> 30 > 1 else 2))).clear()  # This frees it at once.
+            low = size
+        except MemoryError:
+            most = size
+    gc.enable()
+    return low
+
+
+measure: "Any" = largest  # With --memory, `heap` has a better way.
+
+
+def raised(error: "Any") -> None:
+    """Call this first when the script has raised, since any allocation may collect the evidence."""
+    if isinstance(error, MemoryError):
+        free = gc.mem_free()
+        size = gc.mem_alloc()
+        block = measure(free)
+        gc.collect()
+        left = last = gc.mem_free()
+        most = 0
+        module = name = ""
+        # The program is over. If it holds the whole heap, its globals have to go, one at a time,
+        # which also shows which of them held the most.
+        for key in sys.modules:
+            names: Any = () if "etwire" in key else getattr(sys.modules[key], "__dict__", ())
+            for item in names:
+                if "__" in item or "etwire" in item:
+                    continue
+                if last < 12000 or largest(2600) < 2400:
+                    names[item] = None
+                    gc.collect()
+                    last = gc.mem_free() - last
+                    if last > most:
+                        most = last
+                        module = key
+                        name = item
+                    last = gc.mem_free()
+        try:
+            from etwire.profiler.exhaustion import explain
+
+            explain(error, (free, block, size, left - free, most, used), module + "\0" + name)
+        except Exception:
+            pass  # The program's own exception is the one to show.

@@ -1,0 +1,67 @@
+"""Starts what every profile knows of the heap. Each of its functions unloads it again."""
+
+# mypy: disable-error-code="attr-defined"
+import gc
+import sys
+from array import array
+
+from etwire import profiler
+from etwire.profiler import failure
+
+if False:
+    from typing import Any
+
+_OWN_COLLECTION = 81  # a kind of record
+_SENT = 5
+_LOG_WORDS = 28
+
+
+def start(collector: "Any" = None) -> int:
+    """Call this last before the script. The probing modes pass the module `collector`.
+
+    Gives the ticks below which a stretch of code cannot have met a collection.
+    """
+    try:
+        # With a full heap, this keeps the MemoryError's message and its innermost two frames.
+        __import__("micropython").alloc_emergency_exception_buf(112)
+    except (ImportError, AttributeError):
+        pass
+    if collector:
+        from etwire.profiler import ram
+
+        collector.log = array("I", bytearray(4 * _LOG_WORDS))
+        collector.read = ram.read or min  # `min` gives the size each time
+        collector.last = [id(collector) + 8, None]
+        collector.slow(0, 0)
+        profiler.parts.insert(1, collector.tell)  # after the probes' part, before any that collects
+        if not hasattr(profiler, "heap"):
+            _unload("ram")
+    ticks = time_a_collection()
+    failure.used = gc.mem_alloc()
+    return max(2, ticks // 2)
+
+
+def time_a_collection() -> int:
+    """The host compares this with the pauses that it has to infer."""
+    taken: list[int] = []
+
+    def part(event: int, detail: "Any") -> None:
+        if event != _SENT:
+            began = profiler.ticks()
+            gc.collect()
+            taken.append(profiler.ticks() - began & profiler.mask)
+            profiler.put(_OWN_COLLECTION, taken[0].to_bytes(4, "little"))
+
+    _unload("heap_setup")
+    profiler.parts.append(part)
+    try:
+        profiler.send()
+    finally:
+        profiler.parts.remove(part)
+    return sum(taken)
+
+
+def _unload(name: str) -> None:
+    sys.modules.pop("etwire.profiler." + name, None)
+    if hasattr(profiler, name):
+        delattr(profiler, name)
