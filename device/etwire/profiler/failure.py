@@ -13,9 +13,12 @@ if False:
 used = 0  # bytes, as the script began
 
 
-def largest(most: int) -> int:
-    """The largest allocation of up to `most` bytes that succeeds, or -1 if it cannot be tried."""
-    if most < 1536:
+def largest(most: int, shift: int = 3 if sys.maxsize >> 30 > 1 else 2) -> int:
+    """The largest allocation of up to `most` bytes that succeeds, or -1 if it cannot be tried.
+
+    A word has `1 << shift` bytes.
+    """
+    if most < 400 << shift:
         return -1  # With no room for them, these exceptions would overwrite the program's.
     gc.disable()
     low = 0
@@ -25,7 +28,7 @@ def largest(most: int) -> int:
         size = max(most - step, low + most >> 1)
         step += step + 8
         try:
-            ([0] * (size >> (3 if sys.maxsize >> 30 > 1 else 2))).clear()  # This frees it at once.
+            ([0] * (size >> shift)).clear()  # This frees it at once.
             low = size
         except MemoryError:
             most = size
@@ -53,7 +56,7 @@ def raised(error: "Any") -> None:
             for item in names:
                 if "__" in item or "etwire" in item:
                     continue
-                if last < 12000 or largest(2600) < 2400:
+                if last < 12000 or largest(3300) < 2400:
                     names[item] = None
                     gc.collect()
                     last = gc.mem_free() - last

@@ -84,8 +84,9 @@ def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
     holders = [(failure.dropped, failure.dropped_bytes)] if failure.dropped else []
     stack = [StackFrame(_qualified(profile, *frame), *frame[1:3]) for frame in failure.frames]
     is_stack_whole = bool(stack) and stack[0].name.endswith(TOP_LEVEL)
-    if not stack:
-        stack = _last_known(profile, failure)
+    if not stack or not message and failure.unwound:
+        named = {frame.name for frame in stack}
+        stack += [frame for frame in _last_known(profile, failure) if frame.name not in named]
     return MemoryErrorFigures(
         requested_bytes=requested,
         free_bytes=free,

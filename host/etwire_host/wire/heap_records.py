@@ -149,7 +149,7 @@ class HeapReader(RecordReader):
                 real = self.real_line(file, int(line))
                 frames.append((self.profile.module_of(file), file, real, function))
         # With a full heap there is one exception object, which a probe's own failure overwrites.
-        message = None if is_own and not frames else _MESSAGE.search(text)
+        message = None if is_own else _MESSAGE.search(text)
         return replace(
             failure,
             message=message[1].strip() if message else "",
