@@ -1,40 +1,55 @@
 """`sample` mode: a hard timer reads the VM's stack. docs/sampling.md says how, and its limits.
 
-This module is what the profiler's session sees, and it measures imports. sampler_tick runs in the
-interrupt. sampler_timer provides that interrupt on a board, and sampler_signal on Linux.
-sampler_setup calibrates and tests them, and is then unloaded.
+This module passes samples on to the profiler's session, and marks imports. `core` is the interrupt
+handler, sampler_thumb or sampler_viper. `timer` provides the interrupt: sampler_timer on a board,
+sampler_signal on Linux. sampler_setup calibrates and tests both, and is then unloaded.
+
+Every name here stays on the heap, so names that the firmware has already are preferred.
 """
 
 import gc
 import sys
-import time
+from struct import pack_into
 
 from etwire import profiler
+
+from . import const
 
 if False:
     from typing import Any
 
-try:
-    from micropython import const
-except ImportError:  # CPython, where `start` refuses
-
-    def const(value: int) -> int:
-        return value
-
+# The words of `state`, which sampler_viper explains.
+_STEP = const(14)
+_PATIENCE = const(15)
+_HEADER = const(18)
+_NEW = const(21)
+_AT = const(22)
+_TICKS = const(23)
+_LOST = const(24)
+_SEEN = const(65)
+_BEFORE = const(129)
+_SAMPLES = const(153)
 
 _CLOSE = const(4)
 _SENT = const(5)
-_PAGE_RECORD = const(16)
-_IMPORT_RECORD = const(17)
-_BUSY = const(3)
 _SPENT = const(11)
-_WAITED = const(17)
+_SAMPLES_RECORD = const(16)
+_IMPORT_RECORD = const(17)
+_FUNCTION_RECORD = const(18)
+_CHUNK = const(64)
+_SCRATCH = const(560)  # in the session's buffer, beyond its records
+_SMALL = const(32)  # words of samples in a frame that fits a USB console's queue
+_STALLED = const(16)  # samples after which the scheduler is taken not to be running
 
+# sampler_setup provides these.
 core: "Any" = None
 timer: "Any" = None
-original_import: "Any" = None
-loads_nothing: "Any" = None  # the names whose import is not worth two collections
-_imported: "Any" = None
+flags = 0  # what the host must know about this run
+skip: "Any" = None  # names whose import is not worth two collections
+
+position = _SAMPLES  # of the first word that has not been sent
+waiting = 0  # samples since a send was asked for
+seed = 1
 
 
 def start(memory: bool = False, sleeps: bool = False) -> None:
@@ -43,91 +58,129 @@ def start(memory: bool = False, sleeps: bool = False) -> None:
     `memory` adds the allocator's counter to each sample. `sleeps` stops the timer during
     `machine.lightsleep` and `machine.deepsleep`, which it would otherwise cut short.
     """
-    if timer:
-        return
-    try:
+    if not timer:
         from . import sampler_setup
-    except (ImportError, SyntaxError, ValueError, AttributeError):
-        raise ValueError("this firmware cannot run viper code, which the sampler needs")
-    try:
-        sampler_setup.start(memory, sleeps)
-    finally:
+
         del sys.modules[sampler_setup.__name__], profiler.sampler_setup
+        sampler_setup.start(memory, sleeps)
 
 
-def part(event: int, _: "Any") -> None:
-    global timer, _imported
-    if event == _SENT:
-        return
-    if event == _CLOSE:
-        timer.stop()
-        timer = None
-        builtins: Any = __import__("builtins")
-        if type(builtins.__import__) is type(core.around(0, 0, 0)):
-            builtins.__import__ = original_import
-    if _imported:
-        profiler.put(_IMPORT_RECORD, _imported)
-        _imported = None
-    for _ in "12":  # a full ring has no room to finish its last page until it is emptied
-        core.turn_page()
-        while size := core.take(0):
-            core.take(profiler.reserve(_PAGE_RECORD, size))
+def send() -> None:
+    """The interrupt calls this, with the heap locked, when there is enough to send."""
+    global waiting
+    waiting += 1
+    try:
+        if waiting == 1 and not timer.schedule(flush, None) or waiting > _STALLED:
+            core.state[_PATIENCE] = 0  # From now on, this is called at every sample.
+            if timer.poll():
+                # The program is stuck in C code or in a callback. The other parts need the heap.
+                parts, profiler.parts = profiler.parts, timer.parts
+                try:
+                    profiler.send(1, timer)
+                finally:
+                    profiler.parts = parts
+    except RuntimeError:  # The scheduler's queue is full.
+        waiting = 0
+    except KeyboardInterrupt:  # It cannot be passed on, so keep out of the way of the next one.
+        waiting = -200
 
 
 def flush(_: "Any") -> None:
-    """Send the finished pages. The timer's module has this scheduled."""
+    global waiting
     if timer:
-        if core.write:
-            aside(timer.drain)
-        if len(profiler.parts) > 1 and timer.is_round() or not core.write:
-            profiler.send()
-        core.state[_WAITED] = 0
+        update()
+        core.state[_PATIENCE] = 30
+        profiler.send()
+        waiting = 0
 
 
-def aside(work: "Any") -> "Any":
-    """Call `work`, and count its time as the profiler's. Gives None if a send is under way."""
-    session = core.session
-    if session[_BUSY]:
-        return None
+def update() -> None:
+    global seed
+    state = core.state
+    state[_SEEN + (profiler.sends & 63)] = 0  # Describe these again, for a host that came late.
+    seed = seed * 75 % 65537
+    # A random period follows no program's rhythm. It is longer if the link could not keep up.
+    size = state[_AT] - _SAMPLES + 8 * state[_NEW]
+    period = min(max(4000 + (seed >> 5), 700 * size // (state[_TICKS] + 1)), 40000)
+    timer.init(period * (state[_STEP] - 1))  # With the allocator's counter, samples come in pairs.
+
+
+def part(event: int, detail: "Any") -> None:
+    global timer
+    if event == _SENT:
+        return
+    if detail is timer and timer.limit:
+        write(_SMALL)
+        return
+    if type(detail) is tuple:
+        gc.collect()
+        figures = core.session[_SPENT], len(sys.modules), gc.mem_alloc()  # type: ignore[attr-defined]
+        profiler.put(_IMPORT_RECORD, ("%d %d %d %s %s" % (figures + detail)).encode())
+    if event == _CLOSE:
+        timer.deinit()
+        timer = None
+    while write(92):
+        pass
+
+
+def write(limit: int) -> bool:
+    """Add the records of one new function, or else up to `limit` words of samples. No heap is used.
+
+    False once all has been written.
+    """
+    global position
+    state, held, buffer = core.state, core.held, profiler.buffer
+    index = state[_NEW] - 2
+    if index:
+        state[_NEW] = index
+        core.find(state, held, index, 0)
+        core.copy(state, buffer, _SCRATCH, 8)
+        # The function's prelude is a signature, a size, and as many bytes as that size says.
+        at = _SCRATCH
+        while buffer[at] > 127:
+            at += 1
+        end = at - _SCRATCH + 4 + (buffer[at + 1] >> 1 & 63)
+        if buffer[at + 1] > 127:
+            end += (buffer[at + 2] >> 1 & 63) << 6
+        for start in range(-2 * _CHUNK, 1 if limit == _SMALL else end, _CHUNK):
+            text = held[index].__name__ if start == -_CHUNK else held[1]
+            if len(text) > 120:
+                text = text[-120:]
+            size = len(text) + 8 if start < 0 else min(end - start, _CHUNK)  # 8 spare, for UTF-8
+            at = profiler.reserve(_FUNCTION_RECORD, 4 + size)
+            pack_into("<I140s", buffer, at, held[index + 1] << 8 | start // _CHUNK + 2, text)
+            if start >= 0:
+                core.find(state, held, index, start)
+                core.copy(state, buffer, at + 4, size)
+        held[index] = None
+        return True
+
+    size = min(state[_AT] - position, limit)
+    at = profiler.reserve(_SAMPLES_RECORD, 12 + 4 * size)
+    end = state[_AT] - position - size
+    ticks = min(state[_TICKS], 0xFFFF)
+    pack_into("<BBHII", buffer, at, position - _SAMPLES, end, ticks, state[_LOST], flags)
+    core.find(state, held, 0, 4 * position)
+    core.copy(state, buffer, at + 12, 4 * size)
+    position += size
+    state[_HEADER] = 0  # A sample that has been sent cannot be made longer.
+    if not end:
+        position = state[_AT] = _SAMPLES
+        state[_TICKS] = 0
+        pack_into("96s", state, 4 * _BEFORE, b"")  # The next samples make sense without these.
+    return end > 0
+
+
+def mark(name: "Any", began: bool = False, module: "Any" = None) -> "Any":
+    """Called before an import, which gives `began`, and after it, which gives the module."""
     try:
-        session[_BUSY] = 1
-        began = time.ticks_us()
-        return work()
-    finally:
-        began = time.ticks_diff(time.ticks_us(), began)
-        session[_SPENT] = time.ticks_add(session[_SPENT], began) & 0x3FFFFFFF
-        session[_BUSY] = 0
-
-
-def _used() -> int:
-    gc.collect()
-    return gc.mem_alloc()
-
-
-def _clock() -> int:
-    """Microseconds, without those that the profiler took."""
-    return time.ticks_diff(time.ticks_us(), core.session[_SPENT]) & 0x3FFFFFFF
-
-
-def before_import(name: "Any") -> "Any":
-    if timer and type(name) is str and name not in sys.modules and name not in loads_nothing:
-        try:
-            return len(sys.modules), aside(_used), _clock()
-        except MemoryError:
-            pass
-
-
-def after_import(name: str, module: "Any", began: "Any") -> None:
-    global _imported
-    try:
-        count, used, clock = began
-        clock = _clock() - clock & 0x3FFFFFFF
-        if len(sys.modules) == count:
-            loads_nothing.append(name)
-        elif timer:
-            if name not in sys.modules:  # a relative import
-                name = module.__name__
-            _imported = "%d %d %s" % (clock, aside(_used) - used, name)
-            profiler.send()
-    except (MemoryError, TypeError, AttributeError):
-        pass  # the heap is full, another thread is sending, or the module replaced itself
+        if module is None:
+            is_new = timer and name not in sys.modules and name not in skip
+            return is_new and profiler.send(1, (name, ""))
+        if began:
+            if name not in sys.modules:  # a built-in module, or a relative import
+                skip.append(name)
+            profiler.send(1, (name, getattr(module, "__name__", name)))
+    except (MemoryError, TypeError):
+        pass
+    return module

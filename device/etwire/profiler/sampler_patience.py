@@ -55,7 +55,7 @@ def _piece(timeout: "Any", began: int) -> int:
     return max(0, min(1, timeout - time.ticks_diff(time.ticks_ms(), began)))
 
 
-def install() -> None:
+def init() -> None:
     if sys.modules.get("time", time) is not time:
         return
     changes = {"sleep_us": sleep_us}

@@ -1,270 +1,265 @@
-"""Prepares the sampler, tests it with the real interrupt, and starts it. It is then unloaded."""
+"""Prepares the sampler, tests it with the real interrupt, and starts it. It is then unloaded.
+
+Names, and strings of up to 25 characters, outlive a module. So few new ones are used here.
+"""
 
 import builtins
 import gc
 import sys
 import time
-
-import micropython
-from micropython import const
+from array import array
 
 from etwire import profiler
 
-from . import sampler
+from . import const, sampler
 
 if False:
     from typing import Any
 
-# The words of sampler_tick.state, where they are explained.
+# The words of the interrupt's state, which sampler_viper explains.
 _TOP = const(0)
 _COUNTER = const(2)
 _WIDTH = const(4)
-_FLOOR = const(5)
-_VM_MARKS = const(6)
-_CALLBACK_MARK = const(9)
-_FRAME_AT = const(10)
-_COLLECTING = const(11)
-_NAME_SHIFT = const(12)
-_NAME_TAG = const(13)
 _STEP = const(14)
 _PATIENCE = const(15)
-_AGE = const(16)
-_STATUS = const(19)
-_SHORT = const(20)
-_FOREIGN = const(21)
-_OWN_FOREIGN = const(22)
-_SHAPE = const(23)
-_LAST = const(24)
-_AT = const(27)
-_WRITING = const(28)
-_READING = const(29)
-_TICKS = const(31)
-_CALLEES = const(34)
-_CRC_TABLE = const(48)
-_NOW = const(65)
-_SEEN = const(105)
-_RING = const(169)
+_SHORT = const(16)
+_DOUBT = const(17)
+_HEADER = const(18)
+_LAST = const(19)
+_NEW = const(21)
+_AT = const(22)
+_TICKS = const(23)
+_LOST = const(24)
+_CALLEES = const(27)
+_NOW = const(41)
+_SEEN = const(65)
+_SAMPLES = const(153)
+_WORDS = const(_SAMPLES + 140 + 27)
+_HELD = const(34)
+_BUSY = const(3)
+_SPENT = const(11)
 
-# What every page tells the host about this run.
-_HAS_COUNTER = const(64)
-_COARSE_TIMER = const(128)
-_LOCK_IS_COLLECTION = const(256)
+# What the host is told about this run. The higher bits are the microseconds that a sample costs.
+_HAS_COUNTER = const(1)
+_COARSE_TIMER = const(2)
+_LOCK_IS_COLLECTION = const(4)
+_WIDE = const(8)
 
-_IS_LINUX = sys.platform == "linux"
+_WAITERS = (
+    b"time.sleep time.sleep_ms time.sleep_us sys.stdin builtins.input select.poll().poll "
+    b"select.poll().ipoll _thread.allocate_lock().acquire machine.idle socket.socket.accept "
+    b"socket.socket.recv socket.socket.recvfrom select.select"
+)
 
 
 def start(memory: bool, sleeps: bool) -> None:
     try:
-        _start(memory, sleeps)
+        init(memory, sleeps)
     except BaseException as error:
-        sampler.timer = None
+        sampler.timer = sampler.core = None
         for name in list(sys.modules):
-            if name.startswith(sampler.__name__ + "_") and name != __name__:
-                _unload(name.split(".")[-1])
-        sampler.core = None
+            if name.startswith(sampler.__name__ + "_"):
+                remove(name)
         if isinstance(error, MemoryError):
             raise ValueError("the heap has no room for the sampler")
         if isinstance(error, ValueError) or not isinstance(error, Exception):
             raise
-        raise ValueError("the sampler could not start on this firmware (%r)" % error)
+        raise ValueError("the sampler could not start on this firmware: %r" % error)
 
 
-def _start(memory: bool, sleeps: bool) -> None:
+def init(memory: bool, sleeps: bool) -> None:
+    is_linux = sys.platform == "linux"
     if sys.implementation.name != "micropython":
         raise ValueError("only MicroPython can run Python code in an interrupt")
     if sys.platform == "esp8266":
         raise ValueError("an interrupt on the ESP8266 cannot safely read code that is in flash")
-    if not _IS_LINUX:
-        _require_a_hard_timer()
-    try:
-        layout = _load("sampler_layout").Layout()
-        core = sampler.core = _load("sampler_tick")
-    except (ImportError, SyntaxError):
-        raise ValueError("this firmware cannot run viper code, which the sampler needs")
-    timer = _load("sampler_signal" if _IS_LINUX else "sampler_timer")
-    has_counter = _fill(core.state, layout)
-    _test(core, timer)
+    if not is_linux:
+        try:
+            from machine import Timer
 
-    state = core.state
-    state[_STATUS] = 0 if layout.tells_collections else _LOCK_IS_COLLECTION
+            Timer(-1, period=1000, callback=id, hard=True).deinit()
+        except (ImportError, TypeError, ValueError, OSError):
+            raise ValueError("this firmware has no virtual timer with hard interrupts")
+
+    # What stays is loaded first, so that it lies together at the bottom of the heap.
+    state, held = array("I", range(_WORDS)), array("O", [None] * _HELD)
+    core = sampler.core = load(b"sampler_thumb", b"sampler_viper")
+    timer = load(b"sampler_signal" if is_linux else b"sampler_timer")
+    core.state = held[0] = state
+    core.held, timer.callback, timer.parts = held, core.tick, [sampler.part]
+    flags = config(state, is_linux, memory)
+    flags |= test(core, timer) << 8
+    timer.offset = state[_DOUBT] & ~3
     if sys.platform not in ("linux", "rp2"):
-        state[_STATUS] |= _COARSE_TIMER
-    if memory and has_counter:
-        state[_STATUS] |= _HAS_COUNTER
-        state[_STEP] = 3
-    if _IS_LINUX:
-        _load("sampler_patience").install()
-    _unload("sampler_layout")
-    _choose_the_sink(core, timer)
-    _watch_imports(core)
+        flags |= _COARSE_TIMER
+    connect(core, timer)
+    if is_linux:
+        load(b"sampler_patience").init()
+    elif sleeps:
+        load(b"sampler_sleep").init()
+    if flags & _HAS_COUNTER:
+        load(b"sampler_pairs").init(timer)
 
     profiler.start(1)
-    core.session, core.deliver = profiler._state, timer.deliver
-    sampler.timer = timer
+    if timer.stdout:
+        profiler.encode = core.encode if hasattr(core, "encode") else load(b"portable").encode
+    core.session, core.send = profiler._state, timer.send if is_linux else sampler.send
+    sampler.flags, sampler.seed = flags, time.ticks_us() & 0xFFFF | 1
+    sampler.skip = ["", "time", "machine", "micropython", "sys", "gc", "os", "math", "struct"]
+    if not hasattr(sampler, "__import__"):  # An earlier run left its stand-in there.
+        sampler.__import__ = builtins.__import__
+        try:
+            builtins.__import__ = core.wrap(sampler.mark, builtins.__import__)
+        except (AttributeError, TypeError):
+            pass  # This firmware cannot replace a built-in, so imports have no rows of their own.
     profiler.parts.insert(0, sampler.part)
-    _empty(state)
-    state[_PATIENCE] = 150000
-    state[_LAST] = time.ticks_diff(time.ticks_us(), core.session[11]) & 0x3FFFFFFF
-    timer.run()
+    clear(core)
+    gc.collect()
+    state[_PATIENCE] = 30
+    state[_LAST] = time.ticks_diff(time.ticks_us(), core.session[_SPENT]) & 0x3FFFFFFF
+    sampler.timer, sampler.waiting, sampler.position = timer, 0, _SAMPLES
+    timer.last = 0
+    timer.init(4000 + (sampler.seed >> 5))
 
 
-def _load(name: str) -> "Any":
-    gc.collect()  # so that what stays is packed together
-    return __import__(profiler.__name__ + "." + name, None, None, ("*",))
+def load(*args: bytes) -> "Any":
+    """The first of these modules that this firmware can load."""
+    for name in args:
+        is_arm = 4 <= getattr(sys.implementation, "_mpy", 0) >> 10 & 15 <= 8
+        if name == b"sampler_thumb" and not is_arm:
+            continue
+        gc.collect()
+        try:
+            return __import__(profiler.__name__ + "." + name.decode(), None, None, ("*",))
+        except (ImportError, SyntaxError, AttributeError, NameError):
+            pass
+    raise ValueError("this firmware lacks viper, or a module that the sampler needs")
 
 
-def _unload(name: str) -> None:
-    del sys.modules[profiler.__name__ + "." + name]
-    if hasattr(profiler, name):
-        delattr(profiler, name)
+def remove(name: str) -> None:
+    del sys.modules[name]
+    if hasattr(profiler, name.split(".")[-1]):
+        delattr(profiler, name.split(".")[-1])
 
 
-def _require_a_hard_timer() -> None:
-    try:
-        from machine import Timer
-
-        timer = Timer(-1)
-        timer.init(period=1000, callback=id, hard=True)
-        timer.deinit()
-    except (ImportError, TypeError, ValueError, OSError, AttributeError):
-        raise ValueError("this firmware has no virtual timer with hard interrupts")
-
-
-def _fill(state: "Any", layout: "Any") -> bool:
-    """Tell the interrupt where things are. False if the allocator's counter was not found."""
-    for index in range(len(state)):
-        state[index] = 0
-    counter = _find_counter()
-    zero = __import__("uctypes").addressof(state) + 4 * _SHORT  # stands in for a missing counter
-    for index, address in ((_TOP, layout.top), (_COUNTER, counter or zero)):
-        state[index], state[index + 1] = address & 0xFFFFFFFF, address >> 32
-    state[_WIDTH] = width = layout.width
-    state[_FLOOR] = layout.stack_end + (1000 * width if _IS_LINUX else 600) & 0xFFFFFFFF
-    for index, mark in enumerate((list(layout.vm_marks) * 3)[:3]):
-        state[_VM_MARKS + index] = mark & 0xFFFFFFFF
-    state[_CALLBACK_MARK] = layout.callback_mark & 0xFFFFFFFF
-    state[_FRAME_AT] = layout.frame_at + 256
-    state[_COLLECTING] = 1 if layout.tells_collections else 0xFFFF if _IS_LINUX else 0xFFFE
-    state[_NAME_SHIFT], state[_NAME_TAG] = layout.name_shift, layout.name_tag
-    state[_STEP] = 2
-    state[_PATIENCE] = 0x3FFFFFFF
-    callees = [print, sys.stdout] + _waiters()
-    for index in range(_CRC_TABLE - _CALLEES):
-        callee = callees[min(index, len(callees) - 1)]
-        state[_CALLEES + index] = layout.address_of(callee) & 0xFFFFFFFF
-    for index in range(16):
-        crc = index
-        for _ in range(4):
-            crc = crc >> 1 ^ 0xEDB88320 * (crc & 1)
-        state[_CRC_TABLE + index] = crc
-    state[_CRC_TABLE + 16] = 0xFFFFFFFF
-    return bool(counter)
-
-
-def _find_counter() -> int:
-    was_loaded = hasattr(profiler, "allocator")
-    try:
-        address = _load("allocator").counter()
-    except ImportError:
-        return 0
+def config(state: "Any", is_linux: bool, memory: bool) -> int:
+    """Tell the interrupt where things are. Gives flags for the host."""
+    was_loaded = profiler.__name__ + ".allocator" in sys.modules
+    allocator = load(b"allocator")
+    counter = allocator.counter()
     if not was_loaded:
-        _unload("allocator")
-    return address
+        remove(allocator.__name__)
+    layout = load(b"sampler_layout")
+    remove(layout.__name__)
+    top, stack_end, marks, callback_mark, frame_at, shift, tag, tells_collections = layout.find()
+    has_counter = bool(memory and counter)
+    # Without the counter, a word that stays 0 stands in for it.
+    counter = counter or layout.word(layout.addressof(state), 3) + 4 * _SHORT
+    floor = stack_end + (1500 * layout.WIDTH if is_linux else 1200)
+    words = [top, top >> 32, counter, counter >> 32, layout.WIDTH, floor] + (marks * 3)[:3]
+    words += [callback_mark, frame_at + 256, shift, tag, 0x2F0B4C47, 2 + has_counter]
+    words += [0] * (_CALLEES - len(words)) + [layout.addressof(print), layout.addressof(sys.stdout)]
 
-
-def _waiters() -> "list[Any]":
-    """The built-in functions, methods and streams in which a program waits."""
-    found = [time.sleep, time.sleep_ms, time.sleep_us, sys.stdin]
-    for module, path in (
-        ("select", lambda m: type(m.poll()).poll),
-        ("select", lambda m: type(m.poll()).ipoll),
-        ("builtins", lambda m: m.input),
-        ("_thread", lambda m: m.LockType.acquire),
-        ("machine", lambda m: m.idle),
-        ("socket", lambda m: m.socket.accept),
-        ("socket", lambda m: m.socket.recv),
-        ("socket", lambda m: m.socket.recvfrom),
-        ("select", lambda m: m.select),
-    ):
+    for path in _WAITERS.decode().split():
+        module, *names = path.split(".")
         was_loaded = module in sys.modules
         try:
-            found.append(path(__import__(module)))
+            found = __import__(module)
+            for name in names:
+                found = getattr(found, name.strip("()"))
+                found = type(found()) if name[-1] == ")" else found
+            words.append(layout.addressof(found))
         except (ImportError, AttributeError):
             pass
         if not was_loaded:
             sys.modules.pop(module, None)
-    return found
+    for index in range(_NOW):
+        state[index] = words[min(index, len(words) - 1)] & 0xFFFFFFFF
+    state[_PATIENCE] = 0x1FFFFFFF
+    flags = has_counter * _HAS_COUNTER | (not tells_collections) * _LOCK_IS_COLLECTION
+    return flags | layout.WIDTH & _WIDE
 
 
-def _empty(state: "Any") -> None:
-    for index in range(_SEEN, _RING):
-        state[index] = 0
-    for index in range(_SHAPE, _TICKS + 1):
-        state[index] = 0
-    state[_AGE] = 0
-    state[_WRITING] = state[_READING] = _RING
-    state[_AT] = _RING + 2
-
-
-def _test(core: "Any", timer: "Any") -> None:
-    """The interrupt must find the stack that a direct call finds, in each kind of frame."""
+def clear(core: "Any") -> None:
     state = core.state
-    core.session, core.deliver = [0] * 12, int
+    for index in range(_SEEN, _SAMPLES):
+        state[index] = 0
+    for index in range(2, _HELD):
+        core.held[index] = None
+    state[_NEW], state[_AT] = 2, _SAMPLES
+    state[_HEADER] = state[_TICKS] = state[_LOST] = 0
 
-    def spin() -> None:
-        _empty(state)
+
+def test(core: "Any", timer: "Any") -> int:
+    """The interrupt must find the function that runs, at the depth at which a direct call does.
+
+    Gives the microseconds that a sample takes from the program.
+    """
+    state, session = core.state, [0] * 12
+    core.session, core.send = session, int
+    costs = []
+
+    def run() -> None:
+        clear(core)
         core.tick(None)
-        depth, function = state[_SHAPE] >> 5 & 31, state[_NOW] >> 16
-        began, agreed = time.ticks_ms(), 0
-        while agreed < 2:
-            _empty(state)
-            timer.run(1000)
-            while not state[_TICKS] and time.ticks_diff(time.ticks_ms(), began) < 2000:
-                pass
-            core.session[3] = 1  # which makes the interrupt return at once
-            if not state[_TICKS]:
-                raise ValueError("the sampler's timer never fired")
-            agreed += state[_SHAPE] >> 5 & 31 == depth and state[_NOW] >> 16 == function
-            if not depth or state[_STATUS] or time.ticks_diff(time.ticks_ms(), began) > 4000:
-                raise ValueError("the sampler read a wrong stack in its self-test")
-            state[_OWN_FOREIGN] = state[_FOREIGN]
-            core.session[3] = 0
+        function, depth = core.held[2], len(bin(state[_HEADER]))
+        if getattr(function, "__name__", None) != "run":
+            raise ValueError("the sampler read a wrong stack in its self-test")
+        ticks_us, began, agreed = time.ticks_us, time.ticks_ms(), 0
+        while agreed < 3:
+            session[_BUSY] = 1  # which makes the interrupt return at once
+            if time.ticks_diff(time.ticks_ms(), began) > 3000:
+                raise ValueError("the sampler's timer did not pass its self-test")
+            clear(core)
+            timer.init(1500)
+            times = [ticks_us()] * 4
+            session[_BUSY] = rounds = 0
+            while not state[_TICKS] and rounds < 50000:
+                times[rounds & 3] = ticks_us()
+                rounds += 1
+            now = ticks_us()
+            session[_BUSY] = 1
+            # A callback of the program's may have been running instead.
+            is_same = core.held[2] is function and len(bin(state[_HEADER])) == depth
+            if state[_TICKS] == 1 and is_same:
+                agreed += 1
+                first, second, third = (times[rounds - back & 3] for back in (4, 3, 2))
+                if rounds > 3:
+                    usual = time.ticks_diff(second, first)
+                    costs.append(time.ticks_diff(now, third) - 2 * usual)
+        session[_BUSY] = 0
 
-    def in_a_generator() -> "Any":
+    def read() -> "Any":
         try:
             raise KeyError
         except KeyError:
-            yield spin()
+            yield run()
 
     try:
-        spin()
-        list(in_a_generator())
+        run()
+        list(read())
     finally:
-        timer.stop()
+        timer.deinit()
+    costs.sort()
+    return min(max(costs[len(costs) // 2], 0), 2000) if costs else 0
 
 
-def _choose_the_sink(core: "Any", timer: "Any") -> None:
+def connect(core: "Any", timer: "Any") -> None:
     """Only the console is known to be safe to write to from an interrupt."""
+    import os
+    import select
+
     is_console = profiler.write is None or profiler.write == sys.stdout.write
-    duplicate = getattr(__import__("os"), "dupterm", None)
-    if duplicate and not _IS_LINUX:
-        stream = duplicate(None)
-        duplicate(stream)
+    if hasattr(os, "dupterm") and timer.limit:
+        stream = os.dupterm(None)
+        os.dupterm(stream)
         is_console = is_console and not stream
-    if is_console:
-        core.write = timer.write if _IS_LINUX else sys.stdout.write
-    elif hasattr(micropython, "schedule"):
-        core.write = None
-    else:
+    timer.stdout = None
+    if is_console and timer.limit:
+        timer.stdout = select.poll()
+        timer.stdout.register(sys.stdout, select.POLLOUT)
+        timer.stdout.ipoll(0)  # The first call allocates.
+    elif is_console:
+        timer.stdout = True
+    elif not hasattr(__import__("micropython"), "schedule"):
         raise ValueError("without a scheduler, the sampler can write only to the console")
-
-
-def _watch_imports(core: "Any") -> None:
-    sampler.original_import = builtins.__import__
-    sampler.loads_nothing = ["", "time", "machine", "micropython", "sys", "gc", "os", "math"]
-    try:
-        builtins.__import__ = core.around(
-            sampler.before_import, builtins.__import__, sampler.after_import
-        )
-    except (AttributeError, TypeError):
-        pass  # this firmware cannot replace a built-in, so imports are only sampled

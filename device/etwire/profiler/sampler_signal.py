@@ -5,7 +5,7 @@ signal goes to the main thread alone.
 """
 
 import struct
-import time
+import sys
 from array import array
 
 import ffi
@@ -14,22 +14,20 @@ import uctypes
 from micropython import const
 
 from . import sampler
-from . import sampler_tick as core
 
 if False:
     from typing import Any
-    from typing import Any as object  # viper takes only its own type names
 
     from micropython import ptr32
 
-_WAITED = const(17)
-_SHAPE = const(23)
+_AT = const(22)
+_TICKS = const(23)
+_ENOUGH = const(153 + 84)
 _SIGNAL = const(50)
 _SIGINT = const(2)
 _SA_RESTART = const(0x10000000)
 _SIGEV_THREAD_ID = const(4)
 _CLOCK_MONOTONIC = const(1)
-_ROUND_US = const(400000)
 
 _WIDTH = struct.calcsize("P")
 _libc = ffi.open("libc.so.6")
@@ -43,17 +41,24 @@ def _function(result: str, name: str, arguments: str) -> "Any":
         return _librt.func(result, name, arguments)
 
 
-callback: "Any" = core.tick
+# sampler_setup provides these.
+callback: "Any" = None
+parts: "Any" = None
+stdout: "Any" = None  # true if frames go to the console
+
+limit = False  # A write from the handler may be of any length.
 _set_time = _function("i", "timer_settime", "pipp")
+_get_time = _function("i", "timer_gettime", "pp")
 _signal_mask = _function("i", "sigprocmask", "ipp")
-_write = _function("i", "write", "ipi")
-_schedule = getattr(micropython, "schedule", None)  # 1.19 has none
 _timer = 0
 _is_running = False
 _times = array("l", [0] * 4)
 _blocked = array("I", [0] * 32)
-# Where the signal stopped the program, where libc locks mutexes, and the last round's time.
-_places = array("I", [0, _libc.addr("pthread_mutex_lock") & 0x3FFFFFFF, 0])
+# Where the signal stopped the program, and where libc locks mutexes.
+_places = array("I", [0, _libc.addr("pthread_mutex_lock") & 0x3FFFFFFF])
+# Calls `sampler.send` with the heap and the scheduler locked, as a board's interrupt has them.
+_locking = ffi.callback("v", sampler.send, "", lock=True)
+_send_locked = ffi.func("v", _locking.cfun(), "")
 
 
 def _handler() -> int:
@@ -90,9 +95,8 @@ def _handler() -> int:
 
 
 def _create() -> int:
-    with open("/proc/self/exe", "rb") as program:
-        if program.read(20)[18] not in (3, 62):
-            raise ValueError("on Linux, the sampler runs on x86 processors only")
+    if sys.implementation._mpy >> 10 not in (1, 2):
+        raise ValueError("on Linux, the sampler runs on x86 processors only")
     # Ctrl-C raises from its own signal handler, so it has to wait until this one is done.
     action = struct.pack("PI124si", _handler(), 1 << _SIGINT - 1, b"", _SA_RESTART)
     _function("i", "sigaction", "ipp")(_SIGNAL, action + bytes(16), None)
@@ -104,75 +108,63 @@ def _create() -> int:
     return timer[0]
 
 
-def run(period: int = 0) -> None:
+def init(period: int) -> None:
+    """Change the period, in microseconds. The next signal comes no later than it would have."""
     global _timer, _is_running
-    if not _is_running:
-        _timer = _create()
-        _is_running = True
-    arm(period, period)
+    if _is_running:
+        _get_time(_timer, _times)
+    else:
+        _timer, _is_running = _create(), True
+        _times[3] = 0
+    arm(min(_times[3] // 1000 or period, period), period)
 
 
-def stop() -> None:
+@micropython.viper
+def arm(first: int, period: int):  # type: ignore[no-untyped-def]
+    """Both are microseconds. A period of 0 stays as it was."""
+    if period:
+        _times[1] = period * 1000
+    _times[2] = 0
+    _times[3] = first * 1000
+    _set_time(_timer, 0, _times, None)
+
+
+def deinit() -> None:
     global _is_running
     if _is_running:
         _is_running = False
         _function("i", "timer_delete", "p")(_timer)
 
 
-@micropython.viper
-def arm(first: int, period: int):  # type: ignore[no-untyped-def]
-    """Both are microseconds, and 0 means a random period of about 5 ms."""
-    if not period:
-        period = 4000 + (int(time.ticks_us()) * 40503 >> 4 & 2047)
-    if not first:
-        first = period
-    _times[1] = period * 1000
-    _times[3] = first * 1000
-    if _is_running:
-        _set_time(_timer, 0, _times, None)
+def schedule(function: "Any", value: None) -> bool:
+    if not hasattr(micropython, "schedule"):  # MicroPython 1.19
+        sampler.waiting = 100  # which is as if it had stalled
+        return False
+    micropython.schedule(function, value)
+    return True
 
 
-@micropython.viper
-def write(buffer: object, size: int):  # type: ignore[no-untyped-def]
-    _write(1, buffer, size)  # sys.stdout could raise
-
-
-def drain() -> None:
-    """The signal handler has sent the pages already."""
-
-
-def is_round() -> bool:
+def poll() -> bool:
+    """Whether the handler should write a frame now."""
+    state = sampler.core.state
+    if not stdout or state[_TICKS] < 30 and state[_AT] < _ENOUGH:
+        return False
+    sampler.update()
     return True
 
 
 @micropython.viper
-def deliver():  # type: ignore[no-untyped-def]
-    s = ptr32(core.state)
-    places = ptr32(_places)
-    arm(0, 0)
-    now = int(time.ticks_us())
-    if core.write:
-        while core.send():
-            pass
-        if now - places[2] & 0x3FFFFFFF < _ROUND_US or int(len(sampler.profiler.parts)) < 2:
-            return
-    if not _schedule or s[_SHAPE] & 0x400:
-        return
-    # Scheduling takes a mutex. It must not be half taken, nor be held by a collector in another
-    # thread, which waits for a signal handler that this one has interrupted.
+def send():  # type: ignore[no-untyped-def]
+    """Locking the scheduler takes a mutex, so wait for another sample if that is not safe.
+
+    The mutex must not be half taken. Nor may a collector in another thread hold it, waiting for a
+    signal handler that this one has interrupted.
+    """
     _signal_mask(0, None, _blocked)
     blocked = ptr32(_blocked)
+    places = ptr32(_places)
     if blocked[0] != 1 << _SIGINT - 1 or blocked[1] != 1 << _SIGNAL - 33:
         return
-    if places[0] - places[1] + 0x4000 & 0x3FFFFFFF < 0x8000:
-        return
-    places[2] = now
-    micropython.heap_lock()
-    try:
-        if core.write or not s[_WAITED]:
-            _schedule(sampler.flush, None)
-            if not core.write:
-                s[_WAITED] = 1
-    except RuntimeError:  # the queue is full
-        pass
-    micropython.heap_unlock()
+    distance = places[0] - places[1] + 0x2000 & 0x3FFFFFFF
+    if distance >= 0x4000:
+        _send_locked()

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Prelude:
-    slots: int  # in a frame: the value stack from the first up, the variables from the last down
-    arguments: int
     starts: tuple[int, ...]  # where each line's code starts, from the start of the prelude
     lines: tuple[int, ...]  # empty if the function was compiled without line numbers
 
@@ -34,9 +32,8 @@ def read_prelude(data: bytes) -> Prelude | None:
 def _read(data: bytes) -> Prelude:
     # Both numbers of the size, and the six of the signature, are interleaved bit by bit.
     signature, at = _group(data, 0)
-    slots, positional, keyword = signature[0] >> 3 & 15, signature[0] & 3, 0
+    positional, keyword = signature[0] & 3, 0
     for n, byte in enumerate(signature[1:]):
-        slots |= (byte >> 4 & 3) << 4 + 2 * n
         positional |= (byte >> 2 & 1) << 2 + n
         keyword |= (byte >> 3 & 1) << n
     size, at = _group(data, at)
@@ -57,7 +54,7 @@ def _read(data: bytes) -> Prelude:
             line += data[at] >> 5
             at += 1
         line_from[offset] = line
-    return Prelude(slots + 1, positional + keyword, tuple(line_from), tuple(line_from.values()))
+    return Prelude(tuple(line_from), tuple(line_from.values()))
 
 
 def _group(data: bytes, at: int) -> tuple[bytes, int]:

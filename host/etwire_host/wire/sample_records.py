@@ -1,36 +1,36 @@
 """Turns the sampler's records into stacks with names, files and lines.
 
-docs/sampling.md describes the records, and device/etwire/profiler/sampler_tick.py writes them.
+docs/sampling.md describes the records, and device/etwire/profiler/sampler.py sends them.
 """
 
 import struct
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..model.columns import NONE
 from ..model.profile import COLLECTING, RUNNING, TOP_LEVEL, WAITING
 from .bytecode import Prelude, read_prelude
+from .heap_records import HeapReader
 from .profile_records import FrameHead, RecordReader, StreamBuilder
 from .source_scopes import Scope, find_scope, scopes_of
 
-_PAGE, _IMPORT = 16, 17
+_SAMPLES, _IMPORT, _FUNCTION = 16, 17, 18
+_PIECE = struct.Struct("<BBHII")  # words before and after it, samples taken, samples lost, flags
 
-# The second word of a page.
-_HAS_COUNTER, _COARSE_TIMER, _LOCK_IS_COLLECTION = 64, 128, 256
-_LOST_SHIFT, _LOST_PERIOD = 10, 1 << 22
+# The flags of a run. The bits above them are the microseconds that a sample costs.
+_HAS_COUNTER, _COARSE_TIMER, _LOCK_IS_COLLECTION, _WIDE = 1, 2, 4, 8
 
-# The first word of a sample.
-_DESCRIPTION = 31  # in place of the number of frames shared with the sample before
-_IN_COLLECTION, _IN_CALLBACK, _AFTER_COLLECTION = 0x400, 0x800, 0x1000
-_CUT, _TWO_WAITERS, _SHORT = 0x2000, 0x4000, 0x100000
-_OUTER_FRAMES = 8  # those of a stack that was cut come before the cut
+# The flags of a sample. The bits above them say which of its frames changed.
+_IN_COLLECTION, _IN_CALLBACK, _AFTER_COLLECTION, _SHORT, _WAITER, _TWO_WAITERS = 1, 2, 4, 8, 16, 32
+_DEPTH = 24  # of a deeper stack, the innermost frames are kept
 
 _PROFILER = "etwire/profiler/"
 _STAND_INS = ("sampler_patience.py", "sampler_sleep.py", "timed_gc.py")  # for built-in functions
 _INLINE = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
 _BRIEF_WAIT_NS = 300_000_000  # for a description that had no room
-_LONG_WAIT_NS = 6_000_000_000  # for one that was lost, and comes again within 5.2 s
+_LONG_WAIT_NS = 11_000_000_000  # for one that was lost, and comes again within 64 sends
 
 _MAIN_THREAD_ONLY = (
     "Sampling sees the main thread only. It charges C functions, and native or viper code, to "
@@ -49,7 +49,6 @@ _NOTES = {
 class _Code:
     """A function on the board. Its description may come in parts, and after its samples."""
 
-    tag: int | None = None
     parts: dict[int, bytes] = field(default_factory=dict)  # file, name, pieces of the prelude
     prelude: Prelude | None = None
     keeps_waiter: bool = False
@@ -63,7 +62,7 @@ class _Code:
             self.prelude = read_prelude(b"".join(pieces))
 
     def text(self, number: int) -> str:
-        return self.parts.get(number, b"").decode(errors="replace")
+        return self.parts.get(number, b"").rstrip(b"\0").decode(errors="replace")
 
     @property
     def is_whole(self) -> bool:
@@ -78,79 +77,128 @@ class _Run(NamedTuple):
 
     end: int
     duration: int
-    shape: int  # the record's first word
+    count: int
+    flags: int
     frames: _Frames
     counter: int | None
 
 
 class SampleReader(RecordReader):
-    kinds = (_PAGE, _IMPORT)
+    kinds = (_SAMPLES, _IMPORT, _FUNCTION)
 
     def __init__(self, profile: StreamBuilder) -> None:
         super().__init__(profile)
         self._codes: dict[int, _Code] = {}
-        self._runs: deque[_Run] = deque()
+        self._runs: deque[_Run] = deque()  # those whose functions may yet be described
         self._stacks: dict[tuple[_Frames, int], tuple[int, bool]] = {}
         self._scopes: dict[str, list[Scope]] = {}
+        self._batch = b""  # the pieces so far of the samples of one send
+        self._last_piece: tuple[int, int, FrameHead] | None = None
+        self._imports: list[tuple[str, int, int, int]] = []  # those under way
         self._lost = 0
         self._patient_until = 0
         profile.note(_MAIN_THREAD_ONLY)
 
     def read(self, kind: int, data: bytes, frame: FrameHead) -> None:
-        if kind == _IMPORT:
-            microseconds, size, name = data.decode().split(" ", 2)
-            if name != "etwire" and not name.startswith(("etwire.", "_etwire")):
-                self.profile.add_import(
-                    frame.time, name, frame.ns(int(microseconds)), max(int(size), 0)
-                )
-            return
         if frame.follows_gap:
             self._patient_until = frame.time + _LONG_WAIT_NS
-        self._read_page(data, frame)
-        wait = _LONG_WAIT_NS if frame.time < self._patient_until else _BRIEF_WAIT_NS
-        while self._runs and (
-            self._runs[0].end < frame.time - wait
-            or all(code.is_whole for code, _ in self._runs[0].frames)
-        ):
-            self._add(self._runs.popleft())
+        if kind == _IMPORT:
+            self._read_import(data.decode(), frame)
+        elif kind == _FUNCTION:
+            self._describe(struct.unpack_from("<I", data)[0], data[4:])
+        else:
+            self._read_piece(data, frame)
+            wait = _LONG_WAIT_NS if frame.time < self._patient_until else _BRIEF_WAIT_NS
+            while self._runs and (
+                self._runs[0].end < frame.time - wait
+                or all(code.is_whole for code, _ in self._runs[0].frames)
+            ):
+                self._add(self._runs.popleft())
 
     def finish(self) -> None:
+        if self._batch and self._last_piece:  # The board stopped in the middle of a send.
+            with suppress(ValueError, IndexError):
+                self._read_batch(self._batch, *self._last_piece)
         while self._runs:
             self._add(self._runs.popleft())
 
-    def _read_page(self, data: bytes, frame: FrameHead) -> None:
-        words = struct.unpack(f"<{len(data) // 4}I", data)
-        status = words[1]
-        step = 3 if status & _HAS_COUNTER else 2
-        runs: list[_Run] = []
-        frames: _Frames = ()
-        at = 2
-        while at < len(words):
-            shape, second = words[at], words[at + 1]
-            if shape & 31 == _DESCRIPTION:
-                size, at = shape >> 5, at + 2
-                self._describe(second, data[4 * at : 4 * at + size])
-                at += (size + 3) // 4
-                continue
-            same, depth = shape & 31, shape >> 5 & 31
-            counter = words[at + 2] if step == 3 else None
-            new = words[at + step : at + step + depth - same]
-            frames = frames[:same] + tuple((self._code(word >> 16), word & 0xFFFF) for word in new)
-            if len(frames) != depth or same > depth or not shape >> 21:
-                raise ValueError("a sample does not fit the one before it")
-            runs.append(_Run(0, frame.ns(second), shape, frames, counter))
-            at += step + len(new)
+    def _read_import(self, text: str, frame: FrameHead) -> None:
+        """An import has a record at its start, and another with the module's name at its end."""
+        *figures, name, module = text.split(" ")
+        spent, modules, used = map(int, figures)
+        clock = frame.ticks - spent
+        if not module:
+            self._imports.append((name, clock, modules, used))
+            return
+        while self._imports:  # Those that raised have no end.
+            began_as, began, had, used_before = self._imports.pop()
+            if began_as == name:
+                module = name if name.startswith(f"{module}.") else module
+                if modules > had and not f"{module}.".startswith(("etwire.", "_etwire")):
+                    duration = frame.ns((clock - began) % frame.period)
+                    self.profile.add_import(
+                        frame.time, module, duration, max(used - used_before, 0)
+                    )
+                return
 
-        # The page tells only when its last sample was taken.
-        end = frame.time_of(words[0] % frame.period) - sum(run.duration for run in runs)
-        for run in runs:
-            end += run.duration
-            self._runs.append(run._replace(end=max(end, self.profile.start)))
-        self.profile.lose(((status >> _LOST_SHIFT) - self._lost) % _LOST_PERIOD)
-        self._lost = status >> _LOST_SHIFT
+    def _read_piece(self, data: bytes, frame: FrameHead) -> None:
+        before, after, taken, lost, flags = _PIECE.unpack_from(data)
+        self.profile.lose(max(lost - self._lost, 0))
+        self._lost = lost
         for flag, note in _NOTES.items():
-            if status & flag:
+            if flags & flag:
                 self.profile.note(note)
+        batch, self._batch = self._batch if before else b"", b""
+        if len(batch) != 4 * before:
+            return  # An earlier piece was in a frame that was lost.
+        batch += data[_PIECE.size :]
+        if after:
+            self._batch, self._last_piece = batch, (taken, flags, frame)
+        else:
+            self._read_batch(batch, taken, flags, frame)
+
+    def _read_batch(self, batch: bytes, taken: int, flags: int, frame: FrameHead) -> None:
+        words = struct.unpack(f"<{len(batch) // 4}I", batch)
+        step = 3 if flags & _HAS_COUNTER else 2
+        runs: list[_Run] = []
+        known: dict[int, tuple[_Code, int]] = {}  # the last frame seen at each depth
+        at = 0
+        try:
+            while at < len(words):
+                header, duration = words[at], frame.ns(words[at + 1])
+                counter = words[at + 2] * (32 if flags & _WIDE else 16) if step == 3 else None
+                at += step
+                depth = (header >> 6).bit_length() - 1
+                for level in range(depth):
+                    if header >> 5 + depth - level & 1:
+                        known[level] = self._code(words[at] >> 14), words[at] & 0x3FFF
+                        at += 1
+                frames = tuple(known[level] for level in range(depth))
+                runs.append(_Run(0, duration, 1, header & 63, frames, counter))
+        finally:
+            self._queue(runs, taken, frame.ns(flags >> 8), frame.time)
+
+    def _queue(self, runs: list[_Run], taken: int, cost: int, time: int) -> None:
+        """The last sample was taken just before the send. Like samples in a row are one run."""
+        total = sum(run.duration for run in runs)
+        end, own = time - total, 0
+        period = total / max(taken, 1)
+        spare = max(taken - len(runs), 0)
+        for run in runs:
+            repeats = min(max(round(run.duration / period) - 1, 0), spare) if period else 0
+            spare -= repeats
+            taken_from_it = min(cost * (1 + repeats), run.duration)
+            own += taken_from_it
+            end += run.duration
+            self._runs.append(
+                run._replace(
+                    end=max(end, self.profile.start),
+                    duration=run.duration - taken_from_it,
+                    count=1 + repeats,
+                )
+            )
+        if own:
+            self.profile.add_overhead(time, own)
 
     def _code(self, number: int) -> _Code:
         if number not in self._codes:
@@ -158,18 +206,18 @@ class SampleReader(RecordReader):
         return self._codes[number]
 
     def _describe(self, key: int, data: bytes) -> None:
-        number, tag = key >> 14, key >> 8
-        if self._code(number).tag not in (None, tag):  # another function has taken the number
-            self._codes[number] = _Code()
-        self._codes[number].tag = tag
-        self._codes[number].add(key & 255, data)
+        number, part = key >> 8, key & 255
+        code = self._code(number)
+        if part < 2 and code.parts.get(part, data) != data:  # Another function has its number now.
+            self._codes[number] = _Code({0: code.parts[0]} if part and 0 in code.parts else {})
+        self._codes[number].add(part, data)
 
     def _add(self, run: _Run) -> None:
-        key = run.frames, run.shape & (_CUT | _IN_CALLBACK)
+        key = run.frames, run.flags & _IN_CALLBACK
         stack, is_ours = self._stacks.get(key) or self._stack(*key)
         if all(code.is_whole for code, _ in run.frames):
             self._stacks[key] = stack, is_ours
-        if run.shape & _IN_COLLECTION:
+        if run.flags & _IN_COLLECTION:
             state = COLLECTING
         elif _is_waiting(run):
             state = WAITING
@@ -178,25 +226,31 @@ class SampleReader(RecordReader):
         if is_ours and not (state == WAITING and stack == NONE):
             self.profile.add_overhead(run.end, run.duration)
             return
-        count = run.shape >> 21
         before = max(run.end - run.duration, self.profile.start)
-        for index in range(count):
-            time = before + (run.end - before) * (index + 1) // count
-            self.profile.add_sample(time, (run.duration + index) // count, stack, state)
+        for index in range(run.count):
+            time = before + (run.end - before) * (index + 1) // run.count
+            self.profile.add_sample(time, (run.duration + index) // run.count, stack, state)
+        if run.flags & _AFTER_COLLECTION or run.counter is not None:
+            collected, is_short = bool(run.flags & _AFTER_COLLECTION), bool(run.flags & _SHORT)
+            self.profile.reader(HeapReader).sampled(
+                run.end, stack, collected, run.counter, is_short
+            )
 
     def _stack(self, frames: _Frames, flags: int) -> tuple[int, bool]:
         """The program's part of a stack, and whether the innermost frame is the profiler's."""
-        profile = self.profile
+        profile, run = self.profile, self.profile.facts["run"]
         if not frames and flags & _IN_CALLBACK:
             return profile.stack(NONE, profile.function("<native callback>")), False
         path: list[tuple[int, int]] = []
         is_ours = False
         caller = None
-        for index, (code, offset) in enumerate(frames):
-            if flags & _CUT and index == _OUTER_FRAMES:
-                path.append((profile.function("<frames left out>"), NONE))
+        if len(frames) == _DEPTH:
+            path.append((profile.function("<outer frames>"), NONE))
+        elif frames and frames[0][0].text(1) == TOP_LEVEL and run.get("has_launcher"):
+            frames = frames[1:]
+        for code, offset in frames:
             file = code.text(0)
-            if _PROFILER in file or (file == "<stdin>" and profile.facts["run"]):
+            if _PROFILER in file or (file == "<stdin>" and run):
                 is_ours = is_ours or not file.endswith(_STAND_INS)
                 continue
             is_ours = False
@@ -243,10 +297,11 @@ def _is_waiting(run: _Run) -> bool:
     such a variable, one alone is only the variable.
     """
     if not run.frames:
-        return not run.shape & _IN_CALLBACK  # the REPL
-    slot, code = run.shape >> 15 & 31, run.frames[-1][0]
-    if run.shape & _TWO_WAITERS:
+        return not run.flags & _IN_CALLBACK  # the REPL
+    code = run.frames[-1][0]
+    if code.text(1) == "lightsleep" and _PROFILER in code.text(0):
+        return True
+    if run.flags & _TWO_WAITERS:
         code.keeps_waiter = True
         return True
-    is_argument = code.prelude and slot > code.prelude.slots - code.prelude.arguments
-    return bool(slot) and not (code.keeps_waiter or is_argument)
+    return bool(run.flags & _WAITER) and not code.keeps_waiter

@@ -60,6 +60,8 @@ def _keeps_waiter(scope: ast.AST) -> bool:
     for node in ast.walk(scope):
         if isinstance(node, ast.Assign):
             values += node.value.elts if isinstance(node.value, ast.Tuple) else [node.value]
+        elif isinstance(node, ast.arguments):
+            values += [*node.defaults, *node.kw_defaults, *(ast.Name(a.arg) for a in node.args)]
         elif isinstance(node, ast.ImportFrom) and _WAITERS & {each.name for each in node.names}:
             return True
     return any(getattr(value, "attr", getattr(value, "id", "")) in _WAITERS for value in values)
