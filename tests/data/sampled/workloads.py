@@ -99,7 +99,17 @@ def integers(n):
     return value
 
 
-ALL = (permutations, queens, spectrum, big_integers, methods, words, exceptions, recursion, integers)
+ALL = (
+    permutations,
+    queens,
+    spectrum,
+    big_integers,
+    methods,
+    words,
+    exceptions,
+    recursion,
+    integers,
+)
 
 
 def run(workloads, rounds, scale):
