@@ -3,7 +3,7 @@ BIN := .venv/bin
 VENV := .venv/.ready
 TOOLCHAIN := $(BIN)/python tools/toolchain.py
 
-.PHONY: demo test test-inspector test-board test-faults lint bench clean
+.PHONY: demo test test-inspector test-board test-faults test-oldest test-windows lint bench clean
 
 demo: $(VENV)
 	$(TOOLCHAIN) micropython
@@ -11,7 +11,16 @@ demo: $(VENV)
 
 test: $(VENV)
 	$(TOOLCHAIN) micropython micropython-1.19 wasm flatc
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto -rfEs $(ARGS)
+
+test-oldest: $(VENV)
+	$(TOOLCHAIN) micropython micropython-1.19 wasm flatc oldest
+	PYTHONPATH="$(CURDIR)/host:$(CURDIR)/device" .toolchain/oldest/bin/python -m pytest -n auto -rfEs $(or $(ARGS),tests/host)
+
+test-windows: $(VENV)
+	$(TOOLCHAIN) micropython micropython-1.19 wasm flatc windows
+	$(BIN)/pytest tests/windows
+	PYTHONPATH=tests $(BIN)/python -m support.wine.python -m pytest -p support.wine.skipping $(or $(ARGS),tests/host)
 
 test-inspector: $(VENV)
 	$(TOOLCHAIN) micropython flatc inspector viewers profile-viewers

@@ -6,25 +6,50 @@ Usage: toolchain.py TOOL...    A tool whose recipe has not changed is left as it
 import asyncio
 import inspect
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-ROOT = (Path(__file__).resolve().parent.parent / ".toolchain").resolve()
+REPO = Path(__file__).resolve().parent.parent
+ROOT = (REPO / ".toolchain").resolve()
+OPTIONAL = {"micropython-1.19"}  # where one is unavailable, the tests that need it are skipped
 
 
-def conda(folder: Path, *specs: str) -> None:
-    from rattler import VirtualPackage, install, solve
+class Unavailable(Exception):
+    """conda-forge has no build of a package for this computer."""
+
+
+def conda(folder: Path, *specs: str, system: str | None = None) -> None:
+    """`system`, such as win-64, is for another computer than this one."""
+    from rattler import Platform, VirtualPackage, install, solve
+    from rattler.exceptions import SolverError
 
     async def solve_and_install() -> None:
-        records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
-        await install(records, target_prefix=folder, show_progress=False)
+        platform = Platform(system) if system else Platform.current()
+        records = await solve(
+            ["conda-forge"],
+            specs,
+            platforms=[platform, Platform("noarch")],
+            virtual_packages=[] if system else VirtualPackage.detect(),
+        )
+        await install(records, target_prefix=folder, platform=platform, show_progress=False)
 
-    asyncio.run(solve_and_install())
+    try:
+        asyncio.run(solve_and_install())
+    except SolverError as error:
+        raise Unavailable(f"conda-forge has no {' '.join(specs)} for this computer") from error
+
+
+def oldest_requirements() -> list[str]:
+    """What pyproject.toml requires, each pinned to the lowest version that it allows."""
+    project = tomllib.loads((REPO / "pyproject.toml").read_text("utf-8"))["project"]
+    return [re.sub(r">=([^,;]+)[^;]*", r"==\1", each) for each in project["dependencies"]]
 
 
 def npm(folder: Path, *packages: str) -> None:
@@ -118,6 +143,24 @@ def emulator(folder: Path) -> None:
     pip(sys.executable, "install", "--target", folder / "python", "rp2040py==0.3.6", *file_systems)
 
 
+def oldest(folder: Path) -> None:
+    """A Python with the lowest versions of etwire's dependencies, but without etwire."""
+    pip(venv(folder), "install", *oldest_requirements(), "hatchling", "hypothesis", "pytest-xdist")
+
+
+def windows(folder: Path) -> None:
+    """Python for Windows with the lowest versions of etwire's dependencies, and Wine to run it."""
+    debian("wine", "wine")
+    python = folder / "python"
+    conda(python, "python 3.11.*", system="win-64")
+    packages = python / "Lib" / "site-packages"
+    wheels = ["--platform", "win_amd64", "--python-version", "3.11", "--only-binary", ":all:"]
+    for_tests = ["colorama", "hypothesis", "pytest"]
+    pip(
+        sys.executable, "install", "--target", packages, *wheels, *oldest_requirements(), *for_tests
+    )
+
+
 RECIPES: dict[str, Callable[[Path], None]] = {
     "micropython": micropython,
     "micropython-1.19": oldest_micropython,
@@ -128,20 +171,33 @@ RECIPES: dict[str, Callable[[Path], None]] = {
     "viewers": viewers,
     "profile-viewers": profile_viewers,
     "emulator": emulator,
+    "oldest": oldest,
+    "windows": windows,
 }
 
 
 def ensure(name: str) -> None:
     folder, stamp = ROOT / name, ROOT / f"{name}.ready"
     recipe = f"{folder}\n{inspect.getsource(RECIPES[name])}"
+    if "oldest_requirements" in recipe:
+        recipe += "\n".join(oldest_requirements())
     if folder.exists() and stamp.exists() and stamp.read_text() == recipe:
         return
     print(f"installing {name}", flush=True)
     ROOT.mkdir(exist_ok=True)
     stamp.unlink(missing_ok=True)
     shutil.rmtree(folder, ignore_errors=True)
-    RECIPES[name](folder)
-    stamp.write_text(recipe)
+    unavailable = ROOT / f"{name}.unavailable"
+    unavailable.unlink(missing_ok=True)
+    try:
+        RECIPES[name](folder)
+    except Unavailable as error:
+        if name not in OPTIONAL:
+            sys.exit(str(error))
+        unavailable.write_text(str(error))
+        print(f"{error}: the tests that need it will be left out", flush=True)
+    else:
+        stamp.write_text(recipe)
 
 
 if __name__ == "__main__":

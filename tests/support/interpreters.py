@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from support import REPO, tool
+from support.wine.bridge import run_on_linux
 
 WASM = "wasm/node_modules/@micropython/micropython-webassembly-pyscript"
 LIBRARIES = (REPO / "device", REPO / "tests" / "support" / "on_device")
@@ -37,7 +38,7 @@ class Interpreter:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content.encode() if isinstance(content, str) else content)
             search = os.pathsep.join(map(str, libraries))
-            done = subprocess.run(
+            done = (run_on_linux if sys.platform == "win32" and self.path else subprocess.run)(
                 self.command(folder, libraries),
                 cwd=folder,
                 env={**os.environ, "MICROPYPATH": f":.frozen:{search}", "PYTHONPATH": search},

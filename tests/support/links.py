@@ -8,7 +8,6 @@ import sys
 import textwrap
 import threading
 import time
-import tty
 
 from etwire_host import Watcher, capture
 from etwire_host.boards.package import package_sources
@@ -110,6 +109,8 @@ class BarePort:
     """A pseudo-terminal with the test at its other end."""
 
     def __enter__(self):
+        import tty  # Windows lacks it, and imports this module too
+
         self.end, self._host_end = os.openpty()
         tty.setraw(self._host_end)
         os.set_blocking(self.end, False)

@@ -30,9 +30,8 @@ _START = """\
 try:
 {set_up}
  try:
-  _etwire_ask('begin');__import__('gc').collect()
+  _etwire_ask('begin');gc.collect()
   _etwire_import({main!r})
-{linger}
  except BaseException as _etwire_caught:
   _etwire_error=_etwire_caught
   if not isinstance(_etwire_error,SystemExit):raise
@@ -43,7 +42,6 @@ try:
 finally:
 {restore}
 """  # noqa: E501
-_LINGER = "if not _etwire_ask('linger'):\n while 1:__import__('time').sleep(.05)"
 _FORGET = "for _etwire_error in list(sys.modules):\n if _etwire_error.split('.')[0] in {!r}:del sys.modules[_etwire_error]\n"  # noqa: E501
 
 
@@ -54,8 +52,6 @@ class Harness:
     set_up: str = ""
     tear_down: str = ""
     """Runs however the script ends. `_etwire_error` is what it raised, or None."""
-    linger: bool = False
-    """After the script returns, let its timers run until the host interrupts the board."""
     sends_package: bool = False
     """Have `import etwire` load the host's copy, whether or not the board has one."""
 
@@ -85,7 +81,7 @@ class Launch:
         restore = []
         if files_module:
             steps += self._mounting(files_module)
-            restore += [f"__import__({files_module!r}).umount({MOUNT_POINT!r})"]
+            restore += [f"_etwire_vfs.umount({MOUNT_POINT!r})"]
         else:
             steps += [f"_etwire_blank={self._blank_folder(board)!r}", on_board("unmounted")]
         if self._may_open_files(board):
@@ -155,7 +151,8 @@ class Launch:
         names = "/".join(["", *sorted(self._modules.roots), ""])
         return [
             f"_etwire_names={names * (len(names) <= _MOST_NAMES)!r}\n{on_board('mounted')}",
-            f"__import__({files_module!r}).mount(_EtwireFiles(),{MOUNT_POINT!r})\n"
+            f"import {files_module} as _etwire_vfs\n"
+            f"_etwire_vfs.mount(_EtwireFiles(),{MOUNT_POINT!r})\n"
             f"sys.path.insert(0,{MOUNT_POINT!r})\n_etwire_import=__import__",
         ]
 
@@ -212,7 +209,6 @@ class Launch:
         statement = _START.format(
             set_up=block(harness.set_up, 1),
             main=MAIN_MODULE,
-            linger=block(_LINGER * harness.linger, 2),
             tear_down=block(harness.tear_down, 2),
             restore=block(restore, 1),
         )
@@ -236,7 +232,7 @@ class Launch:
             self.exit_status = subject.strip("'")
         elif verb == "linger" and self.was_interrupted:  # the script caught that, and returned
             return b"n"
-        elif verb == "linger":
+        elif verb == "linger":  # a harness asks whether to wait for Ctrl-C, and nothing means yes
             self.notes.append("the script has returned; its timers go on until you stop it")
         return b""
 

@@ -19,7 +19,6 @@ from .watcher import LiveStatus, Watcher
 _CLEAN_UP_SECONDS = 2.0  # after which the user is told why the script has not ended
 _DRAIN_SECONDS = 0.3  # of silence on a second port, after the script has ended
 _LAST_CHANCE_SECONDS = 2.0
-_SWALLOWED = re.compile(rb", line \d+[^\n]*\nKeyboardInterrupt:")
 CLEAN_UP_LIMIT_SECONDS = 30.0  # so that a run which nobody watches still ends
 
 
@@ -42,7 +41,6 @@ class RunningScript:
         self._console_monitor = Monitor()
         self._interrupted_at: float | None = None
         self._insisted_at: float | None = None
-        self._since_interrupt = b""  # the end of what the script has printed
         self._by_hand = self._has_said_why = False
 
     def follow(self, link: serial.Serial, board: Board) -> RunResult:
@@ -129,7 +127,6 @@ class RunningScript:
         self._session.stop_steering()  # CircuitPython drops what shares a packet with Ctrl-C
         self._launch.server.abandon()
         self._launch.was_interrupted = True
-        self._since_interrupt = b""
         self._send(b"\x03")
         self._interrupted_at = self._interrupted_at or time.monotonic()
 
@@ -163,18 +160,11 @@ class RunningScript:
             session.discount(waited)
         else:
             session.start_duration()
-        printed = self._output.feed(text, now)
-        session.show(printed)
-        self._interrupt_again_if_swallowed(printed)
+        session.show(self._output.feed(text, now))
+        if self._output.take_dropped_interrupt() and self._interrupted_at is not None:
+            self._interrupt()
         while launch.notes:
             self._watcher.notice(launch.notes.pop(0))
-
-    def _interrupt_again_if_swallowed(self, printed: bytes) -> None:
-        """If Ctrl-C lands in a timer's callback, the firmware prints it and the script goes on."""
-        self._since_interrupt = (self._since_interrupt + printed)[-1024:]
-        is_awaited = self._interrupted_at is not None and not self._output.has_ended
-        if is_awaited and _SWALLOWED.search(self._since_interrupt):
-            self._interrupt()
 
     def _drain(self) -> None:
         """A second port may lag behind the console."""

@@ -4,10 +4,12 @@ CircuitPython translates a traceback's words, so only its shape is relied on: a 
 indented lines that each have a quoted file name and a number, then the exception.
 """
 
+import ast
 import re
 from collections.abc import Callable
 
 from ..program.program import Program
+from ..program.source import parse
 from .served import MAIN_MODULE, MOUNT_POINT
 
 RealLine = Callable[[str, int], int]
@@ -31,7 +33,8 @@ _RESTART = re.compile(
 _STARTS_CODE = re.compile(
     rb"\n%b(?:code|main)\.(?:py|txt) \S+ ?:\r\n" % _TITLE
 )  # "code.py output:"
-_RECENT = 256
+_PRINTED_INTERRUPT = re.compile(rb"\n((?:  .*\n)+)KeyboardInterrupt.*\n")
+_RECENT = 1024
 
 
 class ScriptOutput:
@@ -48,6 +51,7 @@ class ScriptOutput:
         self._program, self._real_line = program, real_line
         self._held = self._recent = b""
         self._held_since = 0.0
+        self._has_dropped_interrupt = False
 
     @property
     def has_ended(self) -> bool:
@@ -72,8 +76,34 @@ class ScriptOutput:
         self.has_restarted = self.is_at_prompt or any(
             each.search(recent) for each in self._restarts
         )
+        if printed := _PRINTED_INTERRUPT.search(recent):
+            self._has_dropped_interrupt = not self._was_caught(printed[1])
+            recent = recent[printed.end() - 1 :]
         self._recent = recent[-_RECENT:]
         return text
+
+    def take_dropped_interrupt(self) -> bool:
+        """Whether Ctrl-C has landed in a callback. Firmware prints that, and the script goes on."""
+        has_dropped, self._has_dropped_interrupt = self._has_dropped_interrupt, False
+        return has_dropped
+
+    def _was_caught(self, frames: bytes) -> bool:
+        """A traceback that the script prints itself begins inside one of its `try` statements."""
+        if not (self._program and (outermost := _FRAME.search(frames))):
+            return False
+        path = program_path(outermost[2].decode(errors="replace"), self._program)
+        try:
+            tree = parse(self._program.sources.get(path, ""))
+        except SyntaxError:
+            return True
+        return any(
+            node.lineno <= int(outermost[4]) < handler.lineno
+            and not isinstance(handler.body[-1], ast.Raise)
+            for node in ast.walk(tree)
+            if isinstance(node, ast.Try)
+            for handler in node.handlers
+            if not handler.type or re.search("Keyboard|BaseExc", ast.unparse(handler.type))
+        )
 
     def rest(self) -> bytes:
         """What was held back, when no end is going to come."""
@@ -85,7 +115,7 @@ class ScriptOutput:
 
     def _as_the_user_knows_it(self, frame: re.Match[bytes]) -> bytes:
         path, line = frame[2].decode(errors="replace"), int(frame[4])
-        if path.startswith("<stdin>"):  # the loader
+        if path.startswith("<stdin>") or "etwire/profiler/" in path:  # the loader, or a probe
             return b""
         if self._program:
             path = program_path(path, self._program)

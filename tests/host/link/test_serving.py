@@ -16,6 +16,15 @@ from support.links import PATIENCE, board_with_package, etwire_process, wait_unt
 from support.sim_board import SimBoard
 
 LIB = {"lib/keep": ""}
+CATCHING = """
+import sys, time
+try:
+    time.sleep(999)
+except KeyboardInterrupt as error:
+    sys.print_exception(error)
+    time.sleep_ms(500)  # time for a second Ctrl-C to arrive, if one is wrongly sent
+    print("parked")
+"""
 
 
 class Printed(Watcher):
@@ -113,6 +122,17 @@ def test_modules_are_imported_by_a_computed_name(tmp_path, run, boot):
     assert "SyntaxError" in err and "broken_app.py, line 1" in err
 
 
+def test_a_program_may_replace_the_importer(tmp_path, run, boot):
+    script = """
+        import builtins
+        old = builtins.__import__
+        builtins.__import__ = lambda a, b, c, d, e: old(a, b, c, d, e)
+        import helper
+    """
+    with board_with_package(tmp_path, boot) as board:
+        assert run(board, {"app.py": script, "helper.py": "print(1)"})[:2] == (0, "1\n")
+
+
 def test_the_boards_own_copy_is_used_where_it_is_the_same(tmp_path, run, boot):
     text = "WHERE = __file__\n"
     same = {"lib/same/__init__.py": "", "lib/same/part.py": text}
@@ -189,11 +209,29 @@ def test_a_harness_runs_around_a_script_with_the_hosts_package(tmp_path, boot):
     assert len(load(tmp_path / "out.etw").marks) == 1
 
 
-def test_a_harness_can_outlast_the_script(tmp_path):
-    harness = Harness(tear_down="print(type(_etwire_error).__name__)", linger=True)
+@pytest.mark.parametrize(("script", "answer"), [("pass", "b''"), (CATCHING, "b'n'")], ids=range(2))
+def test_a_harness_lingers_only_if_the_script_ended_by_itself(tmp_path, script, answer):
+    harness = Harness(tear_down="print(_etwire_ask('linger'))")
     with SimBoard(tmp_path) as board:
-        result, printed = harnessed(board, tmp_path, "pass", harness, duration=0.5)
-    assert (result.failure, printed) == (None, "KeyboardInterrupt\n") and result.was_interrupted
+        duration = None if script == "pass" else 1
+        result, printed = harnessed(board, tmp_path, script, harness, duration=duration)
+    assert result.failure is None and printed.splitlines()[-1] == answer
+
+
+def test_ctrl_c_is_repeated_only_if_a_callback_swallowed_it(tmp_path, run):
+    in_callback = """
+        import micropython, time
+        def callback(_):
+            time.sleep(999)
+        micropython.schedule(callback, 0)
+        while True:
+            time.sleep_ms(5)
+    """
+    with board_with_package(tmp_path) as board:
+        status, _, err = run(board, {"app.py": in_callback}, "--duration", 1)
+        assert status == 0 and "may not have finished" not in err
+        status, out, _ = run(board, {"app.py": CATCHING}, "--duration", 1, "--force")
+    assert status == 0 and out.endswith("parked\n")
 
 
 def test_the_boards_own_program_can_be_read(tmp_path):

@@ -14,6 +14,8 @@ if False:
 
     _etwire_blank: Any = ...  # a folder's parent and its name: see _etwire_new
 
+_etwire_own_import = __import__  # a program may replace it with one that needs five arguments
+
 
 def _etwire_read(name: str) -> bytes:
     items = []
@@ -31,7 +33,7 @@ def _etwire_new() -> "Any":
     value = sys.modules.pop(name, None)
     try:
         sys.path[:] = _etwire_blank[:1]
-        return __import__(name)
+        return _etwire_own_import(name)
     finally:
         sys.path[:] = path
         sys.modules.pop(name, None)
@@ -76,4 +78,4 @@ def _etwire_import(name: str, *args: "Any") -> "Any":
         if key in sys.modules:
             return sys.modules[key]
     _etwire_load(name, args[2] if len(args) > 2 else ())
-    return __import__(name, *args)
+    return __import__(name, *args) if args else _etwire_own_import(name)

@@ -1,0 +1,1 @@
+"""Running Python for Windows under Wine."""

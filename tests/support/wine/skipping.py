@@ -1,0 +1,48 @@
+"""A pytest plug-in for Windows: a test that needs what only Unix has is skipped.
+
+That holds only where the test's own code asks for it. If etwire does, the test fails.
+"""
+
+import re
+import traceback
+from pathlib import Path
+
+import pytest
+
+from support import REPO
+
+_UNIX_ONLY = re.compile(
+    r"No module named '(termios|fcntl|resource)'"
+    r"|module '(os|signal|time|select)'.* has no attribute '\w+'"
+)
+
+
+def _skip_if_for_unix(error):
+    while error.__cause__:
+        error = error.__cause__
+    files = [Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__)]
+    ours = [file for file in files if file.is_relative_to(REPO) and ".toolchain" not in file.parts]
+    if (found := _UNIX_ONLY.search(str(error))) and ours[-1].is_relative_to(REPO / "tests"):
+        pytest.skip(f"it needs Unix: {found[0]}", allow_module_level=True)
+
+
+class _Module(pytest.Module):
+    def collect(self):
+        try:
+            return super().collect()
+        except Exception as error:
+            _skip_if_for_unix(error)
+            raise
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return _Module.from_parent(parent, path=module_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except Exception as error:
+        _skip_if_for_unix(error)
+        raise
