@@ -1,13 +1,19 @@
 """Runs on MicroPython for unix, and does what a board's firmware does before its prompt."""
 
+if False:
+    from typing import Any
+
 
 def _start() -> None:
+    import _thread
     import os
     import sys
 
     import machine as real_machine
+    import micropython
     import vfs
 
+    clock: Any = __import__("time")
     root, run_main = sys.argv[1], sys.argv[2] == "main"
     vfs.umount("/")
     vfs.mount(vfs.VfsPosix(root), "/")
@@ -15,7 +21,49 @@ def _start() -> None:
     sys.path[:] = ["", ".frozen", "/lib"]
     sys.argv.clear()
 
+    class SoftTimer:
+        """A thread keeps its time, and has its callback run on the main thread, as on a board."""
+
+        ONE_SHOT, PERIODIC = 0, 1
+
+        def __init__(self, id: int = -1, **settings: "Any") -> None:
+            self._turn = 0
+            if settings:
+                self.init(**settings)
+
+        def init(
+            self,
+            mode: int = 1,
+            period: int = 1000,
+            freq: float = 0,
+            callback: "Any" = None,
+            hard: bool = False,
+        ) -> None:
+            self._turn += 1
+            step = max(int(1e6 / freq if freq else period * 1000), 100)
+            if callback:
+                _thread.start_new_thread(self._keep_time, (self._turn, mode, step, callback))
+
+        def deinit(self) -> None:
+            self._turn += 1
+
+        def _keep_time(self, turn: int, mode: int, step: int, callback: "Any") -> None:
+            due = clock.ticks_us()
+            while True:
+                due = max(due + step, clock.ticks_us())
+                clock.sleep_us(max(due - clock.ticks_us(), 0))
+                if turn != self._turn:
+                    return
+                try:  # noqa: SIM105
+                    micropython.schedule(callback, self)
+                except RuntimeError:
+                    pass  # The queue is full, and a board would drop the call too.
+                if mode == self.ONE_SHOT:
+                    return
+
     class Machine:
+        Timer = SoftTimer
+
         def reset(self) -> None:
             os.system("kill -USR1 $PPID")
 

@@ -23,9 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace other files in DIR")
     parser.add_argument(
         "--mode",
-        choices=("totals", "trace"),
+        choices=("sample", "totals", "trace"),
         default="trace",
-        help="totals: counters, for long runs; trace: a span for each call (default: trace)",
+        help="sample: the lightest, with no probes; totals: counters; trace: a span for each call "
+        "(default: trace)",
     )
     add_probe_arguments(parser)
 
@@ -76,21 +77,37 @@ def instrumented(
 ) -> "Instrumented":
     from ..program.instrument.build import DEFAULT_MAX_TASKS, instrument_program
 
-    result = instrument_program(
-        program,
-        arguments.functions,
-        arguments.skip_functions,
-        mode=mode,
-        lines=arguments.lines,
-        memory=arguments.memory,
-        max_tasks=DEFAULT_MAX_TASKS if arguments.max_tasks is None else arguments.max_tasks,
-        standalone=standalone,
+    result = (
+        _sampled(program, arguments)
+        if mode == "sample"
+        else instrument_program(
+            program,
+            arguments.functions,
+            arguments.skip_functions,
+            mode=mode,
+            lines=arguments.lines,
+            memory=arguments.memory,
+            max_tasks=DEFAULT_MAX_TASKS if arguments.max_tasks is None else arguments.max_tasks,
+            standalone=standalone,
+        )
     )
     for name, why in result.left_alone.items():
         note(f"left alone: {name} ({why})")
     for line in result.warnings:
         warn(line)
     return result
+
+
+def _sampled(program: "Program", arguments: argparse.Namespace) -> "Instrumented":
+    from ..program.instrument.sampled import sampled_program
+
+    for name in ("functions", "skip_functions", "max_tasks"):
+        if getattr(arguments, name):
+            flag = name.replace("_", "-")
+            raise UsageError(
+                f"--{flag} chooses probes, and sample mode has none: use --mode totals"
+            )
+    return sampled_program(program, arguments.memory)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -101,10 +118,9 @@ def run(arguments: argparse.Namespace) -> int:
     result = instrumented(program, arguments, standalone=True, mode=arguments.mode)
     others = list(other_files(program)) if source.is_dir() else []
     files = result.write(arguments.output, arguments.force, others)
-    note(
-        f"wrote {counted(len(files), 'file')} to {arguments.output}, "
-        f"with probes in {counted(len(set(result.names.values())), 'function')}"
-    )
+    probed = f", with probes in {counted(len(set(result.names.values())), 'function')}"
+    wrote = f"wrote {counted(len(files), 'file')} to {arguments.output}"
+    note(wrote if arguments.mode == "sample" else wrote + probed)
     return 0
 
 

@@ -1,7 +1,5 @@
 """Chooses a profiling mode, and makes a program ready to run in it."""
 
-import ast
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -12,7 +10,13 @@ from ..model.filtering import full_matcher
 from ..model.heap import RECURRING
 from ..model.profile import MODES, SAMPLE, TOTALS
 from ..program.instrument.build import instrument_program
-from ..program.program import Program, imported_names
+from ..program.profile_facts import (
+    sources_to_keep,
+    starts_callbacks,
+    starts_threads,
+    stops_callbacks,
+)
+from ..program.program import Program
 from ..program.recurrence import mark_starts
 from ..wire.attachments import encode_attachment
 from .launch import Harness
@@ -21,9 +25,6 @@ from .served import MAIN_MODULE, MOUNT_POINT
 
 AUTO = "auto"
 CANNOT_SAMPLE = "etwire cannot sample here: "
-
-_STARTS_CALLBACKS = re.compile(r"\bTimer\s*\(|\.irq\s*\(|\bcallback\s*[(=]|\bExtInt\s*\(")
-_STOPS_CALLBACKS = re.compile(r"\.deinit\s*\(|(?:irq|callback)\s*\(\s*None|handler\s*=\s*None")
 
 _START_SAMPLER = f"""\
 try:
@@ -95,7 +96,7 @@ def choose_mode(program: Program, firmware: Firmware, settings: ProfileSettings)
         return Choice(settings.mode)
     if settings.functions or settings.skip_functions:
         return fall_back("functions were named for probes")
-    if _starts_threads(program):
+    if starts_threads(program):
         return fall_back("the program starts threads, and sampling sees only the main one")
     return Choice(SAMPLE, "Sample mode was chosen, as it is the lightest and passed its self-test.")
 
@@ -108,14 +109,12 @@ def lingers(program: Program, settings: ProfileSettings) -> bool:
     """Whether the script may leave callbacks or threads running when it returns."""
     if settings.linger is not None:
         return settings.linger
-    return _starts_threads(program) or _mentions(program, _STARTS_CALLBACKS)
+    return starts_threads(program) or starts_callbacks(program)
 
 
 def may_fall_silent(program: Program, settings: ProfileSettings) -> bool:
     """Whether what the script leaves running may have ended, so that waiting on is pointless."""
-    has_lasting_callbacks = _mentions(program, _STARTS_CALLBACKS) and not _mentions(
-        program, _STOPS_CALLBACKS
-    )
+    has_lasting_callbacks = starts_callbacks(program) and not stops_callbacks(program)
     return settings.linger is None and not has_lasting_callbacks
 
 
@@ -136,8 +135,7 @@ def prepare(
         "files": _board_names(program),
         "modules": {path: program.module_name(path) for path in program.sources},
     }
-    sources = {path: text for path, text in program.sources.items() if _has_code(text)}
-    head = encode_attachment("run", run) + encode_attachment("sources", sources)
+    head = encode_attachment("run", run) + encode_attachment("sources", sources_to_keep(program))
     set_up = "import etwire.profiler.runner as _etwire_runner\n"
     waits = "lambda:not _etwire_ask('linger')" if lingers(program, settings) else None
     tear_down = f"_etwire_runner.finish(_etwire_error,{waits})"
@@ -164,19 +162,6 @@ def prepare(
     return Prepared(probed.program, harness, head + probed.head, probed.real_line, warnings)
 
 
-def _mentions(program: Program, pattern: re.Pattern[str]) -> bool:
-    """Libraries are left out: they offer callbacks whether or not the program uses them."""
-    own = (text for path, text in program.sources.items() if not path.startswith("lib/"))
-    return any(pattern.search(re.sub(r"#.*", "", text)) for text in own)
-
-
-def _starts_threads(program: Program) -> bool:
-    return any(
-        "start_new_thread" in text or "threading" in imported_names(text)
-        for text in program.sources.values()
-    )
-
-
 def _board_names(program: Program) -> dict[str, str]:
     """What a board may call each of the program's files."""
     names = [f"{program.main}.py"]
@@ -185,21 +170,3 @@ def _board_names(program: Program) -> dict[str, str]:
         stem = f"{MOUNT_POINT}/{module.replace('.', '/')}"
         names += [f"{stem}.py", f"{stem}/__init__.py"]
     return {name: program_path(name, program) for name in names}
-
-
-def _has_code(text: str) -> bool:
-    """A file of settings has no line worth showing, and may hold passwords."""
-    try:
-        return any(
-            isinstance(node, ast.Call | ast.stmt) and not _is_setting(node)
-            for node in ast.walk(ast.parse(text))
-        )
-    except (SyntaxError, RecursionError):
-        return True
-
-
-def _is_setting(node: ast.AST) -> bool:
-    match node:
-        case ast.Assign() | ast.AnnAssign() | ast.Expr() | ast.Call(ast.Name("const")):
-            return True
-    return isinstance(node, ast.ImportFrom) and node.module == "micropython"

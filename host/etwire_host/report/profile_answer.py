@@ -14,16 +14,19 @@ _NOTABLE = 0.1  # of the time
 _LONGEST_QUOTE = 60
 
 
-def answer(report: Figures) -> Iterator[str]:
+def first_sentence(report: Figures) -> Iterator[str]:
+    if report.profile:
+        timed = [row for row in report.functions if row.self_ns]
+        yield _busiest(timed, report.profile) if timed else _why_empty(report, report.profile)
+
+
+def further_sentences(report: Figures) -> Iterator[str]:
     whole: ProfileSummary | None = report.profile
     if whole is None:
         return
-    timed = [row for row in report.functions if row.self_ns]
+    timed = any(row.self_ns for row in report.functions)
     if timed:
-        yield _busiest(timed, whole)
         yield from _busiest_line(report.lines, whole)
-    else:
-        yield _why_empty(report, whole)
     if whole.busy is not None:
         yield _how_busy(report.lines, whole)
     yield from _main_loop(report, whole)

@@ -18,7 +18,7 @@ from ..core.text import byte_size, counted, duration
 from ..model.filtering import full_matcher
 from .layout import Heading, Place, Row, Section, cut, percent
 from .model import Figures, Topic, of_rank
-from .profile_answer import answer, where
+from .profile_answer import first_sentence, further_sentences, where
 
 _SLIGHT = 0.005  # of the time: less is left out of a table that has a limit
 
@@ -53,7 +53,8 @@ def _functions(table: list[FunctionFigures], top: int | None) -> Section:
             row.name,
             (
                 percent(row.share, 1) if row.share else "",
-                *map(_time, (row.self_ns, row.error_ns, row.waiting_ns, row.total_ns)),
+                "0" if row.self_ns == 0 else _time(row.self_ns),
+                *map(_time, (row.error_ns, row.waiting_ns, row.total_ns)),
                 _count(row.calls),
                 where(row.file, row.line),
             ),
@@ -207,6 +208,7 @@ TOPIC = Topic(
         "loops": lambda report: loop_rates(report.profiles),
         "profile_trees": lambda report: profile_trees(report.profiles),
     },
-    headlines=answer,
+    headlines=first_sentence,
     sections=_sections,
 )
+FURTHER_ANSWER = Topic(headlines=further_sentences)

@@ -14,8 +14,9 @@ from .model import Topic
 TOPICS: list[Topic] = [
     memory_sections.TOPIC,
     layer_sections.MODEL_ANSWER,
-    stutter_sections.TOPIC,
     profile_sections.TOPIC,
+    stutter_sections.TOPIC,
+    profile_sections.FURTHER_ANSWER,
     trace_mode_sections.TOPIC,
     layer_sections.TOPIC,
     accuracy.TOPIC,

@@ -135,12 +135,15 @@ def _without_set_up(profile: Profile, until: int) -> Profile:
 
 
 def _with_idle_end(profile: Profile) -> Profile:
-    """Once the script has returned, the board waits for its callbacks. If none ran, it ends."""
-    returned = profile.facts.get("returned")
+    """Once the script has returned, the board waits for its callbacks. If none ran, it ends.
+
+    A script that raised leaves no callbacks to wait for.
+    """
+    returned = profile.facts.get("returned", profile.facts.get("raised"))
     if returned is None:
         return profile
     samples = profile.samples
-    if profile.last_activity() > returned:
+    if "returned" in profile.facts and profile.last_activity() > returned:
         is_idle = (samples.time > returned) & (samples.stack == NONE)
         idle = replace(samples, state=np.where(is_idle, WAITING, samples.state))
         return replace(profile, tables=profile.tables | {Samples: idle})
