@@ -32,14 +32,14 @@ buffer: "Any" = None  # None unless a session is running
 write: "Any" = None
 sends = 0
 
-if False:  # `opening` sets these
-    ticks: Any = None
-    hz = mask = 0
-    b2a_base64: Any = None
-    crc32: Any = None
-    _milliseconds: Any = None
-    _lock: Any = None
-    _state: list[int] = []
+# `opening` sets these.
+ticks: "Any" = None
+hz = mask = 0
+b2a_base64: "Any" = None
+crc32: "Any" = None
+_milliseconds: "Any" = None
+_lock: "Any" = None
+_state: "Any" = None
 
 # The words of `_state`. One list takes less heap than a global for each.
 _AT = const(0)

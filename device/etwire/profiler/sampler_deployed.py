@@ -10,16 +10,17 @@ if False:
     from typing import Any
 
 
-def prepare(script: str, name: str, head: str, memory: bool, lingers: bool) -> "Any":
+def prepare(script: str, name: str, head: str, settings: "Any", lingers: bool) -> "Any":
     """Gives a function that runs the file `script` as `name`, among the globals that it is given.
 
     The file `head` holds the frames that the host would have put at the start of a capture.
+    `settings` are the arguments of `sampler.start`.
     """
 
     def run(namespace: "dict[str, Any]") -> None:
         with open(script) as file:
             code = compile(file.read(), name, "exec")
-        is_ours = not profiler.buffer and _start(head, memory)  # A module may import the script.
+        is_ours = not profiler.buffer and _start(head, *settings)  # A module may import the script.
         try:
             exec(code, namespace)
         except BaseException as error:
@@ -36,19 +37,19 @@ def prepare(script: str, name: str, head: str, memory: bool, lingers: bool) -> "
     return run
 
 
-def _start(head: str, memory: bool) -> bool:
+def _start(head: str, memory: bool, sleeps: bool) -> bool:
     with open(head) as file:
         while text := file.read(256):
             sys.stdout.write(text)
     try:
-        sampler.start(memory)
+        sampler.start(memory, sleeps)
     except Exception as error:
         print("etwire: the program runs without the profiler, as", error)
         return False
     if memory:
-        from . import heap
+        from . import heap, sampler_pairs
 
-        heap.start()
+        heap.start(sampler_pairs.hurry)
     from . import heap_setup
 
     heap_setup.start()

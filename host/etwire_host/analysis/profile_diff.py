@@ -27,7 +27,7 @@ class _Time(NamedTuple):
     total: float
     own: float
     noise: float
-    count: int  # of samples or calls
+    samples: int  # or calls
 
 
 class _Side:
@@ -122,7 +122,7 @@ def _unpaired(side: _Side, other: _Side) -> list[Unpaired]:
             per = _unit(side, side, name)
             time = side.time(name, per)
             if time.total > time.noise:
-                found.append(Unpaired(name, "name", per, time.count, time.total, time.own))
+                found.append(Unpaired(name, "name", per, time.samples, time.total, time.own))
     return found
 
 
@@ -141,4 +141,4 @@ def _judge(name: str, per: Unit, a: _Time, b: _Time, shift: float) -> Change:
     if shift * change > 0:
         noise += abs(shift) * a.total
     verdict: Verdict = "same" if abs(change) <= noise else "slower" if change > 0 else "faster"
-    return Change(name, per, a.count, b.count, a.total, b.total, a.own, b.own, noise, verdict)
+    return Change(name, per, a.samples, b.samples, a.total, b.total, a.own, b.own, noise, verdict)

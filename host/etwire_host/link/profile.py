@@ -109,7 +109,9 @@ class _Run:
     stop: threading.Event | None
 
     def in_the_best_mode(self, force: bool) -> tuple[Choice, RunResult]:
-        choice = choose_mode(self.program, self.repl.firmware, self.settings)
+        choice = choose_mode(
+            self.program, self.repl.firmware, self.settings, is_simulated(self.repl.port)
+        )
         result = self._in_mode(choice, force)
         _, refused, why = (result.failure or "").partition(CANNOT_SAMPLE)
         if not (refused and choice.mode == SAMPLE):

@@ -11,6 +11,7 @@ from ..model.heap import RECURRING
 from ..model.profile import MODES, SAMPLE, TOTALS
 from ..program.instrument.build import instrument_program
 from ..program.profile_facts import (
+    sleeps_deeply,
     sources_to_keep,
     starts_callbacks,
     starts_threads,
@@ -29,18 +30,19 @@ CANNOT_SAMPLE = "etwire cannot sample here: "
 _START_SAMPLER = f"""\
 try:
  import etwire.profiler.sampler as _etwire_caught
- _etwire_caught=_etwire_caught.start({{arguments}})
+ _etwire_caught=_etwire_caught.start{{arguments}}
 except Exception as _etwire_caught:
  raise ValueError({CANNOT_SAMPLE!r}+(str(_etwire_caught) or repr(_etwire_caught)))
 """
-_START_HEAP = "import etwire.profiler.heap as _etwire_caught\n_etwire_caught.start()\n"
+_START_HEAP = """\
+import etwire.profiler.sampler_pairs,etwire.profiler.heap as _etwire_caught
+_etwire_caught.start(etwire.profiler.sampler_pairs.hurry)
+"""
 _START_LAST = (
     "import etwire.profiler.heap_setup as _etwire_caught\n_etwire_caught=_etwire_caught.start()\n"
 )
-_START_PROBES = """\
-import _etwire_probes
-_etwire_ask=_etwire_runner.as_overhead(_etwire_ask)
-"""
+_START_PROBES = "import _etwire_probes\n"
+_TIME_LOADING = "_etwire_ask=_etwire_runner.as_overhead(_etwire_ask)\n"
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,9 @@ class Prepared:
     warnings: list[str] = field(default_factory=list)
 
 
-def choose_mode(program: Program, firmware: Firmware, settings: ProfileSettings) -> Choice:
+def choose_mode(
+    program: Program, firmware: Firmware, settings: ProfileSettings, is_desktop: bool = False
+) -> Choice:
     """The lightest mode that may be sound. Only the board can tell if sampling is."""
     if firmware.name == CIRCUITPYTHON:
         why = "CircuitPython has no timer interrupt to sample from"
@@ -98,6 +102,8 @@ def choose_mode(program: Program, firmware: Firmware, settings: ProfileSettings)
         return fall_back("functions were named for probes")
     if starts_threads(program):
         return fall_back("the program starts threads, and sampling sees only the main one")
+    if is_desktop and any("settimeout(" in text for text in program.sources.values()):
+        return fall_back("on the unix port each sample would restart a socket's timeout")
     return Choice(SAMPLE, "Sample mode was chosen, as it is the lightest and passed its self-test.")
 
 
@@ -144,8 +150,8 @@ def prepare(
     if marks:
         set_up += "import etwire.profiler.starts as _etwire_caught\n"
     if choice.mode == SAMPLE:
-        set_up += _START_SAMPLER.format(arguments=f"memory={settings.memory}")
-        set_up += _START_HEAP * settings.memory + _START_LAST
+        set_up += _START_SAMPLER.format(arguments=(settings.memory, sleeps_deeply(program)))
+        set_up += _START_HEAP * settings.memory + _START_LAST + _TIME_LOADING
         return Prepared(program, Harness(set_up, tear_down, sends_package=True), head)
     probed = instrument_program(
         program,
@@ -158,7 +164,7 @@ def prepare(
     )
     warnings = [f"left alone: {name} ({why})" for name, why in probed.left_alone.items()]
     warnings += probed.warnings
-    harness = Harness(set_up + _START_PROBES, tear_down, sends_package=True)
+    harness = Harness(set_up + _START_PROBES + _TIME_LOADING, tear_down, sends_package=True)
     return Prepared(probed.program, harness, head + probed.head, probed.real_line, warnings)
 
 

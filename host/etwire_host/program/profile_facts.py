@@ -24,6 +24,11 @@ def starts_threads(program: Program) -> bool:
     )
 
 
+def sleeps_deeply(program: Program) -> bool:
+    """Whether it uses a sleep that the sampler's timer would end early."""
+    return any(re.search("(?:light|deep)sleep", text) for text in program.sources.values())
+
+
 def sources_to_keep(program: Program) -> dict[str, str]:
     """For a capture. A file of settings has no line worth showing, and may hold passwords."""
     return {path: text for path, text in program.sources.items() if _has_code(text)}

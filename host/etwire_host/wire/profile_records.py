@@ -59,7 +59,12 @@ class StreamBuilder(ProfileBuilder):
     def relative(self, file: str) -> str:
         """A file's name as the board has it, made relative to the script's folder."""
         renamed = self._run.get("files", {})
-        return str(renamed.get(file) or _BOARD_FOLDER.sub("", file))
+        path = str(renamed.get(file) or _BOARD_FOLDER.sub("", file))
+        if self._run.get("has_launcher") and file[:1] == "/" and not path.startswith("lib/"):
+            # A copy may lie in any folder, and the unix port gives its files their whole paths.
+            own = [each for each in self._run.get("modules", ()) if file.endswith(f"/{each}")]
+            return max(own, key=len, default=path)
+        return path
 
     def module_of(self, file: str) -> str:
         """The dotted name of the module in a file that `relative` has named."""

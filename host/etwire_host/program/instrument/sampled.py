@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ...core.errors import EtwireError
 from ...wire.attachments import encode_attachment
-from ..profile_facts import sources_to_keep, starts_callbacks, starts_threads
+from ..profile_facts import sleeps_deeply, sources_to_keep, starts_callbacks, starts_threads
 from ..program import Program
 from .build import Instrumented
 from .modules import PROBES_MODULE, PROBES_PATH
@@ -22,7 +22,7 @@ _SETTINGS = """\
 from etwire.profiler.sampler_deployed import prepare
 
 _FOLDER = __file__[: __file__.rfind("/") + 1]
-run = prepare(_FOLDER + {script!r}, {main!r}, _FOLDER + {head!r}, {memory}, {lingers})
+run = prepare(_FOLDER + {script!r}, {main!r}, _FOLDER + {head!r}, {settings}, {lingers})
 """
 
 
@@ -41,7 +41,7 @@ def sampled_program(program: Program, memory: bool = False) -> Instrumented:
         script=_SCRIPT,
         main=program.main,
         head=_HEAD,
-        memory=memory,
+        settings=(memory, sleeps_deeply(program)),
         lingers=starts_callbacks(program),
     )
     added = {_SCRIPT: program.sources[program.main], PROBES_PATH: settings, _HEAD: head.decode()}
