@@ -152,7 +152,8 @@ class _Sides:
         found = pairing.matches()
         has_modules, used = bool(found), pairing.used
         for name, theirs in self.theirs.items():
-            if name not in used and (ours := self._named(name, theirs)):
+            is_open = name not in used and (not has_modules or name in self._plain)
+            if is_open and (ours := self._named(name, theirs)):
                 series = as_series(theirs, shape_of(ours.parts[0]))
                 found.append(Match(name, ours, from_run(series, ours)))
                 used.add(name)

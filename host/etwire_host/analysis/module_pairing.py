@@ -65,12 +65,13 @@ class ModulePairing:
 
     def matches(self) -> list[Match]:
         """One for each call of each module whose output is on both sides."""
-        found = []
-        for (name, _), candidates in self._candidates.items():
-            if match := self._best(name, candidates):
-                found.append(match)
-                self.used |= {name, match.name}
-        return found
+        options = [(name, self._best(name, each)) for (name, _), each in self._candidates.items()]
+        found = [(name, match) for name, match in options if match]
+        # A hook may have kept a result that the model never uses, such as an LSTM's steps. But if
+        # no size is right, the reference is of another input, and the shapes should say so.
+        found = [(name, match) for name, match in found if _has_equal_sizes(match)] or found
+        self.used = {each for name, match in found for each in (name, match.name)}
+        return [match for _, match in found]
 
     def _best(self, name: str, candidates: list[_Candidate]) -> Match | None:
         """A quantized tensor is preferred, so that a module answers for its own rounding."""
@@ -109,11 +110,11 @@ class ModulePairing:
     def _match(self, name: str, ours: Series, module: ModuleOutput) -> Match | None:
         if module.shape is not None:
             ours = replace(ours, parts=[_viewed(part, module.shape) for part in ours.parts])
-        shape = shape_of(ours.parts[0])
-        theirs = as_series(self._theirs[name], shape)
-        if not len(theirs.parts) or math.prod(shape_of(theirs.parts[0])) != math.prod(shape):
-            # The hook kept another of the module's results, or ran on another input.
-            return Match(name, ours, theirs) if module.is_only and len(theirs.parts) else None
+        theirs = as_series(self._theirs[name], shape_of(ours.parts[0]))
+        if not len(theirs.parts):
+            return None
+        if not _has_equal_sizes(Match(name, ours, theirs)):
+            return Match(name, ours, theirs) if module.is_only else None
         if len(theirs.parts) % module.calls == 0:
             calls = slice(module.call, None, module.calls)
             theirs = replace(theirs, parts=theirs.parts[calls], blocks=theirs.blocks[calls])
@@ -135,13 +136,36 @@ class ModulePairing:
             for name in names[place + 1 :] + names[:place]
             if name.rpartition(".")[0] == parent and name not in self._in_graph
         ]
+        shape = shape_of(match.ours.parts[0])
+        own = as_series(self._theirs[match.name], shape).parts[0]
         best = match
         for name in [each for each in siblings if not each.startswith("output")][:_MAX_SIBLINGS]:
             other = self._match(name, match.ours, module)
-            if other and 1 - self._likeness(other) < (1 - self._likeness(best)) / 2:
+            if other is None or not _has_equal_sizes(other):
+                continue
+            is_norm = _is_normalized(own, as_series(self._theirs[name], shape).parts[0])
+            if is_norm or 1 - self._likeness(other) < (1 - self._likeness(best)) / 2:
                 remarks = f"folded into {match.name}", other.remark
                 best = replace(other, remark=", ".join(filter(None, remarks)))
         return best
+
+
+def _has_equal_sizes(match: Match) -> bool:
+    return len({math.prod(shape_of(side.parts[0])) for side in (match.ours, match.theirs)}) == 1
+
+
+def _is_normalized(before: Part, after: Part) -> bool:
+    """Whether each channel was scaled and shifted. That shows even if the layer itself is bad."""
+    if not (is_readable(before) and is_readable(after)) or shape_of(before) != shape_of(after):
+        return False
+    a, b = as_array(before).astype(np.float64), as_array(after).astype(np.float64)
+    if a.ndim < 3 or math.prod(a.shape[2:]) < 3 or np.array_equal(a, b):
+        return False
+    a, b = (side.reshape(math.prod(a.shape[:2]), -1) for side in (a, b))
+    with np.errstate(all="ignore"):
+        a, b = (side - side.mean(axis=1, keepdims=True) for side in (a, b))
+        spreads = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
+        return bool(0 < spreads.sum() * (1 - 1e-5) <= np.abs((a * b).sum(axis=1)).sum())
 
 
 def _viewed(part: Part, shape: tuple[int, ...]) -> Part:

@@ -256,7 +256,7 @@ def _with_modules_of_weights(nodes: list[Node], weights: dict[str, str]) -> list
         node.handle: weights[name].rpartition(".")[0]
         for node in nodes
         for name in node.inputs
-        if name in weights and node.handle is not None
+        if name in weights and node.handle is not None and not node.branches
     }
     return [
         replace(node, calls=(Call(path, path),))

@@ -29,13 +29,12 @@ def accuracy_section(result: "Comparison") -> Section:
 
 
 def _verdicts(result: "Comparison") -> Iterator[str]:
-    for layer in result.layers:
-        if layer.top1_agreement is not None:
-            same = round(layer.top1_agreement * layer.top1_samples)
-            yield (
-                f"Top-1 agreement of {layer.name}: {layer.top1_agreement:.1%} "
-                f"({same:,} of {counted(layer.top1_samples, 'sample')})."
-            )
+    if (share := result.top1_agreement) is not None:
+        layer = next(layer for layer in result.layers if layer.top1_samples)
+        yield (
+            f"Top-1 agreement of {layer.name}: {share:.1%} "
+            f"({round(share * layer.top1_samples):,} of {counted(layer.top1_samples, 'sample')})."
+        )
     if (worst := result.adds_most_error) and len(result.layers) > 1:
         where = f" (in {worst.layer})" if worst.layer not in (None, worst.name) else ""
         yield (
