@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..model.columns import NONE
-from ..model.profile import TOP_LEVEL, Function
+from ..model.profile import RUNNING
 from .profiles import BootProfile
 from .stack_times import Frame, StackTime
 
@@ -37,6 +37,7 @@ class ProfileSummary:
     importing_ns: int | None  # a part of running and waiting
     busy: float | None  # the share of the program's own time in which it did not wait
     samples: int | None
+    running_samples: int | None  # those that found the program's own code running
     notes: list[str]
 
 
@@ -120,12 +121,17 @@ def summarize(profiles: Sequence[BootProfile]) -> ProfileSummary | None:
     working = sums["running_ns"] + sums["collecting_ns"]
     own = working + sums["waiting_ns"]
     first = profiles[0].profile
+    samples = [each.profile.samples for each in profiles]
+    count = sum(map(len, samples))
     return ProfileSummary(
         mode=" and ".join(dict.fromkeys(each.profile.mode for each in profiles)),
         reason=first.facts.get("run", {}).get("reason"),
         importing_ns=_importing(profiles),
         busy=working / own if own else None,
-        samples=sum(len(each.profile.samples) for each in profiles) or None,
+        samples=count or None,
+        running_samples=sum(int((each.state == RUNNING).sum()) for each in samples)
+        if count
+        else None,
         notes=list(dict.fromkeys(note for each in profiles for note in each.profile.notes)),
         **sums,
     )
@@ -279,7 +285,3 @@ def sources(profiles: Sequence[BootProfile]) -> dict[str, str]:
 def source_lines(text: str) -> list[str]:
     """As Python counts them: `str.splitlines` also breaks at form feeds and the like."""
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-
-
-def is_top_level(function: Function | FunctionFigures) -> bool:
-    return function.name.endswith(TOP_LEVEL)

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from ..analysis.profile_figures import FunctionFigures, LineFigures, ProfileSummary
-from ..core.text import byte_size, counted, duration
+from ..core.text import byte_size, counted, duration, listing
 from ..model.profile import SAMPLE
 from .layout import Place, Sentence, percent
 from .model import Figures
 
 _FEW_SAMPLES = 50  # of running code; with fewer, a share may be off by 18 points
+_TOO_FEW_SAMPLES = 10  # to give shares at all
 _MOST_TIED = 3
 _NOTABLE = 0.1  # of the time
 _LONGEST_QUOTE = 60
@@ -25,19 +26,21 @@ def further_sentences(report: Figures) -> Iterator[str]:
     if whole is None:
         return
     timed = any(row.self_ns for row in report.functions)
-    if timed:
+    if timed and not _is_barely_seen(whole):
         yield from _busiest_line(report.lines, whole)
     if whole.busy is not None:
         yield _how_busy(report.lines, whole)
     yield from _main_loop(report, whole)
     yield from _slow_imports(report, whole)
-    if timed and whole.samples:
-        running = round(whole.samples * (whole.busy or 0))
-        if running < _FEW_SAMPLES:
-            yield (
-                f"Only {counted(running, 'sample')} found the program running, so the shares are "
-                "rough: profile for longer, or use --mode totals."
-            )
+    if timed and _TOO_FEW_SAMPLES <= (whole.running_samples or 0) < _FEW_SAMPLES:
+        yield (
+            f"Only {whole.running_samples} samples found the program running, so the shares are "
+            "rough: profile for longer, or use --mode totals."
+        )
+
+
+def _is_barely_seen(whole: ProfileSummary) -> bool:
+    return whole.running_samples is not None and whole.running_samples < _TOO_FEW_SAMPLES
 
 
 def where(file: str | None, line: int | None) -> str:
@@ -53,6 +56,14 @@ def _busiest(rows: list[FunctionFigures], whole: ProfileSummary) -> str:
     least = (first.self_ns or 0) - (first.error_ns or 0)
     tied = [row for row in rows if (row.self_ns or 0) + (row.error_ns or 0) >= least]
     place = Place(first.name, first.file, first.line)
+    if _is_barely_seen(whole):
+        names = listing([_named(row) for row in rows[:_MOST_TIED]])
+        return Sentence(
+            f"The program was seen running in {names}, but in only {whole.running_samples} of "
+            f"{counted(whole.samples or 0, 'sample')}, which is too few to rank functions: "
+            "profile for longer, or use --mode totals.",
+            place,
+        )
     if len(tied) < 2:
         bound = f" +/- {duration(first.error_ns)}" if first.error_ns else ""
         calls = f" in {counted(first.calls or 0, 'call')}" if (first.calls or 0) > 1 else ""

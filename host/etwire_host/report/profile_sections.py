@@ -54,7 +54,8 @@ def _functions(table: list[FunctionFigures], top: int | None) -> Section:
             (
                 percent(row.share, 1) if row.share else "",
                 "0" if row.self_ns == 0 else _time(row.self_ns),
-                *map(_time, (row.error_ns, row.waiting_ns, row.total_ns)),
+                _time(row.self_ns and row.error_ns),
+                *map(_time, (row.waiting_ns, row.total_ns)),
                 _count(row.calls),
                 where(row.file, row.line),
             ),

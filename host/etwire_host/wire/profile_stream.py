@@ -126,11 +126,12 @@ def _without_set_up(profile: Profile, until: int) -> Profile:
         return profile
     overheads = profile.overheads
     is_kept = (overheads.time > until) | (overheads.time == until) & overheads.is_loading
+    samples = profile.samples.take(profile.samples.time > until)
     return replace(
         profile,
         start=until,
         facts=profile.facts | {"began": until},
-        tables=profile.tables | {Overheads: overheads.take(is_kept)},
+        tables=profile.tables | {Overheads: overheads.take(is_kept), Samples: samples},
     )
 
 

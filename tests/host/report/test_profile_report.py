@@ -168,3 +168,9 @@ def test_totals_across_an_edge_are_shared_out_and_less_certain():
     part, whole = (Report(Selection(time=(0, end)).apply(totalled())) for end in (0.0525, 0.105))
     assert part.functions[0].self_ns == whole.functions[0].self_ns / 2
     assert part.functions[0].error_ns >= 15 * MS > whole.functions[0].error_ns
+
+
+def test_a_handful_of_samples_gives_no_shares():
+    sentences = Report(sampled(rounds=2)).headlines
+    assert "in only 8 of 20 samples" in sentences[0] and "lib.work" in sentences[0]
+    assert "75.0%" not in " ".join(sentences)
