@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from ..core.text import counted, listing
@@ -42,7 +43,8 @@ def _verdicts(result: "Comparison") -> Iterator[str]:
             f"off the SNR, which leaves {worst.snr_db:.1f} dB."
         )
         compared = {layer.name for layer in result.layers}
-        hidden = [path for path in worst.modules if path not in compared]
+        earlier = takewhile(lambda path: path != worst.name, worst.modules)
+        hidden = [path for path in earlier if path not in compared]
         if hidden and len(worst.modules) > 1:
             yield (
                 f"It may come from {listing(hidden)} instead, which ran in the same delegate. "
