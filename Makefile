@@ -38,6 +38,7 @@ test-faults: $(VENV)
 bench: $(VENV)
 	$(TOOLCHAIN) micropython wasm inspector $(if $(UF2),emulator)
 	PYTHONPATH=tests $(BIN)/python tools/bench.py $(if $(UF2),--uf2 "$(UF2)") $(ARGS)
+	$(if $(UF2)$(ARGS),,$(BIN)/python tools/bench_layers.py)
 
 lint: $(VENV)
 	$(BIN)/ruff check .
@@ -50,4 +51,5 @@ clean:
 $(VENV): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m compileall -q host
 	touch $@
