@@ -33,15 +33,12 @@ def start(
     site, or is empty if the host has them.
     """
     first_announced, first_wait, first_blocking, end = ranges
-    probes.first_blocking = first_blocking
+    probes.first_wait, probes.first_blocking = first_wait, first_blocking
     probes.blocked_in = bytearray(end - first_blocking)
     gc.collect()  # what stays should not lie among the garbage of loading, and split the heap
     starter = _load("totals_setup" if mode == _TOTALS else "spans_setup")
     recorder = probes.recorder = starter.prepare(first_announced, first_wait, first_blocking, needs)
-    exports.update(_etw=probes, _etw_in=recorder.enter, _etw_out=recorder.leave)
-    exports["_etw_count"] = recorder.count
-    if mode == _TOTALS:
-        exports.update(_etw_leaf=recorder.leaf, _etw_now=recorder.now)
+    exports.update(starter.exports(recorder), _etw=probes)
     parts = [probes.part, recorder.part]
     if names:
         announcer = exports["_etw_deployed"] = _load("probe_deployed")

@@ -9,6 +9,9 @@ with these functions:
     count(site)             The site is passed, and its time stays with whatever is running.
     stack() -> sites        What this thread is running, outermost first.
 
+Rewritten code passes the first three a second argument, -1, -2 or -3. With that, one viper
+function can be all three, and the other recorders ignore it.
+
 There are no interrupts to rely on, so the probes also do the sending. A hang stops them, which is
 why the stack is announced ahead of the places where programs tend to hang.
 """
@@ -20,11 +23,6 @@ from . import const
 
 if False:
     from typing import Any
-
-try:
-    from micropython import heap_lock, heap_unlock
-except ImportError:
-    heap_lock = heap_unlock = int
 
 _SENDING = const(1)  # the site that holds the profiler's own sends
 _SIGHTING = const(49)  # the kind of record
@@ -39,6 +37,9 @@ _STACK_NEEDED = const(5)  # Python frames
 
 period_ms = _PERIOD_MS
 recorder: "Any" = None
+thread: "Any" = int  # gives the running thread's number
+rows_sent = 0  # in the current send
+first_wait = 0  # the sites from here on are waits
 first_blocking = 0  # the sites from here on are calls that may never return
 blocked_in: "Any" = None  # for each of those, the period in which it was last announced
 is_announcing = False  # the current send carries the stack, and no totals
@@ -51,13 +52,10 @@ _token = 0
 
 def send() -> None:
     """Send now, unless this is a bad moment: a hard interrupt, or a locked heap or full stack."""
-    heap_lock()
-    if heap_unlock():
-        return
     try:
-        _descend(_STACK_NEEDED)
+        _find_room(_STACK_NEEDED)
         token = recorder.enter(_SENDING)
-    except RuntimeError:
+    except (MemoryError, RuntimeError):
         return
     try:
         if token >= 0:  # or this thread is not recorded
@@ -109,28 +107,29 @@ def hurry(milliseconds: int) -> None:
     period_ms = max(1, min(milliseconds, _PERIOD_MS))
 
 
-def next_period(rows_sent: int) -> int:
+def next_period() -> int:
     """In milliseconds. A program with many busy sites sends less often, to fit a slow link."""
     return period_ms if period_ms < _PERIOD_MS else max(period_ms, rows_sent * 6)
 
 
 def part(event: int, detail: "Any") -> None:
-    global _credit, _period, _token
+    global rows_sent, _credit, _period, _token
     if event == _SENT:
         recorder.leave(_token)
         return
     if _RETURNED <= event <= _RAISED:
         recorder.leave(0)
     _token = recorder.enter(_SENDING)
+    rows_sent = 0
     if not is_announcing:
         _credit = min(_BURST, _credit + _REFILL)
         _period = _period % 255 + 1
     sites = recorder.stack()
     at = profiler.reserve(_SIGHTING, 8 + 2 * len(sites))
-    pack_into("<IHH", profiler.buffer, at, _sleep_ms, recorder.thread(), _ahead)
+    pack_into("<IHH", profiler.buffer, at, _sleep_ms, thread(), _ahead)
     pack_into("<%dH" % len(sites), profiler.buffer, at + 8, *sites)
 
 
-def _descend(frames: int) -> None:
-    if frames:
-        _descend(frames - 1)
+def _find_room(frames: int) -> "Any":
+    """Raises unless the stack has room for so many calls, and the heap can be used."""
+    return _find_room(frames - 1) if frames else [frames]

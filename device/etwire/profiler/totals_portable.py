@@ -24,8 +24,9 @@ _LAST_OWN_SITE = const(2)  # sites 1 and 2 are the profiler at work
 _PERIOD_RECORD = const(50)
 _POLLED_ROW_RECORD = const(52)
 _SENT = const(5)
-_DEEPEST = const(31)
-_EXACT_CHARGES = const(24)  # in each period; after these, the callers' share is sampled
+_DEEPEST = const(24)
+_EXACT_CHARGES = const(24)  # in each period; after these, the callers get their share
+_SAMPLED = const(7)  # of only one single tick in so many, multiplied
 
 # For each site. The set-up makes them as long as they must be.
 calls: "list[Any]" = []
@@ -34,13 +35,12 @@ below: "list[int]" = []  # the time of what it called
 caller: "list[int]" = []  # the latest that was seen, which the host charges for its probes
 
 prices: "tuple[int, ...]" = ()  # nanoseconds: a call, a leaf, a count, a charge
-first_wait = 0
 slow_ms = _MASK
 slow: "Any" = None
 period = _MASK
 last = sent_at = 0
 _stack = [0] * (_DEEPEST + 1)
-_depth = _charges = _unshared = _rows_sent = 0
+_depth = _charges = 0
 
 
 class _Unannounced:
@@ -54,7 +54,7 @@ class _Unannounced:
 UNANNOUNCED = _Unannounced()
 
 
-def enter(site: int, now: "Any" = now, calls: "Any" = calls) -> int:
+def enter(site: int, _: int = 0, now: "Any" = now, calls: "Any" = calls) -> int:
     global _depth
     if now() - last:
         _charge(site, now())
@@ -68,14 +68,14 @@ def enter(site: int, now: "Any" = now, calls: "Any" = calls) -> int:
     return depth
 
 
-def leave(token: int, now: "Any" = now) -> None:
+def leave(token: int, _: int = 0, now: "Any" = now) -> None:
     global _depth
     if now() - last:
         _charge(0, now())
     _depth = token
 
 
-def count(site: int, now: "Any" = now, calls: "Any" = calls) -> None:
+def count(site: int, _: int = 0, now: "Any" = now, calls: "Any" = calls) -> None:
     if now() - last:
         _charge(site, now())
     calls[site] += 1
@@ -94,7 +94,9 @@ def _charge_leaf(site: int, began: int) -> None:
         _charge(site, time)
         return
     if 0 < began - last & _MASK < time - last & _MASK:
-        _charge(site, began, False)
+        _charge(site, began)
+        if last != began:
+            return  # that has led to a send, which has accounted for the rest
     depth = _depth
     if depth < _DEEPEST:
         _stack[depth + 1] = site
@@ -105,32 +107,36 @@ def _charge_leaf(site: int, began: int) -> None:
         _depth = depth
 
 
-def _charge(callee: int, time: int, may_send: bool = True) -> None:
-    global last, sent_at, _charges, _unshared
+def _charge(callee: int, time: int) -> None:
+    """This runs up to a thousand times a second, so most ticks get no more than a count."""
+    global last
     elapsed = time - last & _MASK
     last = time
-    depth = _depth if _depth < _DEEPEST else _DEEPEST
-    top = _stack[depth]
+    top = _stack[_depth if _depth < _DEEPEST else _DEEPEST]
     own[top] += elapsed
+    if elapsed > 1 or _charges < _EXACT_CHARGES:
+        _follow_up(callee, top, elapsed, elapsed)
+    elif not time % _SAMPLED:
+        _follow_up(callee, top, 1, _SAMPLED)
+
+
+def _follow_up(callee: int, top: int, elapsed: int, weight: int) -> None:
+    global sent_at, _charges
+    depth = min(_depth, _DEEPEST)
     if callee:
         caller[callee] = top
     elif depth:
         caller[top] = _stack[depth - 1]
     if top > _LAST_OWN_SITE:
-        _charges += 1
-        shared = elapsed
-        if elapsed == 1 and _charges > _EXACT_CHARGES:
-            _unshared += 1
-            shared = 0 if _unshared < 5 else _unshared
-            _unshared -= shared
-        for level in range(1, depth if shared else 0):
+        _charges += weight // elapsed
+        for level in range(1, depth):
             site = _stack[level]
             if site != top and _stack.index(site) == level:
-                below[site] += shared
-    if elapsed >= slow_ms and top < first_wait:
+                below[site] += weight
+    if elapsed >= slow_ms and top < probes.first_wait:
         slow(top, elapsed * (profiler.hz // 1000))
-    if time - sent_at & _MASK >= period and may_send:
-        sent_at = time
+    if last - sent_at & _MASK >= period:
+        sent_at = last
         probes.send()
 
 
@@ -138,16 +144,12 @@ def stack() -> "list[int]":
     return _stack[1 : min(_depth, _DEEPEST) + 1]
 
 
-def thread() -> int:
-    return 0
-
-
 def part(event: int, detail: "Any") -> None:
-    global period, sent_at, _charges, _rows_sent
+    global period, sent_at, _charges
     if probes.is_announcing:
         return
     if event == _SENT:
-        sent_at, period, _rows_sent = now(), probes.next_period(_rows_sent), 0
+        sent_at, period = now(), probes.next_period()
         return
     for site in range(len(calls)):
         made = calls[site]
@@ -157,9 +159,9 @@ def part(event: int, detail: "Any") -> None:
             row = site, caller[site], made, own[site], below[site]
             calls[site] = own[site] = below[site] = 0
             pack_into("<HH3I", profiler.buffer, profiler.reserve(_POLLED_ROW_RECORD, 16), *row)
-            _rows_sent += 1
-    at = profiler.reserve(_PERIOD_RECORD, 24)
-    pack_into("<6I", profiler.buffer, at, 1000, _charges, *prices)
+            probes.rows_sent += 1
+    at = profiler.reserve(_PERIOD_RECORD, 20)
+    pack_into("<5I", profiler.buffer, at, _charges, *prices)
     _charges = 0
 
 

@@ -17,34 +17,31 @@ _ROUND_US = const(1500)  # at least
 
 # The layout of totals_viper's state.
 _LAST = const(1)
-_SENT_AT = const(4)
-_PERIOD = const(5)
+_UNTIL_SEND = const(4)
 _SITES = const(6)
-_FIRST_WAIT = const(7)
-_SLOW = const(8)
-_SWITCHES = const(9)
-_PRICES = const(11)
-_ROWS = const(80)
+_SLOW = const(7)
+_SWITCHES = const(8)
+_PRICES = const(9)
+_ROWS = const(64)
 _UNANNOUNCED = const(0x20000000)
 
 _recorder: "Any"
-_in: "Any"
-_out: "Any"
-_leaf: "Any"
-_now: "Any"
-_count: "Any"
+_etw_in: "Any" = None
+_etw_out: "Any" = None
+_etw_count: "Any" = None
+_etw_leaf: "Any" = None
+_etw_now: "Any" = None
 
 
 def prepare(first_announced: int, first_wait: int, sites: int, needs: "Any") -> "Any":
-    global _recorder, _in, _out, _leaf, _now, _count
+    global _recorder
     recorder: Any
     try:
         from . import totals_viper as recorder
     except (ImportError, SyntaxError, ValueError):  # absent, or not for this processor
         from . import totals_portable as recorder
     _recorder = recorder
-    _in, _out, _count = recorder.enter, recorder.leave, recorder.count
-    _leaf, _now = recorder.leaf, recorder.now
+    globals().update(exports(recorder))
     announced = range(first_announced, first_wait)
     if hasattr(recorder, "states"):
         _prepare_viper(recorder, announced, sites)
@@ -59,8 +56,21 @@ def prepare(first_announced: int, first_wait: int, sites: int, needs: "Any") -> 
             from . import totals_threads
         except ImportError:  # the firmware has no threads
             return recorder
-        return totals_threads.adapt(recorder)
+        totals_threads.adapt(recorder)
+        return totals_threads
     return recorder
+
+
+def exports(recorder: "Any") -> "dict[str, Any]":
+    """The probes, by the names that rewritten code calls them."""
+    probe = getattr(recorder, "probe", None)
+    return {
+        "_etw_in": probe or recorder.enter,
+        "_etw_out": probe or recorder.leave,
+        "_etw_count": probe or recorder.count,
+        "_etw_leaf": probe or getattr(recorder, "leaf", None),
+        "_etw_now": _recorder.now,
+    }
 
 
 def begin(tasks: "Any", max_tasks: int) -> None:
@@ -89,9 +99,9 @@ def watch(slow: "Any", ticks: int, garbage: "Any", switch: "Any") -> None:
 def _prepare_viper(recorder: "Any", announced: "Any", sites: int) -> None:
     state = recorder.state = array("I", bytearray(4 * (_ROWS + 4 * sites)))
     recorder.states.append(state)
-    state[_SITES], state[_FIRST_WAIT] = sites, announced.stop
-    state[_PERIOD] = state[_SLOW] = _MASK
-    state[_SENT_AT] = state[_LAST] = recorder.now() & _MASK
+    state[_SITES] = sites
+    state[_UNTIL_SEND] = state[_SLOW] = _MASK
+    state[_LAST] = recorder.now() & _MASK
 
     def inside() -> int:
         at = _ROWS + 4 * _SITE + 1
@@ -102,9 +112,9 @@ def _prepare_viper(recorder: "Any", announced: "Any", sites: int) -> None:
     leaf, in_leaf = _price(_leaf_called, inside)
     prices = _price(_counted, inside)[0], in_call, call - in_call, leaf - in_leaf, in_leaf
     for at, nanoseconds in enumerate(prices):
-        state[_PRICES + at] = nanoseconds * 32 // 125
-    while recorder.take(state, 0):
-        pass
+        state[_PRICES + at] = max(1, nanoseconds * 32 // 125)
+    for at in range(_ROWS, len(state)):
+        state[at] = 0
     for site in announced:
         state[_ROWS + 4 * site] = _UNANNOUNCED
 
@@ -113,17 +123,16 @@ def _prepare_portable(recorder: "Any", announced: "Any", sites: int) -> None:
     tables = recorder.calls, recorder.own, recorder.below, recorder.caller
     for table in tables:
         table += [0] * sites
-    recorder.first_wait = announced.stop
     recorder.restart()
 
     def charged(value: int) -> int:
-        recorder._charge(0, recorder.last + 1, False)
+        recorder._charge(0, recorder.last + 1)
         return value
 
     for _ in range(4):  # a stack of the usual depth
-        _in(sites - 1)
+        _etw_in(sites - 1)
     charge = _price(charged, int)[0]
-    _out(0)
+    _etw_out(0)
     recorder.restart()
     # Each millisecond of a round also held one charge.
     kept = 1000 - min(500, charge // 1000)
@@ -142,23 +151,23 @@ def _bare(value: int) -> int:
 
 
 def _called(value: int) -> int:
-    token = _in(_SITE)
+    token = _etw_in(_SITE, -1)
     try:
         return value
     finally:
-        _out(token)
+        _etw_out(token, -2)
 
 
 def _leaf_called(value: int) -> int:
-    began = _now()
+    began = _etw_now()
     try:
         return value
     finally:
-        _leaf(_SITE, began)
+        _etw_leaf(_SITE, began)
 
 
 def _counted(value: int) -> int:
-    _count(_SITE)
+    _etw_count(_SITE, -3)
     return value
 
 
@@ -177,7 +186,7 @@ def _price(function: "Any", inside: "Any") -> "tuple[int, int]":
 
 def _microseconds(function: "Any", calls: int) -> int:
     source: Any = time
-    read = getattr(source, "ticks_us", None) or getattr(source, "monotonic_ns", _now)
+    read = getattr(source, "ticks_us", None) or getattr(source, "monotonic_ns", _etw_now)
     began = read()
     for _ in range(calls):
         function(0)

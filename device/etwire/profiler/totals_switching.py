@@ -7,18 +7,18 @@ if False:
     from typing import Any
 
 _HOUSEKEEPING = const(2)
-_DEEPEST = const(31)
+_DEEPEST = const(24)
 
 switch: "Any" = int
 
 
-def enter(site: int) -> int:
+def enter(site: int, _: int = 0) -> int:
     token = portable.enter(site)
     switch(site)
     return token
 
 
-def leave(token: int) -> None:
+def leave(token: int, _: int = 0) -> None:
     portable.leave(token)
     switch(portable._stack[token if token < _DEEPEST else _DEEPEST])
 
@@ -30,5 +30,4 @@ def leave_out(ticks: int) -> None:
     portable.last = time
 
 
-def __getattr__(name: str) -> "Any":
-    return getattr(portable, name)
+count, stack, part = portable.count, portable.stack, portable.part

@@ -69,13 +69,13 @@ class TotalsReader(RecordReader):
     def read(self, kind: int, data: bytes, frame: FrameHead) -> None:
         if kind == _ROW:
             site, thread, calls, own, total, price = struct.unpack_from("<HH4I", data)
-            total -= _WRAP * (total > _WRAP - _MOST_NEGATIVE and own < total)
+            total = (total + _MOST_NEGATIVE) % _WRAP - _MOST_NEGATIVE
             self._rows.append(_Row(thread, site, calls, own * 1e3, total * 1e3, price / 0.256))
         elif kind == _POLLED_ROW:
             site, caller, calls, own, below = struct.unpack_from("<HH3I", data)
             self._rows.append(_Row(0, site, calls, own * 1e6, (own + below) * 1e6, 0, caller, 1e6))
         else:
-            self._polled = struct.unpack_from("<5I", data, 4) if len(data) > 4 else ()
+            self._polled = struct.unpack_from("<5I", data) if data else ()
             self._end_period(frame.time)
             self._has_ended |= frame.event in (RETURNED, RAISED)
 

@@ -87,9 +87,9 @@ class Rewriter:
         site = stand_in(choice.site)
         token = f"_etw_tokens[{site}]" if self._survey.is_introspective else "_etw_t"
         self._scope = _Scope(choice, token)
-        self._out.add(f"{token} = _etw_in({site})", body[0].lineno)
+        self._out.add(f"{token} = _etw_in({site}, -1)", body[0].lineno)
         self._block(body)
-        self._out.add(f"_etw_out({token})", body[-1].end_lineno or 1)
+        self._out.add(f"_etw_out({token}, -2)", body[-1].end_lineno or 1)
 
     # Blocks
 
@@ -131,9 +131,9 @@ class Rewriter:
     def _timed(self, node: ast.stmt, site: int, *after: str) -> Iterator[None]:
         assert self._scope
         scope = self._scope
-        self._out.add(f"_etw_in({stand_in(site)})", node.lineno)
+        self._out.add(f"_etw_in({stand_in(site)}, -1)", node.lineno)
         scope.open_sites.append(site)
-        with self._guarded(node, f"_etw_out({scope.token} + {len(scope.open_sites)})", *after):
+        with self._guarded(node, f"_etw_out({scope.token} + {len(scope.open_sites)}, -2)", *after):
             yield
         scope.open_sites.pop()
 
@@ -193,7 +193,7 @@ class Rewriter:
             self._plain(body[0])
             body = body[1:]
         if choice.probe == Probe.COUNT:
-            self._out.add(f"_etw_count({site})", node.lineno)
+            self._out.add(f"_etw_count({site}, -3)", node.lineno)
             self._block(body)
         elif choice.probe == Probe.LEAF:
             self._out.add("_etw_t = _etw_now()", node.lineno)
@@ -215,7 +215,7 @@ class Rewriter:
         suspension = value_of(statement)
         assert isinstance(suspension, Suspension)
         value, text = suspension.value, self._source.of(statement)
-        resume = [_entry(scope), *(f"_etw_in({stand_in(site)})" for site in scope.open_sites)]
+        resume = [_entry(scope), *(f"_etw_in({stand_in(site)}, -1)" for site in scope.open_sites)]
         if value and not isinstance(value, ast.Name | ast.Constant):
             self._out.copy(f"_etw_value = ({self._source.of(value)})", value.lineno)
             text = self._source.of(statement, value, " _etw_value")
@@ -296,7 +296,7 @@ class Rewriter:
             each_round = ""
             if is_main:
                 rounds = self._plan.numbering.add(Site(Kind.ROUND, Probe.COUNT, site, line))
-                each_round = f"_etw_count({stand_in(rounds)})"
+                each_round = f"_etw_count({stand_in(rounds)}, -3)"
             with self._timed(loop, site):
                 self._plain(loop, each_round or self._poll(loop))
         else:
@@ -334,7 +334,7 @@ class Rewriter:
             return ""
         if any(isinstance(value_of(statement), Suspension) for statement in loop.body):
             return ""
-        return f"_etw_count({stand_in(self._site(Kind.POLL, loop.lineno, Probe.COUNT))})"
+        return f"_etw_count({stand_in(self._site(Kind.POLL, loop.lineno, Probe.COUNT))}, -3)"
 
     # Imports
 
@@ -379,11 +379,13 @@ def _entry(scope: _Scope) -> str:
     site = stand_in(scope.choice.site)
     if scope.is_delegate:
         return f"_etw_t = _etw_delegation.resume(_etw_chain, {site})"
-    return f"_etw_t = _etw_in({site})"
+    return f"_etw_t = _etw_in({site}, -1)"
 
 
 def _exit(scope: _Scope) -> str:
-    return "_etw_delegation.pause(_etw_chain, _etw_t)" if scope.is_delegate else "_etw_out(_etw_t)"
+    return (
+        "_etw_delegation.pause(_etw_chain, _etw_t)" if scope.is_delegate else "_etw_out(_etw_t, -2)"
+    )
 
 
 def _takes_time(statement: ast.stmt, choice: Choice) -> bool:
