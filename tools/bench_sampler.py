@@ -78,6 +78,9 @@ def _figures(run: Run, scale: int, tries: int) -> Iterator[Row]:
     own = profile.overheads.duration.sum() / 1e7 / seconds
     slowdown = median(each["all"] for each in slowdowns)
     yield "slowdown; as the sampler reports it", f"{slowdown:.1f}%; {own:.1f}%"
+    worst = {name: median(each[name] for each in slowdowns) for name in truth}
+    name = max(worst, key=lambda each: worst[each])
+    yield "the workload that slowed most", f"{name}, {worst[name]:.1f}%"
     yield "samples; a second", f"{len(profile.samples):,}; {len(profile.samples) / seconds:.0f}"
     yield "the worst of nine shares is off by", f"{median(errors):.1f} points"
     rate = len(output) / seconds

@@ -39,7 +39,7 @@ _FUNCTION_RECORD = const(18)
 _CHUNK = const(64)
 _SCRATCH = const(560)  # in the session's buffer, beyond its records
 _SMALL = const(32)  # words of samples in a frame that fits a USB console's queue
-_STALLED = const(16)  # samples after which the scheduler is taken not to be running
+_STALLED = const(3)  # samples after which the scheduler is taken not to be running
 
 # sampler_setup provides these.
 core: "Any" = None
@@ -101,8 +101,8 @@ def update() -> None:
     seed = seed * 75 % 65537
     # A random period follows no program's rhythm. It is longer if the link could not keep up.
     size = state[_AT] - _SAMPLES + 8 * state[_NEW]
-    period = min(max(4000 + (seed >> 5), 700 * size // (state[_TICKS] + 1)), 40000)
-    timer.init(period * (state[_STEP] - 1))  # With the allocator's counter, samples come in pairs.
+    period = min(max(4000 + (seed >> 5), 650 * size // (state[_TICKS] + 1)), 40000)
+    timer.init(period * state[_STEP])  # With the allocator's counter, samples come in pairs.
 
 
 def part(event: int, detail: "Any") -> None:
@@ -163,7 +163,7 @@ def write(limit: int) -> bool:
     core.find(state, held, 0, 4 * position)
     core.copy(state, buffer, at + 12, 4 * size)
     position += size
-    state[_HEADER] = 0  # A sample that has been sent cannot be made longer.
+    state[_HEADER] = 0xFFFF  # A sample that has been sent cannot be made longer.
     if not end:
         position = state[_AT] = _SAMPLES
         state[_TICKS] = 0

@@ -6,6 +6,7 @@ A pointer is followed only after it has been shown to lie in the C stack, or to 
 The names of functions and their arguments outlive a module, so few new ones are used here.
 """
 
+import gc
 import struct
 import sys
 from array import array
@@ -149,7 +150,32 @@ def find() -> "tuple[int, int, list[int], int, int, int, int, bool]":
     found = [1]  # No return address is 1.
     if hasattr(micropython, "schedule"):
         micropython.schedule(lambda _: found.append(word(get(2), 2)), None)
-        for _ in range(100):  # Each jump runs one pending callback.
+        for _ in range(40):  # Each jump runs one pending callback.
             pass
+        for _ in range(16):  # The queue would keep this module alive until it is overwritten.
+            micropython.schedule(id, None)
         check(found[-1] not in marks, b"callbacks are")
     return top, low, list(marks), found[-1], offset, shift, tag, step == 2
+
+
+def count() -> int:
+    """The address of the allocator's count of blocks since the last collection, or 0.
+
+    `allocator.counter` finds the same, but loading it would leave 1 kB of names on the heap.
+    """
+    threshold: Any = getattr(gc, "threshold", None)
+    if not threshold:
+        return 0
+    # The threshold is stored in blocks, right after the count.
+    usual, block, start = threshold(), 4 * WIDTH, addressof(sys.modules)
+    try:
+        threshold(0x1357AC * block)
+        for at in range(start, start + 4096 * WIDTH, WIDTH):
+            if read(at + WIDTH, 4) == 0x1357AC:
+                gc.collect()
+                before = read(at, 4)
+                bytearray(40 * block)
+                return at if before < 24 and 40 < read(at, 4) - before < 64 else 0
+    finally:
+        threshold(usual)
+    return 0

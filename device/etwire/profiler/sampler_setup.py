@@ -34,7 +34,8 @@ _CALLEES = const(27)
 _NOW = const(41)
 _SEEN = const(65)
 _SAMPLES = const(153)
-_WORDS = const(_SAMPLES + 140 + 27)
+_WORDS = const(_SAMPLES + 120 + 26)
+_NO_HEADER = const(0xFFFF)
 _HELD = const(34)
 _BUSY = const(3)
 _SPENT = const(11)
@@ -144,20 +145,16 @@ def remove(name: str) -> None:
 
 def config(state: "Any", is_linux: bool, memory: bool) -> int:
     """Tell the interrupt where things are. Gives flags for the host."""
-    was_loaded = profiler.__name__ + ".allocator" in sys.modules
-    allocator = load(b"allocator")
-    counter = allocator.counter()
-    if not was_loaded:
-        remove(allocator.__name__)
     layout = load(b"sampler_layout")
     remove(layout.__name__)
     top, stack_end, marks, callback_mark, frame_at, shift, tag, tells_collections = layout.find()
+    counter = layout.count()
     has_counter = bool(memory and counter)
     # Without the counter, a word that stays 0 stands in for it.
     counter = counter or layout.word(layout.addressof(state), 3) + 4 * _SHORT
     floor = stack_end + (1500 * layout.WIDTH if is_linux else 1200)
     words = [top, top >> 32, counter, counter >> 32, layout.WIDTH, floor] + (marks * 3)[:3]
-    words += [callback_mark, frame_at + 256, shift, tag, 0x2F0B4C47, 2 + has_counter]
+    words += [callback_mark, frame_at + 256, shift, tag, 0x2F0B4C47, 1 + has_counter]
     words += [0] * (_CALLEES - len(words)) + [layout.addressof(print), layout.addressof(sys.stdout)]
 
     for path in _WAITERS.decode().split():
@@ -187,7 +184,7 @@ def clear(core: "Any") -> None:
     for index in range(2, _HELD):
         core.held[index] = None
     state[_NEW], state[_AT] = 2, _SAMPLES
-    state[_HEADER] = state[_TICKS] = state[_LOST] = 0
+    state[_HEADER], state[_TICKS], state[_LOST] = _NO_HEADER, 0, 0
 
 
 def test(core: "Any", timer: "Any") -> int:
@@ -202,7 +199,7 @@ def test(core: "Any", timer: "Any") -> int:
     def run() -> None:
         clear(core)
         core.tick(None)
-        function, depth = core.held[2], len(bin(state[_HEADER]))
+        function, depth = core.held[2], state[_HEADER] >> 6 & 31
         if getattr(function, "__name__", None) != "run":
             raise ValueError("the sampler read a wrong stack in its self-test")
         ticks_us, began, agreed = time.ticks_us, time.ticks_ms(), 0
@@ -220,7 +217,7 @@ def test(core: "Any", timer: "Any") -> int:
             now = ticks_us()
             session[_BUSY] = 1
             # A callback of the program's may have been running instead.
-            is_same = core.held[2] is function and len(bin(state[_HEADER])) == depth
+            is_same = core.held[2] is function and state[_HEADER] >> 6 & 31 == depth
             if state[_TICKS] == 1 and is_same:
                 agreed += 1
                 first, second, third = (times[rounds - back & 3] for back in (4, 3, 2))

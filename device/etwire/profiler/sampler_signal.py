@@ -22,7 +22,7 @@ if False:
 
 _AT = const(22)
 _TICKS = const(23)
-_ENOUGH = const(153 + 84)
+_ENOUGH = const(153 + 80)
 _SIGNAL = const(50)
 _SIGINT = const(2)
 _SA_RESTART = const(0x10000000)

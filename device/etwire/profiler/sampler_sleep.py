@@ -1,6 +1,7 @@
 """Stands in for `machine`, so that the sampler's timer does not end a low-power sleep early."""
 
 import sys
+import time
 
 import machine
 from machine import *  # noqa: F403
@@ -26,11 +27,14 @@ def stop() -> None:
 
 def lightsleep(*args: "Any") -> None:
     stop()
+    began = time.ticks_ms()
     try:
         machine.lightsleep(*args)
     finally:
         if sampler.timer:
-            sampler.core.tick(None)  # The host counts a sample in this function as waiting.
+            # The host counts a sample in this function as waiting. One holds a second at most.
+            for _ in range(1 + time.ticks_diff(time.ticks_ms(), began) // 1000):
+                sampler.core.tick(None)
             sampler.timer.last = 0
             sampler.timer.init(1000 + (sampler.seed >> 5))  # The program may soon sleep again.
 

@@ -70,8 +70,8 @@ def poll() -> bool:
     if header & 2:
         is_safe = doubt < 1 or doubt == 1 and header & 16
     else:
-        header >>= 6  # Only its top bit is set if no frame has moved since the last sample.
-        is_safe = doubt < 2 and not header & header - 1
+        stands_still = header >> 11 == header >> 6 & 31  # It shares all of its frames.
+        is_safe = doubt < 2 and stands_still and sampler.waiting > 16
     if is_safe and stdout:
         # Each poll lets USB send a packet, so six in a row have emptied its queue.
         before, count = count, 0

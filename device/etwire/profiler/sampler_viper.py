@@ -31,11 +31,11 @@ _FRAME_AT = const(10)  # bytes from an nlr buffer to the pointer to its frame, p
 _NAME_SHIFT = const(11)  # the shift and the tag that turn a qstr into a string object
 _NAME_TAG = const(12)
 _HASH = const(13)  # a multiplier
-_STEP = const(14)  # words in a sample before its frames: 3 with the allocator's counter, else 2
+_STEP = const(14)  # words in a sample before its frames: 2 with the allocator's counter, else 1
 _PATIENCE = const(15)  # samples after which to send
 _SHORT = const(16)  # a flag that is set for the second sample of a pair
 _DOUBT = const(17)  # how likely the interrupted code is to be in the console's driver: see `tick`
-_HEADER = const(18)  # the last sample's first word
+_HEADER = const(18)  # the last sample's flags, depth and count of shared frames
 _LAST = const(19)  # its time, on a clock that stands still while the profiler sends
 _BLOCKS = const(20)
 _NEW = const(21)  # the first free place in `held`
@@ -48,8 +48,8 @@ _NOW = const(41)  # the stack being read, innermost frame first
 _SEEN = const(65)  # 16 bits of the number of each function that the host has been told of
 _BEFORE = const(129)  # the last sample's stack, outermost frame first
 _SAMPLES = const(153)
-_ENOUGH = const(_SAMPLES + 84)
-_FULL = const(_SAMPLES + 140)  # The longest sample still fits after this.
+_ENOUGH = const(_SAMPLES + 80)
+_FULL = const(_SAMPLES + 120)  # The longest sample still fits after this.
 
 _DEPTH = const(24)
 _HELD = const(34)
@@ -137,40 +137,43 @@ def tick(_: object):  # type: ignore[no-untyped-def]
             ptr32(int(p) + width)[0] = number + number + 1  # as a small int
     s[_DOUBT] = doubt
 
+    # Time goes in units of 16 microseconds. What a sample cannot hold is left for the next.
     key = int(ticks_us()) - int(session[_SPENT])
-    elapsed = key - s[_LAST] & _MASK
-    s[_LAST] = key
+    i = s[_LAST]
+    elapsed = key - i >> 4 & _MASK >> 4
+    if elapsed > 0xFFFF:
+        elapsed = 0xFFFF
+    s[_LAST] = i + (elapsed << 4)
     at = s[_AT]
     if at > _FULL:
         s[_LOST] = s[_LOST] + 1
     else:
-        # Only the frames that differ from the last sample's are kept, and a bit for each says so.
-        p = ptr32(int(s) + 4 * at)
-        p[1] = elapsed
-        p[2] = blocks
+        # The outer frames that are the same as in the last sample are only counted.
+        header = ptr16(int(s) + 4 * at)
+        s[1 + at] = blocks
         at += s[_STEP]
-        changed = 1
+        first = at
+        flags |= depth << 6
         i = _BEFORE
-        is_new = 0
         while depth:
             depth -= 1
-            changed += changed
             key = s[_NOW + depth]
-            if key != s[0 + i]:
+            if at == first and key == s[0 + i]:
+                flags += 1 << 11
+            else:
                 s[0 + i] = key
                 s[0 + at] = key
                 at += 1
-                changed += 1
-                is_new = 1
             i += 1
-        key = changed << 6 | flags
-        if is_new or key != s[_HEADER]:
-            p[0] = key
-            s[_HEADER] = key
+        previous = ptr16(int(header) - 4 * s[_STEP])
+        i = previous[1] + elapsed
+        if at == first and flags == s[_HEADER] and i <= 0xFFFF:
+            previous[1] = i  # The same once more only makes the last sample longer.
+        else:
+            header[0] = flags
+            header[1] = elapsed
+            s[_HEADER] = flags
             s[_AT] = at
-        else:  # The same once more only makes the last sample longer.
-            p = ptr32(int(p) - 4 * s[_STEP])
-            p[1] = p[1] + elapsed
     i = s[_TICKS] + 1
     s[_TICKS] = i
     if (i > s[_PATIENCE] or at > _ENOUGH) and not room & 0x20000000:

@@ -7,6 +7,7 @@ import struct
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from ..model.columns import NONE
@@ -22,8 +23,9 @@ _PIECE = struct.Struct("<BBHII")  # words before and after it, samples taken, sa
 # The flags of a run. The bits above them are the microseconds that a sample costs.
 _HAS_COUNTER, _COARSE_TIMER, _LOCK_IS_COLLECTION, _WIDE = 1, 2, 4, 8
 
-# The flags of a sample. The bits above them say which of its frames changed.
+# The flags of a sample. Above them are its depth, the frames it shares, and its time.
 _IN_COLLECTION, _IN_CALLBACK, _AFTER_COLLECTION, _SHORT, _WAITER, _TWO_WAITERS = 1, 2, 4, 8, 16, 32
+_TICKS_A_UNIT = 16
 _DEPTH = 24  # of a deeper stack, the innermost frames are kept
 
 _PROFILER = "etwire/profiler/"
@@ -159,21 +161,19 @@ class SampleReader(RecordReader):
 
     def _read_batch(self, batch: bytes, taken: int, flags: int, frame: FrameHead) -> None:
         words = struct.unpack(f"<{len(batch) // 4}I", batch)
-        step = 3 if flags & _HAS_COUNTER else 2
+        block = 32 if flags & _WIDE else 16
         runs: list[_Run] = []
-        known: dict[int, tuple[_Code, int]] = {}  # the last frame seen at each depth
-        at = 0
+        frames: _Frames = ()
+        rest = iter(words)
         try:
-            while at < len(words):
-                header, duration = words[at], frame.ns(words[at + 1])
-                counter = words[at + 2] * (32 if flags & _WIDE else 16) if step == 3 else None
-                at += step
-                depth = (header >> 6).bit_length() - 1
-                for level in range(depth):
-                    if header >> 5 + depth - level & 1:
-                        known[level] = self._code(words[at] >> 14), words[at] & 0x3FFF
-                        at += 1
-                frames = tuple(known[level] for level in range(depth))
+            for header in rest:
+                counter = next(rest, 0) * block if flags & _HAS_COUNTER else None
+                depth, shared = header >> 6 & 31, header >> 11 & 31
+                new = islice(rest, max(depth - shared, 0))
+                frames = (*frames[:shared], *((self._code(w >> 14), w & 0x3FFF) for w in new))
+                if len(frames) != depth:
+                    raise ValueError("a sample does not fit the one before it")
+                duration = frame.ns(_TICKS_A_UNIT * (header >> 16))
                 runs.append(_Run(0, duration, 1, header & 63, frames, counter))
         finally:
             self._queue(runs, taken, frame.ns(flags >> 8), frame.time)
