@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ..core.text import counted, listing
 from .console import CHECK_FAILED, warn
 from .output import print_json, print_sections
-from .second_model import add_second_model_arguments, for_second_trace
+from .second_model import add_second_model_arguments, open_second_trace
 from .trace_input import add_trace_arguments, exit_status, filter_from, open_trace
 
 if TYPE_CHECKING:
@@ -68,8 +68,8 @@ def run(arguments: argparse.Namespace) -> int:
     traces = [open_trace(arguments, arguments.trace)]
     arrays = read_arrays(arguments.reference)
     if arrays is None:
-        second = for_second_trace(arguments, debug_buffer=arguments.reference_debug_buffer)
-        traces.append(open_trace(second, arguments.reference))
+        buffer = arguments.reference_debug_buffer
+        traces.append(open_second_trace(arguments, arguments.reference, debug_buffer=buffer))
     thresholds = {name: getattr(arguments, name) for name in ("max_error", "min_snr", "min_cosine")}
     result = compare(
         traces[0],

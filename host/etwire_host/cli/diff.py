@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ..core.text import duration, listing
 from .console import CHECK_FAILED, warn
 from .output import print_json, print_sections
-from .second_model import add_second_model_arguments, for_second_trace
+from .second_model import add_second_model_arguments, open_second_trace
 from .trace_input import add_trace_arguments, exit_status, open_trace
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     traces = [
         open_trace(arguments, arguments.a),
-        open_trace(for_second_trace(arguments), arguments.b),
+        open_second_trace(arguments, arguments.b),
     ]
     result = diff(*traces, drift=arguments.drift)
     for path, names in ((arguments.a, result.only_in_a), (arguments.b, result.only_in_b)):

@@ -10,7 +10,7 @@ from ..analysis.call_graph import CallGraph
 from ..analysis.layers import LayerFigures, LayerTime, MethodTime, ModuleTime
 from ..core.text import byte_size, counted, duration, listing
 from ..model.layers import MemoryPlan, Shape
-from .layout import Heading, Place, Row, Section, Sentence, cut, percent
+from .layout import Heading, Place, Row, Section, Sentence, cut, number, percent
 from .model import Figures, Topic, of_rank
 
 _figures: WeakKeyDictionary[CallGraph, LayerFigures] = WeakKeyDictionary()
@@ -57,6 +57,7 @@ def _headlines(report: Figures) -> Iterator[str]:
 
 def _described(layer: LayerTime) -> str:
     module = listing([path for path in layer.modules if path])
+    module = f"module {module}" if module.isdecimal() else module  # as in an nn.Sequential
     details = [layer.name if module else "", _source(layer.file, layer.line)]
     rest = ", ".join(filter(None, details))
     if len(layer.modules) > 1:
@@ -118,7 +119,8 @@ def layer_section(method: MethodTime, layers: list[LayerTime], top: int | None) 
         notes.append(f"... and {len(layers) - len(shown):,} quicker, with {_share(rest)} of a run")
     notes.append(f"{_share(max(1 - method.layers_share, 0))} of a run is outside these layers.")
     if method.load_ns is not None:
-        notes[-1] += f" Loading took {duration(method.load_ns)}, and is in no run."
+        loading = "Loading all methods" if method.method else "Loading"
+        notes[-1] += f" {loading} took {duration(method.load_ns)}, and is in no run."
     title = f"Layers, in order ({counted(method.runs, 'run')} of {duration(method.per_run_ns)})"
     return Section("layers", title, headings, rows, notes)
 
@@ -182,7 +184,7 @@ def _work(layers: list[LayerTime], top: int | None) -> Section:
             [
                 layer.module or "",
                 f"{'<=' * layer.is_upper_bound}{layer.macs:,}" if layer.macs else "",
-                f"{layer.macs_per_second / 1e6:,.2f}" if layer.macs_per_second else "",
+                number(layer.macs_per_second / 1e6) if layer.macs_per_second else "",
                 byte_size(layer.weight_bytes) if layer.weight_bytes else "",
             ],
             place=_place(layer),

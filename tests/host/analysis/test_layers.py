@@ -243,6 +243,7 @@ def test_diff_of_two_programs_tells_what_came_and_went(etwire_command):
     assert result["went"][0]["name"] == "native_call_convolution.out"
     assert result["went"][0]["total_ns"] == pytest.approx(70e3, rel=0.05)
     records = "--etrecord", files("dscnn")["etrecord"], "--etrecord-b", files(INT8)["etrecord"]
+    assert "with --etrecord-b" in etwire_command(*command, *records[:2])[2]
     result = json.loads(etwire_command(*command, *records, "--json")[1])
     assert "fc: DELEGATE_CALL" in [row["name"] for row in result["came"]]
     assert "fc" in [row["name"] for row in result["changes"]]

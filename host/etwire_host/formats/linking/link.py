@@ -23,6 +23,10 @@ from .steps import Calls, Path, Step, methods_by_operators
 _MAX_UNNAMED_METHODS = 64
 
 
+class ModelMismatch(EtwireError):
+    """An ETRecord or a .pte file that is not of the model that ran."""
+
+
 @dataclass(eq=False)
 class _Method:
     name: str
@@ -103,7 +107,7 @@ class _ModelFiles:
                 fitting = [chosen]
             if not fitting:
                 which = f" (as in {next(iter(faults))}, no method fits)" if len(faults) > 1 else ""
-                raise EtwireError(f"{next(iter(faults.values()))}{which}; {_REMEDY}")
+                raise ModelMismatch(f"{next(iter(faults.values()))}{which}; {_REMEDY}")
             known = [name for name in fitting if self.methods[name] in ran]
             name = "forward" if "forward" in fitting and not known else (known or fitting)[0]
             if len(fitting) > 1 and path.is_whole:
