@@ -163,9 +163,13 @@ def config(state: "Any", is_linux: bool, memory: bool) -> int:
         try:
             found = __import__(module)
             for name in names:
-                found = getattr(found, name.strip("()"))
+                owner, found = found, getattr(found, name.strip("()"))
                 found = type(found()) if name[-1] == ")" else found
-            words.append(layout.addressof(found))
+            at = layout.addressof(found)
+            # A method comes from a built-in class in a wrapper, which holds the class and then it.
+            words.append(
+                layout.word(at, 2) if layout.word(at, 1) == layout.addressof(owner) else at
+            )
         except (ImportError, AttributeError):
             pass
         if not was_loaded:

@@ -40,6 +40,9 @@ _CALLEES = const(4 * 27)
 _NOW = const(4 * 41)
 _SEEN = const(4 * 65)
 
+_BUSY = const(4 * 3)  # These two are in the session.
+_SPENT = const(4 * 11)
+
 # These are in words.
 _BEFORE = const(129)
 _SAMPLES = const(153)
@@ -53,14 +56,21 @@ state = held = session = send = None
 
 @micropython.viper
 def tick(_):
-    # The session's word 3 says that it is sending, and word 11 how long it has spent on that.
-    if not session[3] and sample(state, ticks_us(), session[11], held):
+    if sample(state, ticks_us(), session, held):
         send()
 
 
 @micropython.asm_thumb
 def sample(r0, r1, r2, r3):
+    ldr(r4, [r2, _BUSY])
+    lsr(r4, r4, 1)  # The session is a list of small ints, which are stored as 2n + 1.
+    beq(is_idle)
+    mov(r0, 0)
+    b(done)
+    label(is_idle)
     mov(r12, r3)
+    ldr(r2, [r2, _SPENT])
+    lsr(r2, r2, 1)
     sub(r1, r1, r2)
     ldr(r2, [r0, _LAST])
     sub(r1, r1, r2)
@@ -145,6 +155,10 @@ def sample(r0, r1, r2, r3):
     label(slot)
     add(r1, r3, r5)
     ldr(r6, [r1, 16])
+    ldr(r1, [r0, _CALLEES])
+    eor(r1, r6)
+    lsr(r1, r1, 24)
+    bne(next_slot)  # It is not in the same flash as `print`.
     mov(r2, _CALLEES)
     label(callee)
     add(r1, r0, r2)
@@ -324,6 +338,7 @@ def sample(r0, r1, r2, r3):
     sub(r2, r2, r3)
     bic(r1, r2)
     lsr(r0, r1, 31)
+    label(done)
 
 
 @micropython.asm_thumb
