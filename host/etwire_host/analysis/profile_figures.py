@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..model.columns import NONE
-from ..model.profile import RUNNING
+from ..model.profile import RUNNING, TOP_LEVEL
 from .profiles import BootProfile
 from .stack_times import Frame, StackTime
 
@@ -285,3 +285,7 @@ def sources(profiles: Sequence[BootProfile]) -> dict[str, str]:
 def source_lines(text: str) -> list[str]:
     """As Python counts them: `str.splitlines` also breaks at form feeds and the like."""
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+def is_top_level(function: FunctionFigures) -> bool:
+    return function.name.endswith(TOP_LEVEL)
