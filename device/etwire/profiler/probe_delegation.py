@@ -28,9 +28,9 @@ def inherit() -> "Any":
 
 def resume(chain: "Any", site: int) -> int:
     for outer in chain:
-        probes.recorder.enter(outer)
-    return probes.recorder.enter(site)
+        probes.program_recorder.enter(outer)
+    return probes.program_recorder.enter(site)
 
 
 def pause(chain: "Any", token: int) -> None:
-    probes.recorder.leave(max(token - len(chain), 0) if token >= 0 else token)
+    probes.program_recorder.leave(max(token - len(chain), 0) if token >= 0 else token)

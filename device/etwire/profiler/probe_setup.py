@@ -20,53 +20,59 @@ _HOUSEKEEPING = const(2)
 
 def start(
     exports: "dict[str, Any]",
-    mode: int,
     ranges: "tuple[int, int, int, int]",
     needs: "tuple[str, ...]",
     names: bytes = b"",
+    spanned: bytes = b"",
     max_tasks: int = 0,
 ) -> None:
     """Puts the probes into `exports`.
 
     `ranges` gives the first site that is announced, the first wait, the first call that may block,
     and the number of sites. `needs` lists what the program uses. `names` has a line for each
-    site, or is empty if the host has them.
+    site, or is empty if the host has them. `spanned` says for each site whether it is a span, and
+    is empty in `totals` mode.
     """
-    first_announced, first_wait, first_blocking, end = ranges
-    probes.first_wait, probes.first_blocking = first_wait, first_blocking
-    probes.blocked_in = bytearray(end - first_blocking)
-    gc.collect()  # what stays should not lie among the garbage of loading, and split the heap
-    starter = _load("totals_setup" if mode == _TOTALS else "spans_setup")
-    recorder = probes.recorder = starter.prepare(first_announced, first_wait, first_blocking, needs)
-    exports.update(starter.exports(recorder), _etw=probes)
+    first_announced, first_wait, sites, end = ranges
+    probes.first_wait, probes.first_blocking = first_wait, sites
+    probes.blocked_in = bytearray(end - sites)
+    gc.collect()  # What stays should not lie among the garbage of loading, and split the heap.
+    setup, spans_setup = _load("totals_setup"), spanned and _load("spans_setup")
+    recorder = probes.recorder = probes.program_recorder = setup.prepare(sites, needs)
+    if spans_setup:
+        probes.program_recorder = spans_setup.prepare(
+            setup.totals, recorder, sites, needs, max_tasks
+        )
+    by_name = setup.probes_of(probes.program_recorder, recorder)
+    setup.calibrate(by_name, range(first_announced, first_wait))
+    exports.update(by_name, _etw=probes, _etw_tokens={})
     parts = [probes.part, recorder.part]
     if names:
-        announcer = exports["_etw_deployed"] = _load("probe_deployed")
-        announcer.names = names
-        parts.insert(1, announcer.part)
+        deployed = exports["_etw_deployed"] = _load("probe_deployed")
+        deployed.names = names
+        parts.insert(1, deployed.part)
     for need in ("imports", "delegation", "tasks"):
         if need in needs:
             exports["_etw_" + need] = _load("probe_" + need)
     if "imports" in needs:
         parts.append(exports["_etw_imports"].part)
-    exports["_etw_tokens"] = {}
     if "builtins" in needs:
         _hide(exports)
-    watches_heap = hasattr(gc, "mem_alloc")
-    collector = watches_heap and _load("collector")
-    garbage, heap = [watches_heap and "memory" in needs and _load(n) for n in ("garbage", "heap")]
-    heap_setup = watches_heap and _load("heap_setup")
-    _unload("probe_setup")
-    _unload(starter.__name__.split(".")[-1])
+    watchers = hasattr(gc, "mem_alloc") and [_load(name) for name in ("heap_setup", "collector")]
+    garbage, heap = [watchers and "memory" in needs and _load(n) for n in ("garbage", "heap")]
+    for name in ("probe_setup", "totals_setup") + ("spans_setup",) * bool(spanned):
+        _unload(name)
     profiler.parts[:0] = parts
+    session = spans_setup.begin(spanned, bool(names)) if spans_setup else (_TOTALS,)
     gc.collect()
-    starter.begin(exports.get("_etw_tasks"), max_tasks)
-    if collector:
+    setup.restart()
+    profiler.start(*session)
+    if watchers:
         token = recorder.enter(_HOUSEKEEPING)
-        switch = garbage and garbage.start(first_blocking)
+        switch = garbage and garbage.start(sites)
         if heap:
             heap.start(probes.hurry)
-        starter.watch(collector.slow, heap_setup.start(collector), garbage, switch)
+        setup.watch(watchers[1].slow, watchers[0].start(watchers[1]), garbage, switch)
         recorder.leave(token)
 
 

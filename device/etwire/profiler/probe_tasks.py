@@ -14,7 +14,6 @@ if False:
 
 _LONGEST_UNSWEPT = const(8)  # tasks that may have ended unseen
 
-enter_task: "Any" = None  # in `trace` mode, it also moves to the task's track
 _core: "Any" = None
 _wait: "Any" = None
 _step_site = _idle_site = 0
@@ -43,12 +42,12 @@ def _wait_io_event(queue: "Any", timeout: int) -> None:
     if _task:
         _end_step()
     if timeout:
-        token = probes.recorder.enter(_idle_site)
+        token = probes.program_recorder.enter(_idle_site)
         try:
             probes.before_sleep(timeout, 1000)
             _wait(queue, timeout)
         finally:
-            probes.recorder.leave(token)
+            probes.program_recorder.leave(token)
     else:
         _wait(queue, timeout)
     if timeout <= 0:  # the loop now runs the first task in its queue
@@ -57,10 +56,13 @@ def _wait_io_event(queue: "Any", timeout: int) -> None:
 
 def _begin_step(task: "Any") -> None:
     global _task, _token
-    recorder = probes.recorder
+    recorder = probes.program_recorder
     if task:
         _task = task
-        _token = enter_task(_step_site, task) if enter_task else recorder.enter(_step_site)
+        if hasattr(recorder, "enter_task"):  # In `trace` mode, each task has a track.
+            _token = recorder.enter_task(_step_site, task)
+        else:
+            _token = recorder.enter(_step_site)
         for site in _suspended.get(task, ()):
             recorder.enter(site)
 
@@ -68,7 +70,7 @@ def _begin_step(task: "Any") -> None:
 def _end_step() -> None:
     global _task, _sweep_at
     task, _task = _task, None
-    recorder = probes.recorder
+    recorder = probes.program_recorder
     try:
         sites = recorder.stack()[_token:]
         if not sites or sites[0] != _step_site:

@@ -36,7 +36,9 @@ _REFILL = const(3)  # for each period
 _STACK_NEEDED = const(5)  # Python frames
 
 period_ms = _PERIOD_MS
-recorder: "Any" = None
+recorder: "Any" = None  # of totals
+program_recorder: "Any" = None  # what the program calls: the same, or in `trace` mode, spans
+deliver = profiler.send
 thread: "Any" = int  # gives the running thread's number
 rows_sent = 0  # in the current send
 first_wait = 0  # the sites from here on are waits
@@ -59,7 +61,7 @@ def send() -> None:
         return
     try:
         if token >= 0:  # or this thread is not recorded
-            profiler.send()
+            deliver()
     finally:
         recorder.leave(token)
 

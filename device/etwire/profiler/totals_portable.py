@@ -34,7 +34,7 @@ own: "list[int]" = []
 below: "list[int]" = []  # the time of what it called
 caller: "list[int]" = []  # the latest that was seen, which the host charges for its probes
 
-prices: "tuple[int, ...]" = ()  # nanoseconds: a call, a leaf, a count, a charge
+prices: "Any" = ()  # nanoseconds: a call, a leaf, a count, a charge
 slow_ms = _MASK
 slow: "Any" = None
 period = _MASK
@@ -162,11 +162,4 @@ def part(event: int, detail: "Any") -> None:
             probes.rows_sent += 1
     at = profiler.reserve(_PERIOD_RECORD, 20)
     pack_into("<5I", profiler.buffer, at, _charges, *prices)
-    _charges = 0
-
-
-def restart() -> None:
-    """Forget the time since the latest probe."""
-    global last, sent_at, _charges
-    last = sent_at = now()
     _charges = 0

@@ -1,4 +1,4 @@
-"""Prepares a recorder for `totals` mode, and measures what its probes cost. It is then unloaded."""
+"""Prepares a recorder of totals, and measures what its probes cost. It is then unloaded."""
 
 import time
 from array import array
@@ -9,10 +9,10 @@ from . import const, probes
 if False:
     from typing import Any
 
-_TOTALS = const(2)
 _MASK = const(0x3FFFFFFF)
-_SITE = const(2)  # the profiler's own site for its housekeeping
-_ROUNDS = const(5)  # the quickest round is free of collections and interrupts
+_HOUSEKEEPING = const(2)
+_SITE = const(3)  # Every program has this one.
+_ROUNDS = const(5)  # The quickest round is free of collections and interrupts.
 _ROUND_US = const(1500)  # at least
 
 # The layout of totals_viper's state.
@@ -23,9 +23,10 @@ _SLOW = const(7)
 _SWITCHES = const(8)
 _PRICES = const(9)
 _ROWS = const(64)
+_SELF = const(1)
 _UNANNOUNCED = const(0x20000000)
 
-_recorder: "Any"
+totals: "Any" = None  # totals_viper or totals_portable
 _etw_in: "Any" = None
 _etw_out: "Any" = None
 _etw_count: "Any" = None
@@ -33,84 +34,94 @@ _etw_leaf: "Any" = None
 _etw_now: "Any" = None
 
 
-def prepare(first_announced: int, first_wait: int, sites: int, needs: "Any") -> "Any":
-    global _recorder
-    recorder: Any
+def prepare(sites: int, needs: "Any") -> "Any":
+    """Gives the recorder: `totals`, or a module that stands in for it."""
+    global totals
+    module: Any
     try:
-        from . import totals_viper as recorder
-    except (ImportError, SyntaxError, ValueError):  # absent, or not for this processor
-        from . import totals_portable as recorder
-    _recorder = recorder
-    globals().update(exports(recorder))
-    announced = range(first_announced, first_wait)
-    if hasattr(recorder, "states"):
-        _prepare_viper(recorder, announced, sites)
+        from . import totals_viper as module
+    except (ImportError, SyntaxError, ValueError):  # It is absent, or not for this processor.
+        from . import totals_portable as module
+    totals = module
+    if hasattr(totals, "probe"):
+        state = totals.state = array("I", bytearray(4 * (_ROWS + 4 * sites + (sites + 1 >> 1))))
+        totals.states.append(state)
+        state[_SITES] = sites
+        state[_UNTIL_SEND] = state[_SLOW] = _MASK
     else:
-        _prepare_portable(recorder, announced, sites)
-        if "memory" in needs and "threads" not in needs:
-            from . import totals_switching
-
-            return totals_switching
+        for table in totals.calls, totals.own, totals.below, totals.caller:
+            table += [0] * sites
+    restart()
     if "threads" in needs:
         try:
             from . import totals_threads
-        except ImportError:  # the firmware has no threads
-            return recorder
-        totals_threads.adapt(recorder)
-        return totals_threads
-    return recorder
+
+            totals_threads.adapt(totals)
+            return totals_threads
+        except ImportError:  # The firmware has no threads.
+            pass
+    if "memory" in needs and not hasattr(totals, "probe"):
+        from . import totals_switching
+
+        return totals_switching
+    return totals
 
 
-def exports(recorder: "Any") -> "dict[str, Any]":
+def probes_of(program_recorder: "Any", recorder: "Any") -> "dict[str, Any]":
     """The probes, by the names that rewritten code calls them."""
-    probe = getattr(recorder, "probe", None)
+    probe = getattr(program_recorder, "probe", None)
     return {
-        "_etw_in": probe or recorder.enter,
-        "_etw_out": probe or recorder.leave,
-        "_etw_count": probe or recorder.count,
-        "_etw_leaf": probe or getattr(recorder, "leaf", None),
-        "_etw_now": _recorder.now,
+        "_etw_in": probe or program_recorder.enter,
+        "_etw_out": probe or program_recorder.leave,
+        "_etw_count": getattr(recorder, "probe", None) or recorder.count,
+        "_etw_leaf": probe or getattr(program_recorder, "leaf", None),
+        "_etw_now": totals.now,
     }
 
 
-def begin(tasks: "Any", max_tasks: int) -> None:
+def restart() -> None:
     """The time from here on is the program's."""
-    if hasattr(_recorder, "states"):
-        _recorder.states[0][_LAST] = _recorder.now() & _MASK
+    if hasattr(totals, "probe"):
+        totals.state[_LAST] = totals.now() & _MASK
     else:
-        _recorder.restart()
-    profiler.start(_TOTALS)
+        totals.last = totals.sent_at = totals.now()
+        totals._charges = 0
 
 
 def watch(slow: "Any", ticks: int, garbage: "Any", switch: "Any") -> None:
     """Have `slow` told of each stretch of so many ticks, and `switch` of each change of site."""
-    _recorder.slow = slow
-    if hasattr(_recorder, "states"):
-        state = _recorder.states[0]
-        _recorder.switch = switch
-        state[_SLOW], state[_SWITCHES] = ticks, bool(switch)
+    totals.slow = slow
+    if hasattr(totals, "probe"):
+        totals.switch = switch
+        totals.state[_SLOW], totals.state[_SWITCHES] = ticks, bool(switch)
         return
-    _recorder.slow_ms = max(2, ticks // (profiler.hz // 1000))
-    if hasattr(probes.recorder, "leave_out"):
+    totals.slow_ms = max(2, ticks * 1000 // profiler.hz)
+    if garbage and hasattr(probes.recorder, "leave_out"):
         probes.recorder.switch = switch
         garbage.leave_out = probes.recorder.leave_out
 
 
-def _prepare_viper(recorder: "Any", announced: "Any", sites: int) -> None:
-    state = recorder.state = array("I", bytearray(4 * (_ROWS + 4 * sites)))
-    recorder.states.append(state)
-    state[_SITES] = sites
-    state[_UNTIL_SEND] = state[_SLOW] = _MASK
-    state[_LAST] = recorder.now() & _MASK
+def calibrate(probes_by_name: "dict[str, Any]", announced: "Any") -> None:
+    """Measure the very probes that the program will call, and then clear what they have added."""
+    globals().update(probes_by_name)
+    if hasattr(totals, "probe"):
+        _calibrate_viper(totals.state, announced)
+    else:
+        _calibrate_portable(announced)
+    if hasattr(probes.recorder, "copy_state"):
+        probes.recorder.copy_state()
 
-    def inside() -> int:
-        at = _ROWS + 4 * _SITE + 1
-        taken, state[at] = state[at], 0
-        return taken
 
-    call, in_call = _price(_called, inside)
-    leaf, in_leaf = _price(_leaf_called, inside)
-    prices = _price(_counted, inside)[0], in_call, call - in_call, leaf - in_leaf, in_leaf
+def _calibrate_viper(state: "Any", announced: "Any") -> None:
+    def taken() -> "tuple[int, int]":
+        inside, skipped = _ROWS + 4 * _SITE + _SELF, _ROWS + 4 * _HOUSEKEEPING + _SELF
+        both = state[inside], state[skipped]
+        state[inside] = state[skipped] = 0
+        return both
+
+    call, in_call = _price(_called, taken)
+    leaf, in_leaf = _price(_leaf_called, taken) if _etw_leaf else (0, 0)
+    prices = _price(_counted, taken)[0], in_call, call - in_call, leaf - in_leaf, in_leaf
     for at, nanoseconds in enumerate(prices):
         state[_PRICES + at] = max(1, nanoseconds * 32 // 125)
     for at in range(_ROWS, len(state)):
@@ -119,31 +130,30 @@ def _prepare_viper(recorder: "Any", announced: "Any", sites: int) -> None:
         state[_ROWS + 4 * site] = _UNANNOUNCED
 
 
-def _prepare_portable(recorder: "Any", announced: "Any", sites: int) -> None:
-    tables = recorder.calls, recorder.own, recorder.below, recorder.caller
-    for table in tables:
-        table += [0] * sites
-    recorder.restart()
-
+def _calibrate_portable(announced: "Any") -> None:
     def charged(value: int) -> int:
-        recorder._charge(0, recorder.last + 1)
+        totals._charge(0, totals.last + 1)
         return value
 
     for _ in range(4):  # a stack of the usual depth
-        _etw_in(sites - 1)
-    charge = _price(charged, int)[0]
-    _etw_out(0)
-    recorder.restart()
-    # Each millisecond of a round also held one charge.
-    kept = 1000 - min(500, charge // 1000)
-    prices = [
-        _price(probe, int)[0] // 100 * kept // 10 for probe in (_called, _leaf_called, _counted)
+        totals.enter(_SITE)
+    charge = _price(charged)[0]
+    totals.leave(0)
+    totals.last = totals.now()
+    call, leaf, count = [
+        probe and _price(probe)[0] for probe in (_called, _etw_leaf and _leaf_called, _counted)
     ]
-    recorder.prices = tuple(prices) + (charge,)
-    for table in tables:
-        table[:] = [0] * sites
+    if probes.program_recorder is not probes.recorder:  # Part of each probe is skipped.
+        totals.own[_HOUSEKEEPING] = 0
+        calls = min(2000, 100000000 // max(call, 1) + 1)
+        _microseconds(_called, calls)
+        call = max(0, call - totals.own[_HOUSEKEEPING] * 1000000 // calls)
+    kept = 1000 - min(500, charge // 1000)  # Each millisecond of a round also held one charge.
+    totals.prices = [(price or 0) // 100 * kept // 10 for price in (call, leaf, count)] + [charge]
+    for table in totals.calls, totals.own, totals.below, totals.caller:
+        table[:] = [0] * len(table)
     for site in announced:
-        recorder.calls[site] = recorder.UNANNOUNCED
+        totals.calls[site] = totals.UNANNOUNCED
 
 
 def _bare(value: int) -> int:
@@ -171,16 +181,20 @@ def _counted(value: int) -> int:
     return value
 
 
-def _price(function: "Any", inside: "Any") -> "tuple[int, int]":
-    """The nanoseconds that probes add to a call, and how many of those the call itself shows."""
+def _price(function: "Any", taken: "Any" = lambda: (0, 0)) -> "tuple[int, int]":
+    """The nanoseconds that probes add to a call, and how many of those the call itself shows.
+
+    `taken()` gives the microseconds that the call's site has been given, and those skipped.
+    """
     calls = 16
     least = _ROUND_US * (1 if hasattr(time, "ticks_us") or hasattr(time, "monotonic_ns") else 20)
     while _microseconds(function, calls) < least:
         calls *= 2
     bare = min([_microseconds(_bare, calls) for _ in range(_ROUNDS)])
-    inside()
-    whole, shown = min([(_microseconds(function, calls), inside()) for _ in range(_ROUNDS)])
-    whole = max(0, whole - bare)
+    taken()
+    rounds = [(_microseconds(function, calls), taken()) for _ in range(_ROUNDS)]
+    whole, (shown, skipped) = min(rounds)
+    whole = max(0, whole - bare - skipped)
     return whole * 1000 // calls, min(whole, shown) * 1000 // calls
 
 

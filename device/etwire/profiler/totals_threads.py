@@ -38,13 +38,19 @@ def adapt(recorder: "Any") -> None:
     probes.thread = lambda: _owners.index(get_ident()) if get_ident() in _owners else 0
     # The portable recorder keeps its state in globals, so it cannot follow two threads.
     if hasattr(recorder, "states"):
-        _blank = recorder.state[:]
+        _blank = recorder.state
         recorder.current = lambda: recorder.states[probes.thread()]
         recorder.state[_HAS_THREADS] = 1
 
 
+def copy_state() -> None:
+    """The main thread's state now holds the prices, and nothing else."""
+    global _blank
+    _blank = _blank and _blank[:]
+
+
 def enter(site: int, _: int = 0) -> int:
-    if get_ident() in _owners or _admit(site):
+    if is_followed(site):
         return _recorder.probe(site, _ENTER) if _blank else _recorder.enter(site)
     return _UNRECORDED
 
@@ -73,9 +79,20 @@ def part(event: int, detail: "Any") -> None:
         pack_into("<IB", profiler.buffer, at, missed, _MOST_THREADS if _blank else 0)
 
 
-def _admit(site: int) -> bool:
-    """Finds a state for a new thread. A call that finds none is counted."""
+def is_followed(site: int) -> bool:
+    """Whether this thread has counters. If not, the call of this site is counted as missed."""
+    return get_ident() in _owners or _admit() or miss(site)
+
+
+def miss(site: int) -> bool:
     global _missed
+    with _lock:
+        _missed += site > _LAST_OWN_SITE
+    return False
+
+
+def _admit() -> bool:
+    """Finds a state for a new thread."""
     with _lock:
         for number in range(1, _MOST_THREADS + 1 if _blank else 0):
             states, time = _recorder.states, _recorder.now() & _MASK
@@ -90,5 +107,4 @@ def _admit(site: int) -> bool:
             states[number][_UNTIL_SEND] = 1000 * probes.period_ms
             _owners[number] = get_ident()
             return True
-        _missed += site > _LAST_OWN_SITE
     return False

@@ -21,7 +21,7 @@ from . import probes
 if False:
     from typing import Any
 
-    from micropython import ptr32
+    from micropython import ptr16, ptr32
 
 _MASK = const(0x3FFFFFFF)
 _LAST_OWN_SITE = const(2)  # sites 1 and 2 are the profiler at work
@@ -34,7 +34,8 @@ _SENT = const(5)
 _ENTER = const(-1)
 _LEAVE = const(-2)
 
-# A thread's state is one array: these words, its stack, and a row for each site.
+# A thread's state is one array: these words, its stack, a row for each site, and then for each
+# site, 16 bits that say which site first called it in this period.
 _DEPTH = const(0)
 _LAST = const(1)  # the time of the latest probe
 _PROGRAM_TIME = const(2)
@@ -101,6 +102,8 @@ def probe(site: int, action: int) -> int:
         calls = own[_CALLS]
         own[_CALLS] = (calls & _UNANNOUNCED - 1) + 1
         own[_PRICE] |= 1
+        if not calls & _UNANNOUNCED - 1:
+            ptr16(int(w) + 4 * _ROWS + (w[_SITES] << 4))[site + 0] = top
         if action >= 0:
             action = time - action & _MASK
             if action > elapsed:
@@ -182,10 +185,13 @@ def _write_rows(own: "Any", thread: int) -> None:
             own[row + _PRICE] |= 1
         own[at + 1] = 0
     own[_PROGRAM_TIME] = 0
-    for row in range(_ROWS, len(own), 4):
+    callers = _ROWS + 4 * own[_SITES]
+    for row in range(_ROWS, callers, 4):
         if own[row + _PRICE]:
             taken = own[row : row + 4]
             own[row] = own[row + _SELF] = own[row + _TOTAL] = own[row + _PRICE] = 0
-            at = profiler.reserve(_ROW_RECORD, 20)
-            pack_into("<HH16s", profiler.buffer, at, row - _ROWS >> 2, thread, taken)
+            site = row - _ROWS >> 2
+            caller = own[callers + (site >> 1)] >> 16 * (site & 1) & 0xFFFF
+            at = profiler.reserve(_ROW_RECORD, 21)
+            pack_into("<HHB16s", profiler.buffer, at, site, caller, thread, taken)
             probes.rows_sent += 1

@@ -163,6 +163,7 @@ def prepare(
         lines=settings.lines,
         memory=settings.memory,
         standalone=False,
+        top_level_spans=True,
     )
     warnings = [f"left alone: {name} ({why})" for name, why in probed.left_alone.items()]
     warnings += probed.warnings

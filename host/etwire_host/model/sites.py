@@ -43,8 +43,13 @@ class Site(NamedTuple):
     probe: Probe
     owner: int  # a function's module, a round's loop, and otherwise the function or module
     line: int
-    name: str = ""  # of a module, of a function within its module, or of what is imported
+    name: str = ""  # a function's whole name, or `import x`, or what a statement's span is called
     file: str = ""  # of a module
+
+    @property
+    def module(self) -> str:
+        """The module that it imports, or whose top level it is."""
+        return self.name.removeprefix("import ").removesuffix(f".{TOP_LEVEL}")
 
     def encode(self) -> str:
         return f"{self.kind}{self.probe}{self.owner} {self.line} {self.name}\t{self.file}".rstrip()
@@ -79,9 +84,9 @@ class SiteTable:
             return None
         site = self.sites[scope]
         if site.kind == Kind.MODULE:
-            return Function(f"{site.name}.{TOP_LEVEL}", site.file, 1)
+            return Function(site.name, site.file or None, site.line or None)
         module = self.sites.get(site.owner)
-        return module and Function(f"{module.name}.{site.name}", module.file, site.line)
+        return module and Function(site.name, module.file or None, site.line or None)
 
     def line(self, number: int) -> int:
         """NONE for a site that stands for its whole function."""
@@ -103,19 +108,3 @@ class SiteTable:
         for function, line in frames:
             stack = builder.stack(stack, builder.function(*function), line)
         return stack
-
-    def label(self, number: int) -> str:
-        """What a site's span is called in `trace` mode."""
-        function, site = self.function(number), self.sites[number]
-        assert function
-        if site.kind == Kind.IMPORT:
-            return f"import {site.name} ({function.file}:{site.line})"
-        if site.kind in (Kind.MODULE, Kind.FUNCTION):
-            return function.name
-        doing = {
-            Kind.WAIT: "wait at ",
-            Kind.IDLE_LOOP: "idle event loop at ",
-            Kind.TASK_STEP: "task step at ",
-            Kind.LOOP: "loop at ",
-        }
-        return f"{doing.get(site.kind, '')}{function.file}:{site.line}"

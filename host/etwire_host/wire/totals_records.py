@@ -1,8 +1,9 @@
 """Turns the counters of `totals` mode into the best estimate of the unobserved program.
 
 The board sends a row for each site that ran in a period, and then a record that ends the period.
-Its two recorders differ in what they know of their own cost. The viper one adds up the price of
-the probes that each row holds. The portable one sends the prices and each site's latest caller.
+A row names one of the site's callers, under which the whole row is shown. The board's two recorders
+differ in what they know of their own cost. The viper one adds up the price of the probes that each
+row holds. The portable one sends the prices, which are shared out here.
 """
 
 import math
@@ -64,13 +65,15 @@ class TotalsReader(RecordReader):
         # A period may hold a site's price and not its time, so what is too much is carried on.
         self._debts: defaultdict[tuple[int, int, str], float] = defaultdict(float)
         self._variances: defaultdict[tuple[int, int], float] = defaultdict(float)
+        self._callers: dict[tuple[int, int], int] = {}  # by thread and site: the latest seen
         self._loaded: dict[int, tuple[int, int]] = {}  # imports and modules: their end and time
 
     def read(self, kind: int, data: bytes, frame: FrameHead) -> None:
         if kind == _ROW:
-            site, thread, calls, own, total, price = struct.unpack_from("<HH4I", data)
+            site, caller, thread, calls, own, total, price = struct.unpack_from("<HHB4I", data)
             total = (total + _MOST_NEGATIVE) % _WRAP - _MOST_NEGATIVE
-            self._rows.append(_Row(thread, site, calls, own * 1e3, total * 1e3, price / 0.256))
+            row = _Row(thread, site, calls, own * 1e3, total * 1e3, price / 0.256, caller)
+            self._rows.append(row)
         elif kind == _POLLED_ROW:
             site, caller, calls, own, below = struct.unpack_from("<HH3I", data)
             self._rows.append(_Row(0, site, calls, own * 1e6, (own + below) * 1e6, 0, caller, 1e6))
@@ -103,6 +106,9 @@ class TotalsReader(RecordReader):
     def _add(self, period: _Period) -> None:
         if period.polled:
             self._price_polled(period)
+        for row in period.rows:
+            if row.calls and row.site >= FIRST_SITE:
+                self._learn_caller(row)
         overhead = 0.0
         totals = {}
         for row in period.rows:
@@ -124,7 +130,26 @@ class TotalsReader(RecordReader):
         for (_, number), lasted in totals.items():
             if number in loops:  # one round took the whole period
                 self.profile.add_loop(period.end, self._probes.stack(loops[number]), 0, lasted)
-        self.profile.add_overhead(period.end, max(0, round(overhead)))
+        self.profile.add_overhead(period.start, max(0, round(overhead)))
+
+    def _learn_caller(self, row: _Row) -> None:
+        """A caller that is itself called from the site is passed over, so paths have no cycles."""
+        if row.caller >= FIRST_SITE and row.site not in self._callers_of(row.thread, row.caller):
+            self._callers[row.thread, row.site] = row.caller
+
+    def _callers_of(self, thread: int, number: int) -> list[int]:
+        """Outermost first, and ending with the site itself."""
+        sites = [number]
+        while (thread, sites[-1]) in self._callers:
+            sites.append(self._callers[thread, sites[-1]])
+        return sites[::-1]
+
+    def _path(self, thread: int, number: int) -> int:
+        sites = self._callers_of(thread, number)
+        if self._site(number).kind not in (Kind.FUNCTION, Kind.MODULE):
+            # A statement lies in its function, whichever site the board saw beneath it.
+            sites = [*self._callers_of(thread, self._table.scope(number) or OUTSIDE), number]
+        return self._table.stack(self.profile, sites)
 
     def _add_outside(self, period: _Period, row: _Row) -> float:
         """Gives the part that is the profiler's: loading the script, and the probes themselves."""
@@ -147,7 +172,7 @@ class TotalsReader(RecordReader):
         total = own if site.probe == Probe.LEAF else self._settled(row, "total", row.total_ns)
         figures = {"calls": row.calls, "self_ns": own, "total_ns": total}
         figures["error_ns"] = self._error(row)
-        stack = self._probes.stack(row.site)
+        stack = self._path(row.thread, row.site)
         if site.kind in (Kind.ROUND, Kind.POLL):
             return own, total
         if site.probe == Probe.COUNT:
@@ -155,7 +180,7 @@ class TotalsReader(RecordReader):
         elif site.kind in _WAITS:
             figures |= {"self_ns": 0, "waiting_ns": own, "error_ns": 0}
         elif site.kind == Kind.LOOP:
-            stack = self._probes.stack(site.owner)
+            stack = self._path(row.thread, site.owner)
         if site.kind in (Kind.LOOP, Kind.TASK_STEP, Kind.IDLE_LOOP):
             figures |= {"calls": NONE, "total_ns": NONE}
         elif site.kind == Kind.INNER_STATEMENT:
@@ -221,9 +246,9 @@ class TotalsReader(RecordReader):
         for number, kept in self._probes.import_bytes.items():
             if number in self._loaded:
                 end, total = self._loaded[number]
-                measured.add(self._site(number).name)
-                self.profile.add_import(end, self._site(number).name, total, kept)
+                measured.add(self._site(number).module)
+                self.profile.add_import(end, self._site(number).module, total, kept)
         for number, (end, total) in self._loaded.items():
             site = self._site(number)  # a module that code without probes imported
-            if site.kind == Kind.MODULE and number != MAIN_MODULE and site.name not in measured:
-                self.profile.add_import(end, site.name, total)
+            if site.kind == Kind.MODULE and number != MAIN_MODULE and site.module not in measured:
+                self.profile.add_import(end, site.module, total)

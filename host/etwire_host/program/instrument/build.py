@@ -7,29 +7,29 @@ from pathlib import Path
 
 from ...core.errors import EtwireError, UsageError
 from ...core.files import StrPath, replacing
-from ...model.profile import MODES, TOP_LEVEL, TOTALS, TRACE
+from ...model.profile import TOTALS, TRACE
 from ...model.sites import Kind, Probe, Site, SiteTable
+from ...wire.host_notes import encode_names
 from ...wire.probe_records import encode_sites
 from ..program import Program, package_folder
-from ..source import micropython_error, parse
-from .calls import EVENT_LOOPS, Calls
-from .choosing import Patterns, chosen_names, refusals
+from ..source import micropython_error
+from .choosing import Patterns
 from .modules import PROBES_MODULE, PROBES_PATH, probes_module, rewrite_module
-from .numbering import Numbering
-from .rewriter import Choice, Plan
-from .survey import Function, Survey, find_functions, imported_modules
-from .syntax import last_name, own_nodes
+from .planning import Planner
+from .survey import imported_modules
+from .syntax import last_name
 
 DEFAULT_MAX_TASKS = 32
 _MAX_TASKS = 1000
-_MAX_SITES = 7000  # the tracer's numbered names
-_NEVER_PROBED = (*EVENT_LOOPS, "adafruit_ticks")  # in lib/ on CircuitPython, but not the program
+_MAX_SITES = {TOTALS: 60000, TRACE: 3000}
+_FIRST_NUMBER = 1024  # a site's span has this number as its name, plus the site's
+_LINE_SPANS = (Kind.MODULE, Kind.STATEMENT, Kind.INNER_STATEMENT, Kind.IMPORT, Kind.WAIT)
 
 
 @dataclass(frozen=True)
 class Instrumented:
     program: Program  # the rewritten sources, and one more module that starts the profiler
-    names: dict[int, str]  # of the functions that have probes, by the number that these pass
+    names: dict[int, str]  # of the functions that have probes, by the number of their spans' name
     left_alone: dict[str, str]  # the chosen functions and modules that have no probes, and why
     warnings: list[str]  # lines on what will make the profile less than was meant
     head: bytes = b""  # what the numbers stand for, as the start of a capture
@@ -77,14 +77,16 @@ def instrument_program(
     memory: bool = False,
     max_tasks: int = DEFAULT_MAX_TASKS,
     standalone: bool = True,
+    top_level_spans: bool = False,
 ) -> Instrumented:
     """Give probes to each function whose `module.Class.function` name the RE2 patterns choose.
 
     `mode` is "trace" or "totals". In the functions that `lines` chooses, each statement is timed.
     A `standalone` program sends its names and ends its stream. If not, `run_program` must: pass it
-    `head`.
+    `head`, and `real_line`. Top-level statements are always timed, but in a trace they are spans
+    only with `top_level_spans`.
     """
-    if mode == TRACE:
+    if mode == TRACE and not __import__("os").environ.get("ETWIRE_NEW_TRACE"):
         from .released.build import instrument_program as released
 
         old = released(
@@ -105,7 +107,7 @@ def instrument_program(
             f"{program.root / program.main} is instrumented already: give the original"
         )
     patterns = Patterns(functions), Patterns(skip_functions), Patterns(lines)
-    planner = _Planner(program, *patterns, has_cheap_probes=mode == TOTALS and not memory)
+    planner = Planner(program, *patterns, has_cheap_probes=mode == TOTALS and not memory)
     plan = planner.plan()
     rewritten = {}
     for path, tree in planner.trees.items():
@@ -114,8 +116,8 @@ def instrument_program(
         if result := rewrite_module(text, tree, package, plan, top_level, standalone):
             rewritten[path] = result
     numbers = plan.numbering.finish()
-    if len(numbers.sites) > _MAX_SITES:
-        raise EtwireError(f"over {_MAX_SITES:,} places for probes: choose some with --functions")
+    if len(numbers.sites) > (most := _MAX_SITES[mode]):
+        raise EtwireError(f"over {most:,} places for probes: choose some with --functions")
 
     sources = dict(program.sources)
     for path, (text, origins) in rewritten.items():
@@ -124,16 +126,22 @@ def instrument_program(
     needs = {name: f"_etw_{name}." in texts for name in ("imports", "delegation", "tasks")}
     survey = plan.survey
     needs |= {"threads": survey.has_threads, "builtins": survey.is_introspective, "memory": memory}
+    sites, spans, tracing = numbers.sites, {}, {}
+    if mode == TRACE:
+        sites, spans = _with_spans(sites, patterns[2], top_level_spans)
+        spanned = bytes(number in spans for number in range(numbers.ranges[2]))
+        tracing = {"spanned": spanned, "max_tasks": max_tasks}
     sources[PROBES_PATH] = probes_module(
-        list(numbers.sites.values()) if standalone else [],
-        mode=MODES.index(mode) + 1,
+        list(sites.values()) if standalone else [],
         ranges=numbers.ranges,
         needs=tuple(name for name, is_needed in needs.items() if is_needed),
-        max_tasks=max_tasks,
+        **tracing,
     )
     line_maps = {path: origins for path, (_, origins) in rewritten.items()}
-    table = SiteTable(numbers.sites)
-    names = {n: table.label(n) for n, site in numbers.sites.items() if site.kind == Kind.FUNCTION}
+    names = {
+        _FIRST_NUMBER + n: site.name for n, site in sites.items() if site.kind == Kind.FUNCTION
+    }
+    head = encode_names({_FIRST_NUMBER + number: name for number, name in spans.items()})
     warnings = [line for each in patterns for line in each.warnings(planner.names)]
     warnings += _own_tracers(planner.trees) if mode == TRACE else ()
     if all(site.probe == Probe.NONE for site in numbers.sites.values()):
@@ -143,102 +151,25 @@ def instrument_program(
         names,
         planner.left_alone,
         warnings,
-        encode_sites(numbers.sites, line_maps),
+        head + encode_sites(sites, line_maps),
         line_maps,
     )
 
 
-class _Planner:
-    """Decides which probe each function and each module's top level gets."""
-
-    def __init__(
-        self,
-        program: Program,
-        wanted: Patterns,
-        skipped: Patterns,
-        lines: Patterns,
-        has_cheap_probes: bool,
-    ) -> None:
-        self._program, self._wanted, self._lines = program, wanted, lines
-        self.left_alone: dict[str, str] = {}
-        self.trees = dict(self._parsed())
-        self._functions = {
-            path: list(find_functions(tree.body, program.module_name(path)))
-            for path, tree in self.trees.items()
-        }
-        everything = [function for each in self._functions.values() for function in each]
-        self.names = [function.name for function in everything]
-        self.names += [f"{program.module_name(path)}.{TOP_LEVEL}" for path in self.trees]
-        self._chosen = chosen_names(self.names, wanted, skipped)
-        self._survey = Survey(list(self.trees.values()), everything)
-        self._refused = refusals(everything, self._survey)
-        self._has_leaves = has_cheap_probes and not self._survey.has_threads
-        self._numbering = Numbering()
-        self._choices: dict[ast.FunctionDef | ast.AsyncFunctionDef, Choice] = {}
-        self._loop_runs_at: tuple[int, int] | None = None  # a function's site, and a line
-        self.top_levels: dict[str, Choice] = {}
-
-    def _parsed(self) -> Iterator[tuple[str, ast.Module]]:
-        program = self._program
-        for path, text in program.sources.items():
-            name = program.module_name(path)
-            if path != program.main and name.partition(".")[0] in _NEVER_PROBED:
-                continue
-            try:
-                yield path, parse(text)
-            except SyntaxError as error:
-                why = f"line {error.lineno}: the host's Python cannot parse it ({error.msg})"
-                if path == program.main:
-                    raise EtwireError(f"{program.root / path}, {why}: reword that line") from error
-                self.left_alone[name] = why
-
-    def plan(self) -> Plan:
-        for path, tree in self.trees.items():
-            self._plan_module(path, tree)
-        loop_sites = None
-        if self._survey.has_event_loop:
-            owner, line = self._loop_runs_at or (0, 1)
-            step, idle = (
-                self._numbering.add(Site(kind, Probe.STACKED, owner, line))
-                for kind in (Kind.TASK_STEP, Kind.IDLE_LOOP)
-            )
-            loop_sites = step, idle
-        local = set(self._program.modules)
-        return Plan(
-            self._survey, self._numbering, self._choices, local, self._has_leaves, loop_sites
-        )
-
-    def _plan_module(self, path: str, tree: ast.Module) -> None:
-        name, calls = self._program.module_name(path), Calls(tree, self._survey.defined)
-        top_name = f"{name}.{TOP_LEVEL}"
-        probe = Probe.STACKED if top_name in self._chosen else Probe.NONE
-        module = self._numbering.add(Site(Kind.MODULE, probe, 0, 1, name, path))
-        self.top_levels[path] = Choice(module, probe, True, self._lines.match(top_name))
-        self._look_for_loop(module, tree.body, calls)
-        first_lines: dict[str, int] = {}  # a property's getter and setter are one function
-        for function in self._functions[path]:
-            if function.name not in self._chosen:
-                continue
-            if function in self._refused:
-                self.left_alone[function.name] = self._refused[function]
-                continue
-            line = first_lines.setdefault(function.name, function.node.lineno)
-            self._plan_function(function, module, line, calls)
-
-    def _plan_function(self, function: Function, module: int, line: int, calls: Calls) -> None:
-        has_lines, probe = self._lines.match(function.name), Probe.STACKED
-        if self._has_leaves and not has_lines:
-            probe = self._survey.cheapest_probe(function.node, calls, may_count=not self._wanted)
-        site = self._numbering.add(Site(Kind.FUNCTION, probe, module, line, function.qualified))
-        is_native = "native" in function.decorators
-        self._choices[function.node] = Choice(site, probe, has_lines, has_lines, is_native)
-        self._look_for_loop(site, function.node.body, calls)
-
-    def _look_for_loop(self, site: int, body: list[ast.stmt], calls: Calls) -> None:
-        """The event loop's own time, and its waiting, go to the first line that runs it."""
-        for node in own_nodes(body):
-            if isinstance(node, ast.Call) and calls.runs_event_loop(node):
-                self._loop_runs_at = self._loop_runs_at or (site, node.lineno)
+def _with_spans(
+    sites: dict[int, Site], lines: Patterns, top_level_spans: bool
+) -> tuple[dict[int, Site], dict[int, str]]:
+    """The sites, with a name for each one that is a span, and those names by number."""
+    table, named, spans = SiteTable(sites), dict(sites), {}
+    for number, site in sites.items():
+        scope, function = sites[table.scope(number) or number], table.function(number)
+        assert function
+        has_lines = lines.match(function.name) or top_level_spans and scope.kind == Kind.MODULE
+        is_span = site.kind == Kind.FUNCTION or has_lines and site.kind in _LINE_SPANS
+        if is_span and site.probe == Probe.STACKED:
+            spans[number] = site.name or f"{function.file}:{site.line}"
+            named[number] = site._replace(name=spans[number])
+    return named, spans
 
 
 def _package(program: Program, path: str) -> str:

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import zlib
 
 from ...model.sites import Site
 from .rewriter import Choice, Plan, Rewriter
@@ -14,7 +15,7 @@ _PROBE_NAMES = re.compile(
     r"\b_etw(?:_(?:in|out|leaf|now|count|imports|tasks|delegation|deployed|tokens))?\b"
 )
 _PROBES_HERE = "\0probes\0"
-_LONGEST_NAME = 200  # bytes; a record must fit the board's buffer
+_LONGEST_NAME = 96  # bytes: what the board's tracer sends of a name
 
 
 def rewrite_module(
@@ -82,8 +83,7 @@ def probes_module(sites: list[Site], **settings: object) -> str:
 
 def _shortened(name: str) -> str:
     data = name.encode()
-    return (
-        name
-        if len(data) <= _LONGEST_NAME
-        else "..." + data[-_LONGEST_NAME:].decode(errors="ignore")
-    )
+    if len(data) <= _LONGEST_NAME:
+        return name
+    head = f"{zlib.crc32(data) & 0xFFFF:04x}..."  # keeps two long names apart
+    return head + data[len(head) - _LONGEST_NAME :].decode(errors="ignore")

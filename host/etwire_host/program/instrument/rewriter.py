@@ -355,7 +355,7 @@ class Rewriter:
         if is_free or not self._scope or self._scope.choice.is_native:
             self._out.copy(text, statement.lineno)
             return
-        site = self._site(Kind.IMPORT, statement.lineno, name=name)
+        site = self._site(Kind.IMPORT, statement.lineno, name=f"import {name}")
         arguments = f"{stand_in(site)}, {name!r}"
         self._out.add(f"_etw_imports.begin({arguments})", statement.lineno)
         with self._timed(statement, site, f"_etw_imports.end({arguments})"):

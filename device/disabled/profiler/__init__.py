@@ -1,0 +1,1 @@
+"""The profiler of the disabled build, which records nothing."""
