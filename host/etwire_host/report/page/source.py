@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from ...analysis.profile_figures import FunctionFigures, LineFigures, is_top_level, source_lines
+from ...analysis.profile_figures import FunctionFigures, LineFigures, source_lines
 from ...core.text import duration, listing, printable
+from ...model.profile import TOP_LEVEL
 from ..layout import percent
 from ..model import Figures
 
@@ -22,7 +23,7 @@ def source(report: Figures) -> dict[str, Any] | None:
         on_lines[row.function] += row.self_ns or 0
     for row in report.functions:
         own[row.file] += row.self_ns or 0
-        if row.line and not is_top_level(row):
+        if row.line and not row.name.endswith(TOP_LEVEL):
             # A function's own row shows only the time that none of its lines does.
             rest = max((row.self_ns or 0) - on_lines[row.name], 0)
             waiting = 0 if row.name in on_lines else row.waiting_ns
