@@ -50,13 +50,15 @@ def raised(error: "Any") -> None:
         most = 0
         module = name = ""
         # The program is over. If it holds the whole heap, its globals have to go, one at a time,
-        # which also shows which of them held the most.
-        for key in sys.modules:
-            names: Any = () if "etwire" in key else getattr(sys.modules[key], "__dict__", ())
-            for item in names:
-                if "__" in item or "etwire" in item:
-                    continue
-                if last < 12000 or largest(3300) < 2400:
+        # which also shows which of them held the most. The script's own go first.
+        for is_main in (True, False):
+            for key in sys.modules:
+                names: Any = getattr(sys.modules[key], "__dict__", ())
+                for item in names if (key == "__main__") == is_main else ():
+                    if "__" in item or "etwire" in item or "etwire" in key:
+                        continue
+                    if last > 12000 and largest(3300) > 2400:
+                        break
                     names[item] = None
                     gc.collect()
                     last = gc.mem_free() - last

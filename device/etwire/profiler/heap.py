@@ -1,8 +1,9 @@
 """With --memory: the heap over time.
 
-Most sends report the bytes in use. Now and then a send takes a closer look: it walks the program's
-globals, collects, and reports what is left alive. Looks come ever further apart, so that a run of
-any length has several in its second half, where a leak differs from a cache that has filled.
+Most sends report the bytes in use. Now and then a send takes a closer look: it collects, and
+if what is left alive has changed, it walks the program's globals. Looks come ever further apart,
+so that a run of any length has several in its second half, where a leak differs from a cache that
+has filled.
 """
 
 # mypy: disable-error-code="attr-defined"
@@ -23,6 +24,7 @@ _WATCHING, _FAILED, _OVER = range(3)
 _CELLS = 128  # of the map
 _MOST_TRIED = 32768  # without the table, larger blocks are not tried, as that would grow the heap
 _LONGEST_PAUSE = 5  # seconds between two looks
+_LEAST_CHANGE = 48  # words; a live heap that has changed by less is not walked again
 _FREE_LOOKS = 12  # after these, looking takes a tenth of the time at most
 
 _hurry: "Any" = None  # if set, it is told in how many milliseconds the next send is wanted
@@ -34,6 +36,8 @@ _stage = _WATCHING
 _loops: "list[Any]" = []  # for each marked loop: whether its locals are due, and their names
 _locals: "Any" = None
 _looks = 0
+_walked_live = 0  # the live heap at the latest walk
+_unchanged = 0  # looks since then
 # In ticks of the program's own time, which leaves out the sends.
 _clock = _age = _since_look = _until_look = _until_point = _sent_at = 0
 
@@ -119,15 +123,17 @@ def _tell(event: int, detail: "Any") -> None:
         _since_look = 0
         _until_look = profiler.hz // 4  # This holds if the heap is too full to finish.
         _ask_for_a_send()
-        _point(0)
         _look()
         cost = profiler.ticks() - began & profiler.mask
-        _until_look = max(_age // 4, 9 * cost if _looks > _FREE_LOOKS else cost // 2, 1)
-        for loop in _loops:
-            loop[0] = True
+        if _unchanged > 1:
+            cost *= 30
+        else:
+            cost = 9 * cost if _looks > _FREE_LOOKS else cost // 3
+        _until_look = max(_age // 4, cost, 1)
+        _until_point = max(_until_point, _until_look // 2)
     elif _until_point <= 0:
-        _point(0)
-        _until_point = 30 * (profiler.ticks() - began & profiler.mask)
+        _put_point(0, *_measure())
+        _until_point = 50 * (profiler.ticks() - began & profiler.mask)
 
 
 def _ask_for_a_send() -> None:
@@ -136,39 +142,51 @@ def _ask_for_a_send() -> None:
 
 
 def _look() -> None:
-    if not gc.isenabled():  # the program has its reasons, and the walk would leave garbage
+    global _walked_live, _unchanged
+    if not gc.isenabled():  # The program has its reasons, and the walk would leave garbage.
         return
-    try:
-        walk.globals_of_program(_clock)
-    finally:
-        began = profiler.ticks()
-        gc.collect()
-        _point(_IS_LIVE, profiler.ticks() - began & profiler.mask)
+    if _survey:
+        _put_point(0, *_measure())
+    began = profiler.ticks()
+    gc.collect()
+    ticks = profiler.ticks() - began & profiler.mask
+    live, free, largest = _measure()
+    has_changed = abs(live - _walked_live) >= _LEAST_CHANGE * ram.WORD
+    flags = _IS_LIVE
+    if not _survey and has_changed:
+        free = gc.mem_free()
+        try:
+            largest = failure.largest(min(free, _MOST_TRIED))
+        finally:
+            gc.enable()  # even after a Ctrl-C
+        gc.collect()  # That gives back any heap which trying has added.
+        if free > _MOST_TRIED and largest > _MOST_TRIED * 31 // 32:
+            flags |= _IS_AT_LEAST
+    _put_point(flags, live, free, largest, ticks)
+    if not has_changed:
+        _unchanged += 1
+        walk.as_before(_clock)
+        return
     if _survey:
         _put_map()
-    else:
-        gc.collect()  # trying for the largest block has left garbage
+    walk.globals_of_program(_clock)
+    _walked_live, _unchanged = live, 0
+    for loop in _loops:
+        loop[0] = True
 
 
-def _point(flags: int, collection_ticks: int = 0) -> None:
+def _measure() -> "tuple[int, int, int]":
+    """The bytes in use, free and in the largest free block. -1 for what would take too long."""
+    if not _survey:
+        return gc.mem_alloc(), -1, -1
     block = 4 * ram.WORD
-    largest = -1
-    if _survey:
-        largest = _survey(_table, _cells, _step) * block
-        used = sum(_cells) * block
-        free = len(_table) * 4 * block - used
-    else:
-        used = gc.mem_alloc()
-        free = -1
-        if flags & _IS_LIVE:
-            free = gc.mem_free()
-            try:
-                largest = failure.largest(min(free, _MOST_TRIED))
-            finally:
-                gc.enable()  # even after a Ctrl-C
-            if free > _MOST_TRIED and largest > _MOST_TRIED * 31 // 32:
-                flags |= _IS_AT_LEAST
-    profiler.put(_POINT, pack("<B5i", flags, used, free, largest, collection_ticks, _clock))
+    largest = _survey(_table, _cells, _step) * block
+    used = sum(_cells) * block
+    return used, len(_table) * 4 * block - used, largest
+
+
+def _put_point(flags: int, used: int, free: int, largest: int, ticks: int = 0) -> None:
+    profiler.put(_POINT, pack("<B5i", flags, used, free, largest, ticks, _clock))
 
 
 def _put_map() -> None:

@@ -19,6 +19,7 @@ _WALK, _HOLDER = 88, 90  # kinds of record
 # What a holder is. The host knows these numbers too.
 _OTHER, _LIST, _DICT, _SET, _TEXT, _BUFFER, _INSTANCE, _CLASS, _DEQUE, _HIDDEN = range(10)
 _IS_CUT = 128
+_AS_BEFORE = 0xFFFF  # in place of a count of records
 _MOST_OBJECTS = 900  # with something inside them, in one walk
 _MOST_RECORDS = 96
 _MOST_PATHS = 40  # under one variable
@@ -60,6 +61,11 @@ def globals_of_program(clock: int = 0) -> None:
             if type(name) is str and not name.startswith("__") and "etwire" not in name:
                 walk.variable(module, name, scope.get(name))
     walk.end(clock, "")
+
+
+def as_before(clock: int) -> None:
+    """In place of a walk, when nothing can have grown since the last."""
+    profiler.put(_WALK, pack("<HBI", _AS_BEFORE, 0, clock))
 
 
 def locals_of(clock: int, function: str, names: "Any", values: "Any") -> None:

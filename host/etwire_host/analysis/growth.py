@@ -131,15 +131,17 @@ def _history(each: BootProfile, points: HeapPoints, has_holder: bool) -> HeapHis
         cells = [round(byte / 255, 3) for byte in bytes.fromhex(maps.cells[-1])]
         last_map = HeapMap(int(maps.time[-1]), int(maps.cell_bytes[-1]), cells)
     columns = points.time, points.used, points.largest, points.is_live
+    sizes = (live.used + live.free)[live.free != NONE]
+    size = int(sizes[-1]) if len(sizes) else None
     return HeapHistory(
         rank=each.rank,
         boot=each.boot,
-        size_bytes=int(live.used[-1] + live.free[-1]) if len(live) else None,
+        size_bytes=size,
         looks=len(live),
         first_live_bytes=int(live.used[0]) if len(live) else None,
         last_live_bytes=int(live.used[-1]) if len(live) else None,
         bytes_per_second=rate,
-        runs_out_in_ns=round(int(live.free[-1]) / rate * 1e9) if rate else None,
+        runs_out_in_ns=round((size - int(live.used[-1])) / rate * 1e9) if rate and size else None,
         is_unexplained=is_unexplained,
         largest_is_capped=bool(points.is_at_least.any()),
         points=[
@@ -201,7 +203,9 @@ def _growth(each: BootProfile) -> Iterator[Growth]:
 
 def _outgrown(series: dict[Path, _Series], live_rate: float) -> list[tuple[Path, float]]:
     """A long chain soon outgrows the walk. If the heap goes on growing, that is where to look."""
-    cut = [path for path, one in series.items() if one.is_cut and not one.children]
+    cut = [
+        path for path, one in series.items() if one.is_cut and not one.children and len(path) > 1
+    ]
     grown = [path for path in cut if series[path].size[-1] - series[path].size[0] >= _LEAST_BYTES]
     return [(_without_repeats(path), live_rate) for path in grown[:1]]
 
@@ -249,9 +253,9 @@ def _series(profile: Profile, times: Column, is_local: bool) -> dict[Path, _Seri
         one = series[path]
         one.length[walk], one.filled[walk] = holders.length[row], holders.filled[row]
         one.kind, one.identity = Kind(holders.sort[row]), int(holders.identity[row])
-        one.is_cut = bool(holders.is_cut[row])
         for end in range(1, len(path) + 1):
             series[path[:end]].size[walk] += holders.bytes[row]
+            series[path[:end]].is_cut |= bool(holders.is_cut[row]) and walk == count - 1
             if end < len(path):
                 series[path[:end]].children.add(path[: end + 1])
     for path, one in series.items():  # a small container has no record of its own

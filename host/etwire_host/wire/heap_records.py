@@ -15,6 +15,7 @@ _NO_SITE = 0xFFFF
 _OWN_SITES = 1, 2  # the probes' sending and housekeeping
 _IS_LIVE, _IS_AT_LEAST = 1, 2
 _IS_CUT = 128
+_AS_BEFORE = 0xFFFF
 _STARVED = 2  # The check for a collection could not allocate.
 _MOST_UNLOGGED = 10_000  # collections between two sends; a larger count is damage
 _SHARING_ROUNDS = 20
@@ -33,6 +34,7 @@ class HeapReader(RecordReader):
         self.real_line: Callable[[str, int], int] = lambda file, line: line
         self._traceback_text = b""
         self._unwound: list[int] = []  # sites that ended with the heap full, innermost first
+        self._latest_walks: dict[str, tuple[bool, list[dict[str, Any]]]] = {}  # by function
         self._walked_at = -1
         self._program_ticks = 0
         self._by_site: list[tuple[type, int, dict[str, Any]]] = []
@@ -221,18 +223,25 @@ class HeapReader(RecordReader):
         count, is_whole, clock = struct.unpack_from("<HBI", data)
         found = [values for values in self._holders if values["time"] == frame.time]
         self._holders = []
-        if len(found) == count and frame.time > self._walked_at:
-            self._walked_at = frame.time
-            function = _text(data[7:])
+        if count == _AS_BEFORE:
+            repeated = list(self._latest_walks)
+        elif len(found) == count:
+            repeated = [_text(data[7:])]
+            self._latest_walks[repeated[0]] = is_whole, found
+        else:
+            self._latest_walks.pop(_text(data[7:]), None)
+            return
+        age = self._age(clock, frame)
+        for function in repeated:
+            is_whole, found = self._latest_walks[function]
+            time = self._walked_at = max(frame.time, self._walked_at + 1)  # It tells walks apart.
             self.profile.add_row(
-                heap.Walks,
-                time=frame.time,
-                age=self._age(clock, frame),
-                function=function,
-                is_whole=is_whole,
+                heap.Walks, time=time, age=age, function=function, is_whole=is_whole
             )
             for values in found:
-                self.profile.add_row(heap.Holders, is_local=bool(function), **values)
+                self.profile.add_row(
+                    heap.Holders, **values | {"time": time, "is_local": bool(function)}
+                )
 
     def _garbage(self, data: bytes, frame: FrameHead) -> None:
         site, unit, amount, stretches, measured = struct.unpack("<HB3I", data)

@@ -1,0 +1,53 @@
+"""Faults of memory and timing, through `etwire profile`. Sizes suit a heap of about 200 kB."""
+
+import pytest
+
+from support import memory_answers as answers
+
+
+@pytest.fixture(params=["sample", "totals", "trace"])
+def mode(request, board):
+    if request.param == "sample" and board.firmware.name == "circuitpython":
+        pytest.skip("CircuitPython cannot sample")
+    return request.param
+
+
+def test_a_leak_is_named_and_garbage_is_not(board, mode):
+    answers.check_leak(board.port, mode)
+
+
+def test_a_leak_into_a_main_loops_locals_is_named(board, mode):
+    answers.check_local_leak(board.port, mode)
+
+
+def test_a_cache_that_levels_off_is_no_leak(board, mode):
+    answers.check_health(board.port, mode)
+
+
+def test_a_fragmented_heap_is_told(board, mode):
+    answers.check_fragmentation(board.port, mode)
+
+
+def test_a_full_heap_is_told(board, mode):
+    answers.check_full_heap(board.port, mode)
+
+
+def test_collections_open_the_report_and_leave_the_function_that_they_hit(board, mode):
+    figures = answers.check_collections(board.port, mode)
+    assert "Garbage collection paused" in " ".join(figures["headlines"][:3])
+    control = answers.named(figures["functions"], "gc_pause.control")
+    assert control["self_ns"] < figures["collections"]["total_ns"]
+
+
+def test_a_main_loops_longest_round_is_explained(board, mode):
+    opening, _ = answers.check_slow_round(board.port, mode)
+    assert "The loop at slow_save.py:12 stutters" in opening and ".save" in opening
+
+
+def test_a_late_callback_is_blamed_on_the_collection(board, mode):
+    if board.firmware.name == "circuitpython" or "RP2" not in board.firmware.machine:
+        pytest.skip("this program needs the virtual timers of MicroPython for RP2")
+    opening, figures = answers.profiled(board.port, "jitter", mode)
+    assert "jitter.on_tick stutters" in opening and "garbage collection" in opening
+    row = answers.named(figures["intervals"], "jitter.on_tick")
+    assert 4.5e6 < row["p50_ns"] < 5.5e6 and row["max_ns"] > 8e6

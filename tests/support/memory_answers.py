@@ -1,0 +1,81 @@
+"""What a profile must say of each program in tests/data/programs/memory, on any board."""
+
+import json
+
+from etwire_host import Options, Report, profile_program
+from support import DATA
+
+PROGRAMS = DATA / "programs" / "memory"
+
+
+def profiled(port, name, mode, **settings):
+    """The report's first lines, and its JSON."""
+    script, options = PROGRAMS / f"{name}.py", Options(port=port, timeout=60)
+    result = profile_program(script, None, options, mode=mode, linger=False, **settings)
+    report = Report(result.trace)
+    return " ".join(report.headlines[:3]), json.loads(report.to_json())
+
+
+def named(rows, name):
+    (row,) = [row for row in rows if row["name"] == name]
+    return row
+
+
+def check_leak(port, mode):
+    opening, figures = profiled(port, "leak", mode, memory=True)
+    assert opening.startswith("Memory leaks into leak.history")
+    (row,) = figures["growth"]
+    assert 25_000 < row["bytes"] < 45_000 and figures["heap"][0]["runs_out_in_ns"] > 0
+    if mode != "sample":  # On a desktop the whole run is shorter than two samples.
+        assert figures["garbage"][0]["name"] == "leak.format_page"
+        assert 30_000 < named(figures["garbage"], "leak.remember")["total_bytes"] < 50_000
+
+
+def check_local_leak(port, mode):
+    opening, figures = profiled(port, "local_leak", mode, memory=True)
+    names = [row["name"] for row in figures["growth"]]
+    assert names == ["local_leak.App.run.self.readings", "local_leak.App.run.errors"]
+    assert names[0] in opening
+
+
+def check_health(port, mode):
+    opening, figures = profiled(port, "levels_off", mode, memory=True)
+    assert figures["growth"] == [] and figures["memory_error"] is None
+    assert figures["heap"][0]["looks"] >= 4 and "leak" not in opening
+
+
+def check_fragmentation(port, mode, memory=False):
+    opening, figures = profiled(port, "fragmentation", mode, memory=memory)
+    error = figures["memory_error"]
+    assert opening.startswith("MemoryError in fragmentation.open_tls") and "fragmented" in opening
+    assert error["largest_free_bytes"] < error["requested_bytes"] == 100_000 < error["free_bytes"]
+    assert [(frame["name"], frame["line"]) for frame in error["stack"]] == [
+        ("fragmentation.<module>", 17),
+        ("fragmentation.main", 16),
+        ("fragmentation.open_tls", 8),
+    ]
+    assert 0 < error["profiler_bytes"] < error["heap_bytes"] - error["free_bytes"]
+
+
+def check_full_heap(port, mode, memory=False):
+    opening, figures = profiled(port, "full_heap", mode, memory=memory)
+    error = figures["memory_error"]
+    assert "the heap is full" in opening and "held by full_heap.Log" in opening
+    assert error["free_bytes"] < 5000 and error["stack"][-1]["name"] == "full_heap.Log.fill"
+
+
+def check_collections(port, mode):
+    _, figures = profiled(port, "gc_pause", mode)
+    pauses = figures["collections"]
+    assert pauses["count"] >= 3 and 0 < pauses["max_ns"] <= pauses["total_ns"]
+    if mode != "sample":
+        assert max(pauses["functions"], key=lambda row: row["count"])["name"] == "gc_pause.control"
+        assert figures["profile"]["collecting_ns"] > 0
+    return figures
+
+
+def check_slow_round(port, mode):
+    opening, figures = profiled(port, "slow_save", mode)
+    row = named(figures["intervals"], "slow_save.<module>:12")
+    assert row["count"] == 59 and 19e6 < row["p50_ns"] < 100e6 and row["max_ns"] > 400e6
+    return opening, row
