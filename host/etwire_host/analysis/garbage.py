@@ -10,9 +10,9 @@ from ..model.columns import NONE
 from ..model.heap import Allocated, Collections
 from .arrays import groups
 from .call_graph import CallGraph
+from .causes import function_name
 from .memory import AllocatorStatistics
 from .profiles import BootProfile
-from .stutter import function_name
 
 _ALLOCATOR, _COLLECTION = "heap", "garbage collection"
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..model.columns import NONE, Column
 from ..model.heap import Collections, CollectionSigns, LongCalls, OwnCollections
-from ..model.profile import COLLECTING, SAMPLE, Profile, Totals
+from ..model.profile import COLLECTING, SAMPLE, Profile, TableT, Totals
 
 # A collection of a heap that is full of garbage takes longer than the profiler's own, which may
 # find little. These bound by how much.
@@ -33,7 +33,7 @@ class _Pause(NamedTuple):
 
 def with_pauses(profile: Profile) -> Profile:
     """The profile with all its collections in one table, and out of its functions' own time."""
-    asked = profile.table(Collections)
+    asked = _during(profile, profile.table(Collections))
     pauses = [
         _Pause(*row) for row in zip(*(getattr(asked, f.name) for f in fields(asked)), strict=True)
     ]
@@ -49,6 +49,12 @@ def with_pauses(profile: Profile) -> Profile:
     columns = zip(*sorted(pauses), strict=True)
     tables[Collections] = Collections.of(**dict(zip(_Pause._fields, columns, strict=True)))
     return replace(profile, tables=tables)
+
+
+def _during(profile: Profile, table: TableT) -> TableT:
+    """The set-up and the tear-down collect too."""
+    time = vars(table)["time"]
+    return table.take((time >= profile.start) & (time <= profile.end))
 
 
 def _usual_ns(profile: Profile, time: int) -> int | None:
@@ -84,11 +90,11 @@ def _sampled(profile: Profile, asked: list[_Pause]) -> list[_Pause]:
                 length = min(length, _usual_ns(profile, ended) or length)
             end = ended + max(length - (ended - began), 0) // 2
             pauses.append(_Pause(end, length, int(samples.stack[first])))
-    signs = profile.table(CollectionSigns)
+    signs = _during(profile, profile.table(CollectionSigns))
     for time in signs.time.tolist():
         row = int(np.searchsorted(samples.time, time))
         before = int(samples.time[row - 1]) if row else profile.start
-        if not (is_collecting[row : row + 2].any() or is_explained(before, time)):
+        if row and not (is_collecting[row : row + 2].any() or is_explained(before, time)):
             length = min(_usual_ns(profile, time) or period // 2, time - before)
             pauses.append(_Pause(time, length, NONE))
     return pauses
@@ -96,7 +102,7 @@ def _sampled(profile: Profile, asked: list[_Pause]) -> list[_Pause]:
 
 def _probed(profile: Profile, asked: Collections) -> Iterator[_Pause]:
     """A probe reports the stretch of code at whose end it found a collection to have run."""
-    signs, long_calls = profile.table(CollectionSigns), profile.table(LongCalls)
+    signs, long_calls = _during(profile, profile.table(CollectionSigns)), profile.table(LongCalls)
     typical = _typical_ns(profile, signs, asked)
     for time, stack, length in zip(
         signs.time.tolist(), signs.stack.tolist(), signs.call_ns.tolist(), strict=True

@@ -1,21 +1,18 @@
 """What holds a program up: its collections, and the intervals between the starts of what recurs."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..model.columns import NONE, Column
-from ..model.heap import RECURRING, Collections, Intervals, LongCalls
-from ..model.profile import RUNNING, SAMPLE, TRACE, Profile
+from ..model.heap import RECURRING, Collections, Intervals
 from .arrays import groups
 from .call_graph import CallGraph
+from .causes import PROFILER, Cause, Causes, function_name
 from .profiles import BootProfile
 
-COLLECTION, PROFILER = "garbage collection", "the profiler"
 _WORST = 3
-_MOST_CAUSES = 4
 _MOST_EXPLAINED = 40  # names whose worst intervals are searched for causes, among spans
 _FEWEST_STARTS = 3
 _FEWEST_REGULAR = 10
@@ -50,12 +47,6 @@ class CollectionFigures:
     inferred: int  # how many of the lengths are estimates
     longest: Pause | None
     functions: list[PausesIn]
-
-
-@dataclass(frozen=True, slots=True)
-class Cause:
-    name: str
-    ns: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,13 +104,9 @@ def collection_figures(profiles: Sequence[BootProfile]) -> CollectionFigures | N
     )
 
 
-def function_name(profile: Profile, stack: int) -> str | None:
-    return None if stack == NONE else profile.functions[profile.stacks.function[stack]].name
-
-
 def interval_figures(graph: CallGraph, profiles: Sequence[BootProfile]) -> list[IntervalFigures]:
     """The longest worst case first."""
-    causes = _Causes(graph, profiles)
+    causes = Causes(graph, profiles)
     rows = {row.name: row for row in _of_marks(profiles, causes)}
     has_marks = bool(rows)
     for row in _of_spans(graph, causes):
@@ -132,7 +119,7 @@ def interval_figures(graph: CallGraph, profiles: Sequence[BootProfile]) -> list[
     return sorted(rows.values(), key=lambda row: -row.max_ns)
 
 
-def _of_marks(profiles: Sequence[BootProfile], causes: "_Causes") -> Iterator[IntervalFigures]:
+def _of_marks(profiles: Sequence[BootProfile], causes: Causes) -> Iterator[IntervalFigures]:
     parts: dict[str, list[tuple[BootProfile, dict, Intervals]]] = {}
     for each in profiles:
         table = each.profile.table(Intervals)
@@ -161,7 +148,7 @@ def _of_marks(profiles: Sequence[BootProfile], causes: "_Causes") -> Iterator[In
         yield replace(row, file=mark["file"], line=mark["line"], stutters=_stutters(row))
 
 
-def _of_spans(graph: CallGraph, causes: "_Causes") -> Iterator[IntervalFigures]:
+def _of_spans(graph: CallGraph, causes: Causes) -> Iterator[IntervalFigures]:
     # A model's instructions share their names, so the time between two of them is no period.
     is_own = np.concatenate([trace.spans.layer == NONE for trace in graph.traces])
     is_own &= (graph.depth != NONE) & ~graph.is_recursive & ~graph.has_own_clock
@@ -250,84 +237,3 @@ def _stutters(row: IntervalFigures) -> bool:
     ran = sum(cause.ns for cause in row.worst[0].causes if cause.name != PROFILER)
     own = sum(cause.ns for cause in row.worst[0].causes if cause.name == PROFILER)
     return ran >= delay / 2 and own < delay / 2
-
-
-class _Causes:
-    """Says what ran between two moments, from whatever the mode has recorded."""
-
-    def __init__(self, graph: CallGraph, profiles: Sequence[BootProfile]) -> None:
-        self._graph = graph
-        self._profiles = {(each.rank, each.boot): each.profile for each in profiles}
-        places = [(thread.rank, thread.boot) for thread in graph.threads]
-        self._threads = {
-            place: np.array([other == place for other in places]) for place in set(places)
-        }
-
-    def spans_loss(self, before: Column, after: Column) -> Column:
-        """Which pairs of spans have lost frames between them, which may have held other starts."""
-        graph = self._graph
-        found = np.zeros(len(before), np.bool_)
-        for (rank, boot), threads in self._threads.items():
-            for gap in graph.traces[rank].boots[boot].gaps:
-                is_near = threads[graph.thread[before]]
-                if gap.start is not None:
-                    is_near &= graph.start[after] >= gap.start
-                if gap.end is not None:
-                    is_near &= graph.start[before] <= gap.end
-                found |= is_near
-        return found
-
-    def between(self, start: int, end: int, rank: int, boot: int) -> list[Cause]:
-        def overlap(began: Column, ended: Column) -> Column:
-            return np.maximum(np.minimum(ended, end) - np.maximum(began, start), 0)
-
-        profile = self._profiles.get((rank, boot))
-        times: Counter[str] = Counter()
-        if profile is None or profile.mode == TRACE:
-            self._add_spans(times, overlap, rank, boot)
-        if profile:
-            if profile.mode == SAMPLE:
-                rows = profile.samples
-                rows = rows.take((rows.time > start) & (rows.time <= end) & (rows.state == RUNNING))
-                ran = zip(rows.stack.tolist(), rows.duration.tolist(), strict=True)
-            else:
-                calls = profile.table(LongCalls).take(slice(0 if times else None))
-                inside = overlap(calls.time - calls.duration, calls.time)
-                ran = zip(calls.stack.tolist(), inside.tolist(), strict=True)
-            for stack, length in ran:
-                times[function_name(profile, stack) or ""] += length
-            pauses = profile.table(Collections)
-            inside = overlap(pauses.time - pauses.duration, pauses.time)
-            for row in np.flatnonzero(inside).tolist():
-                name = function_name(profile, int(pauses.stack[row]))
-                times[f"{COLLECTION} in {name}" if name else COLLECTION] += int(inside[row])
-                if profile.mode != SAMPLE:
-                    times[name or ""] -= int(inside[row])
-            own = profile.overheads
-            if profile.mode != TRACE:
-                is_send = own.time + own.duration > start
-                times[PROFILER] += int(overlap(own.time, own.time + own.duration)[is_send].sum())
-        least = (end - start) // 50
-        return [
-            Cause(name, min(length, end - start))
-            for name, length in times.most_common(_MOST_CAUSES)
-            if name and length > least
-        ]
-
-    def _add_spans(
-        self, times: Counter[str], overlap: Callable[[Column, Column], Column], rank: int, boot: int
-    ) -> None:
-        graph = self._graph
-        if (rank, boot) not in self._threads:
-            return
-        inside = overlap(graph.start, graph.end)
-        rows = np.flatnonzero(inside)
-        rows = rows[self._threads[rank, boot][graph.thread[rows]] & (graph.depth[rows] != NONE)]
-        for label, own in groups(graph.label[rows]):
-            times[graph.labels[label]] += int(inside[rows[own]].sum())
-        children = rows[graph.parent[rows] != NONE]
-        for label, own in groups(graph.label[graph.parent[children]]):
-            times[graph.labels[label]] -= int(inside[children[own]].sum())
-        sends = graph.traces[rank].sends
-        is_own = self._threads[rank, boot][graph.thread_of(rank, sends.track)]
-        times[PROFILER] += int(overlap(sends.start, sends.end)[is_own].sum())
