@@ -17,7 +17,7 @@ import pytest
 from etwire_host import EtwireError, Report, compare, load
 from etwire_host.formats import etrecord, pte
 from etwire_host.formats.etrecord import read_etrecord
-from etwire_host.formats.pte import read_pte
+from etwire_host.formats.linking import placing
 from support.models import GRAPH, MODELS, documents, files, linked, save_record
 
 TRIALS = int(os.environ.get("FUZZ_TRIALS", "60"))
@@ -133,12 +133,13 @@ def test_other_archives_are_refused(entries, compression, words, tmp_path):
 @pytest.mark.parametrize(
     "module, limit, kind",
     [(etrecord, limit, "etrecord") for limit in ("MAX_JSON_BYTES", "MAX_NODES")]
+    + [(placing, "MAX_CHOICES", "etrecord")]
     + [(pte, limit, "pte") for limit in ("MAX_PROGRAM_BYTES", "MAX_ITEMS")],
 )
 def test_each_limit_holds(module, limit, kind, monkeypatch):
     monkeypatch.setattr(module, limit, 10)
     with pytest.raises(EtwireError, match="is refused"):
-        (read_pte if kind == "pte" else read_etrecord)(files("dscnn")[kind])
+        load(MODELS / "dscnn/run.etdp", **{kind: files("dscnn")[kind]})
 
 
 def test_nothing_is_unpickled(tmp_path):

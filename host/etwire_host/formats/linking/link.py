@@ -74,7 +74,8 @@ class _ModelFiles:
         if etrecord is not None:
             with rereadable(etrecord) as file:
                 for recorded in read_etrecord(file, str(etrecord)):
-                    self.methods[recorded.name] = _Method(recorded.name, RecordIndex(recorded))
+                    index = RecordIndex(recorded, str(etrecord))
+                    self.methods[recorded.name] = _Method(recorded.name, index)
         if pte is not None:
             with rereadable(pte) as file:
                 program = read_pte(file, str(pte))

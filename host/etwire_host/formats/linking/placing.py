@@ -4,23 +4,39 @@ import heapq
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 
+from ...core.errors import FormatError
 from ...model.layers import DELEGATE_CALL, FREE, JUMP, MOVE, OPERATOR_CALL
 from ..etrecord import Graph, Node, RecordedMethod
 from .dataflow import Dataflow
 from .operators import is_quantization, is_related, kernel_name, may_be_added_late, node_name
 from .steps import Path, Step
 
+MAX_CHOICES = 10_000_000
 Placement = dict[int, list[Node]]  # by instruction
 
 
 class RecordIndex:
     """One method of an ETRecord, arranged for looking instructions up."""
 
-    def __init__(self, method: RecordedMethod) -> None:
+    def __init__(self, method: RecordedMethod, source: str) -> None:
         self.method = method
         self.by_handle: dict[int | None, list[Node]] = defaultdict(list)
+        # An unrolled LSTM has thousands of nodes under one handle, but only a few kinds of them.
+        self._kinds: dict[int | None, dict[object, list[Node]]] = defaultdict(dict)
         for node in method.graph.nodes:
             self.by_handle[node.handle].append(node)
+            kind = node.operator, *map(method.graph.tensors.get, node.outputs)
+            self._kinds[node.handle].setdefault(kind, []).append(node)
+        choices = sum(
+            len((self.by_handle if index in method.delegates else self._kinds).get(handle, ()))
+            for index, handles in method.handles.items()
+            for handle in set(handles)
+        )
+        if choices > MAX_CHOICES:
+            raise FormatError(
+                f"{source} is refused: its handles tie instructions to nodes "
+                f"in over {MAX_CHOICES:,} ways"
+            )
         self._has_branches = any(node.branches for node in method.graph.nodes)
         branches = list(method.graph.all_graphs())[1:]
         self._in_branches = list({n.operator: n for g in branches for n in g.nodes}.values())
@@ -29,6 +45,11 @@ class RecordIndex:
 
     def nodes_of(self, handles: Iterable[int]) -> list[Node]:
         return [node for each in dict.fromkeys(handles) for node in self.by_handle.get(each, ())]
+
+    def _kinds_at(self, instruction: int) -> list[list[Node]]:
+        """The nodes that an instruction may run, grouped by operator and shape."""
+        handles = dict.fromkeys(self.method.handles.get(instruction, ()))
+        return [nodes for each in handles for nodes in self._kinds.get(each, {}).values()]
 
     def mismatch(self, path: Path) -> str | None:
         """What shows that these runs are not of this method, if anything does."""
@@ -48,7 +69,7 @@ class RecordIndex:
         kernel = kernel_name(step.operator)
         if delegate := self.method.delegates.get(step.instruction):
             return None if step.operator == DELEGATE_CALL else f"a call of {delegate.backend}"
-        nodes = self.nodes_of(self.method.handles.get(step.instruction, ()))
+        nodes = [kind[0] for kind in self._kinds_at(step.instruction)]
         is_quantized = bool(self.flow.rounded_bytes)
         if step.operator in (OPERATOR_CALL, FREE) or may_be_added_late(kernel, is_quantized):
             return None
@@ -62,7 +83,7 @@ class RecordIndex:
         return None
 
     def _shape_mismatch(self, step: Step) -> str | None:
-        nodes = self.nodes_of(self.method.handles.get(step.instruction, ()))
+        nodes = [kind[0] for kind in self._kinds_at(step.instruction)]
         logged = step.shapes[-1:]
         if step.operator != DELEGATE_CALL:
             nodes = [n for n in nodes if node_name(n.operator) == kernel_name(step.operator)]
@@ -80,15 +101,17 @@ class RecordIndex:
         """Nodes share handles, so kernels take theirs by name, and delegates take what is left."""
         method, placed = self.method, {}
         taken: dict[Node, int] = {}  # and by which instruction
+        used: Counter[Node] = Counter()  # how many of each kind are taken, by its first node
         for index in sorted(method.handles.keys() - method.delegates.keys()):
-            nodes = self.nodes_of(method.handles[index])
-            step = steps.get(index, Step(index, OPERATOR_CALL))
-            free = [node for node in nodes if node not in taken]
+            kinds, step = self._kinds_at(index), steps.get(index, Step(index, OPERATOR_CALL))
+            first_of = {kind[used[kind[0]]]: kind[0] for kind in kinds if used[kind[0]] < len(kind)}
+            free = sorted(first_of, key=self._position.__getitem__)
             free = [node for node in free if self._gives(node, step)] + free
+            nodes = [kind[0] for kind in kinds]
             node = _best_node(step, free) or _best_node(step, nodes) or _main_node(free or nodes)
             if node is not None:
-                placed[index] = [node]
-                taken[node] = index
+                placed[index], taken[node] = [node], index
+                used[first_of.get(node, node)] += node in first_of
         for index in sorted(method.delegates):
             placed[index] = self._delegated(index, taken)
         if self._has_branches:
