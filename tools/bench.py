@@ -160,6 +160,26 @@ def decode(folder: Path) -> Iterator[Row]:
             )
 
 
+def long_captures(folder: Path) -> Iterator[Row]:
+    used = best_of(1, ETWIRE, "report", capture_of(folder, 10**7), "--runs", "250000:255000")
+    yield "report, 100,000 of 10 million spans", "{:.2f} s, {:.0f} MB".format(*used)
+    loop = folder / "loop.etw"
+    loop.write_bytes(FAST.output(f"for _ in range(1000): exec({SPANS.format(count=20)!r})"))
+    for command, *options in (
+        ("report",),
+        ("export", "-o", folder / "loop.json"),
+        ("decode", "-o", folder / "loop.etdp"),
+    ):
+        many, one = (
+            best_of(3, ETWIRE, command, trace, *options)[0]
+            for trace in (loop, capture_of(folder, 20_000))
+        )
+        yield (
+            f"{command}, 1,000 boots of 20 spans",
+            f"{many:.2f} s: {many / one:.1f}x as long as one boot",
+        )
+
+
 def report(folder: Path) -> Iterator[Row]:
     dump = folder / "report.etdp"
     best_of(1, ETWIRE, "decode", capture_of(folder, 100_000), "-o", dump)
@@ -218,7 +238,9 @@ def show(title: str, rows: Iterator[Row]) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (device, wire, heap, decode, report, capture)}
+    parts = {
+        part.__name__: part for part in (device, wire, heap, decode, long_captures, report, capture)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--uf2", help="measure only an emulated Pico with this MicroPython")

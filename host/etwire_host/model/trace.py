@@ -258,22 +258,23 @@ class Trace:
 
     def _of_boot(self, boot: int, by_boot: dict[str, "_Grouping"]) -> "Trace":
         own = {name: grouping.rows(boot) for name, grouping in by_boot.items()}
-        tables = {}
-        for name, table in self.tables().items():
-            if name in own and len(table):
-                table = table.take(own[name])
+        tables: dict[str, Any] = {}
+        for name in own:
+            if isinstance(table := getattr(self, name), Table) and len(table):
+                columns = vars(table.take(own[name]))
                 renumbered = {
-                    column: by_boot[target].place[getattr(table, column)]
+                    column: by_boot[target].place[columns[column]]
                     for column, target in table.references().items()
                     if target in by_boot
                 }
-                tables[name] = replace(table, **renumbered)
+                tables[name] = type(table)(**columns | renumbered)
         block, track = by_boot["blocks"].place, by_boot["tracks"].place
         values = (self.values[row] for row in own["values"].tolist())
         incomplete = (self.incomplete[row] for row in own["incomplete"].tolist())
         blocks = own["blocks"].tolist() if self.allocators else []
         return replace(
-            self.with_tables(tables),
+            self,
+            **tables,
             allocators={int(block[b]): self.allocators[b] for b in blocks if b in self.allocators},
             values=[
                 replace(v, block=int(block[v.block]), track=int(track[v.track])) for v in values

@@ -45,6 +45,7 @@ _FIRST_WORD = re.compile(rb"(?:[A-Za-z_]{3,}[:(].*|[A-Za-z_]+\W*|\W+)\Z")
 _LONE_WORD = re.compile(rb"[A-Za-z_]{4,}[:.!()]*\Z")
 _LONGEST_WORD = 48
 _TAIL = re.compile(rb"(?<![!-|])[!-|]*?(?:!\}[0-o]{4}|\}0[0-o]{3}0[0-o]{3})\r*\n")
+_TAIL_END = 16  # characters, which hold its checksum and line ending
 
 
 class Frame(NamedTuple):
@@ -77,6 +78,7 @@ class FrameScanner:
     def __init__(self) -> None:
         self._held = b""
         self._after_frame = False
+        self._text_end = b""  # The end of the text that was returned last, if nothing came after.
 
     def feed(self, data: bytes) -> list[Piece]:
         return self._scan(self._held + data, is_last=False)
@@ -97,13 +99,16 @@ class FrameScanner:
             marker = data.find(b"~", at)
             end = len(data) if marker < 0 else marker
             if end > at:
+                if self._text_end and _ends_a_tail(self._text_end, data[at : at + _TAIL_END]):
+                    pieces.append(Damage())
                 _add_text(pieces, data[at:end])
+                self._text_end = (self._text_end + data[at:end][-_TAIL_END:])[-_TAIL_END:]
             at = end
             if marker >= 0:
                 found = _frame_at(data, at, is_last)
                 if found is None:
                     break
-                piece, at = found
+                (piece, at), self._text_end = found, b""
                 self._after_frame = not isinstance(piece, Text | Damage)
                 pieces.append(piece)
         self._held = data[at:]
@@ -209,6 +214,12 @@ def _checked(pieces: list[Piece | bytes]) -> list[Piece]:
         return _frame(chr(text[1]), text, text[_HEADER:-5])
 
     return [check(piece) if isinstance(piece, bytes) else piece for piece in pieces]
+
+
+def _ends_a_tail(earlier: bytes, later: bytes) -> bool:
+    """Whether a frame without its start ends across two reads. It has been shown as text."""
+    tails = _TAIL.finditer(earlier + later)
+    return any(tail.start() + tail[0].rindex(b"}") <= len(earlier) < tail.end() for tail in tails)
 
 
 def _add_text(pieces: list[Piece | bytes], text: bytes) -> None:

@@ -142,7 +142,10 @@ class Records(Section):
         self._event_slot = event_slot
         self._fields: list[Field] = []
         self._optional: list[Field] = []
-        for field in sorted(fields, key=lambda field: np.dtype(field.dtype).itemsize):
+        by_size = (
+            sorted(fields, key=lambda field: np.dtype(field.dtype).itemsize) if self.count else []
+        )
+        for field in by_size:
             present = distinct_or_all(field.values) != field.default
             if present.any():
                 self._fields.append(field)

@@ -21,6 +21,7 @@ from .inspector_traps import inspector_traps
 from .schema import debug_buffer_beside
 
 UNKNOWN_BLOCK = "<unknown>"
+_BOOTS_CHECKED = 50
 
 
 @dataclass(frozen=True)
@@ -87,11 +88,14 @@ def _plan(
         notes.append(f"the trace holds {len(trace.boots):,} boots: each has a file of its own")
     if (len(trace.counters) or len(trace.marks)) and not (len(trace.spans) or trace.values):
         notes.append("an ETDump cannot hold this trace's counters and marks: use etwire export")
+    # A reset loop's many boots are alike, so the fullest speak for the rest.
+    fullest = np.argsort(-np.bincount(trace.blocks.boot, minlength=len(trace.boots)), kind="stable")
+    checked = set(fullest[:_BOOTS_CHECKED].tolist())
     for boot, own in enumerate(map(_with_every_block, trace.split_boots())):
         if for_inspector:
             own, changes = laid_out_for_inspector(own)
             notes += changes
-        else:
+        elif boot in checked:
             traps += inspector_traps(own)
         parts = list(_fitting(own, max_size))
         name = _numbered(path, "boot", boot)
