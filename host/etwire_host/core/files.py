@@ -27,17 +27,18 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
             if not is_closed_pipe(error):
                 raise EtwireError(f"cannot write {path}: {error.strerror}") from error
         return
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".etwire-{os.urandom(6).hex()}.part")
+    target = os.path.realpath(path) if os.path.islink(path) else os.fspath(path)
+    draft = os.path.join(os.path.dirname(target), f".etwire-{os.urandom(6).hex()}.part")
     try:
         with open(draft, "wb") as file:
             yield file
-        os.replace(draft, target)
-    except OSError as error:
-        raise EtwireError(f"cannot write {path}: {error.strerror}") from error
-    finally:
+        os.replace(draft, Path(target))
+    except BaseException as error:
         with suppress(OSError):
-            draft.unlink()
+            os.unlink(draft)
+        if isinstance(error, OSError):
+            raise EtwireError(f"cannot write {path}: {error.strerror}") from error
+        raise
 
 
 def is_closed_pipe(error: OSError) -> bool:

@@ -13,6 +13,8 @@ def check_output(path: StrPath, inputs: Iterable[StrPath] = (), force: bool = Fa
     """Refuse to write a derived file over an input or a capture, unless forced."""
     if os.fspath(path) in ("", "-"):
         raise UsageError(f"{os.fspath(path)!r} is not a file to write: name one, or /dev/stdout")
+    if not os.path.exists(path):
+        return
     if os.path.isdir(path):
         raise EtwireError(f"{path} is a folder: name a file in it")
     if force or not os.path.isfile(path):

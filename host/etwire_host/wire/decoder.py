@@ -63,7 +63,7 @@ class Decoder:
         for account, number, frame in self._ledger.add(pieces):
             if account not in self._streams:
                 cuts = self._selection.time or self._selection.runs
-                sieve = Sieve(self._selection) if cuts else None
+                sieve = Sieve(self._selection, account) if cuts else None
                 self._streams[account] = BootStream(account, sieve)
             if kind := FURTHER_KINDS.get(frame.kind):
                 kind.tally(account, number, frame.body)

@@ -11,7 +11,9 @@ import numpy as np
 from ..model.columns import NONE, Column
 from ..model.selection import Selection
 from .batch import Batch
-from .raw import TRACK_BITS, Placed, RawOpens, RawSpans, track_of
+from .ledger import BootAccount
+from .raw import TRACK_BITS, FrameFacts, Placed, RawOpens, RawSpans, track_of
+from .records import COUNT_MASK
 from .unended import unended
 
 _NEVER = np.iinfo(np.int64).max
@@ -37,8 +39,8 @@ def first_ticks(batch: Batch) -> list[int | None]:
 class Sieve:
     """Takes the batches of one boot, in order."""
 
-    def __init__(self, selection: Selection) -> None:
-        self._selection = selection
+    def __init__(self, selection: Selection, account: BootAccount) -> None:
+        self._selection, self._account = selection, account
         self.open_spans = RawOpens.of()  # Those that no batch has ended, up to the part's end.
         self._runs = 0
         self._last_block = np.zeros(1 << TRACK_BITS, np.int64)  # The key, for each track.
@@ -80,6 +82,8 @@ class Sieve:
         if not is_near:
             batch.blocks = batch.blocks.take(np.isin(batch.blocks.block, batch.spans.block))
             batch.allocators = batch.allocators.take(np.zeros(0, np.intp))
+            if not len(batch.spans):
+                batch.frames = without_quiet_frames(batch.frames, self._account)
         lanes = batch.lanes.take(batch.lanes.name > 0)  # A task keeps the first name that it had.
         batch.lanes = lanes.take(np.unique(lanes.thread, return_index=True)[1])
 
@@ -114,3 +118,22 @@ class Sieve:
         batch.metadata = [batch.metadata[row] for row in details.metadata[has_metadata].tolist()]
         rows = np.where(has_metadata, np.cumsum(has_metadata) - 1, NONE).astype(np.int32)
         batch.details = replace(details, metadata=rows)
+
+
+def without_quiet_frames(frames: FrameFacts, account: BootAccount) -> FrameFacts:
+    """Drops the frames around which nothing went wrong. The row before takes over their events."""
+    numbers = range(int(frames.sequence[0]), int(frames.sequence[-1]) + 1)
+    holes = np.cumsum([not account.fingerprint(number) for number in numbers])
+    is_gap = np.diff(holes[frames.sequence - numbers.start]) > 0
+    is_kept = np.append(True, is_gap) | np.append(is_gap, True)
+
+    order = np.argsort(frames.track, kind="stable")
+    own = frames.take(order)
+    is_break = (np.diff(own.events_before) - own.events[:-1]) & COUNT_MASK != 0
+    for column in (own.track, own.dropped, own.errors):
+        is_break |= np.diff(column) != 0
+    is_kept[order] |= np.append(True, is_break) | np.append(is_break, True)
+
+    events, firsts = frames.events.copy(), np.flatnonzero(is_kept[order])
+    events[order[firsts]] = np.add.reduceat(own.events, firsts)
+    return replace(frames, events=events).take(is_kept)

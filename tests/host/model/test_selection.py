@@ -156,8 +156,9 @@ def test_a_report_says_at_the_top_how_it_was_narrowed(capture, etwire_command, o
     assert not load(capture).scope and Filter(include="a").apply(load(capture)).scope
 
 
-def test_sifting_a_stream_gives_what_cutting_the_whole_gives(monkeypatch):
-    monkeypatch.setattr(boot_stream, "BATCH_CHARACTERS", 400)
+@pytest.mark.parametrize("batch_size", [400, 2500])
+def test_sifting_a_stream_gives_what_cutting_the_whole_gives(monkeypatch, batch_size):
+    monkeypatch.setattr(boot_stream, "BATCH_CHARACTERS", batch_size)
     chance, kept = random.Random(1), 0
     for recording in lossy_link.record(FAST, range(16)):
         frames = list(recording.frames)
@@ -176,6 +177,29 @@ def test_sifting_a_stream_gives_what_cutting_the_whole_gives(monkeypatch):
                 assert sifted.run_numbers().tolist() == cut.run_numbers().tolist()
                 kept += len(cut.spans)
     assert kept > 1000
+
+
+def test_the_tensors_and_tasks_of_a_part_survive_the_sieve(monkeypatch):
+    monkeypatch.setattr(boot_stream, "BATCH_CHARACTERS", 1000)
+    stream = FAST.output("""
+        time = rig.FakeTime()
+        with Tracer(clock=time.clock) as tracer:
+            worker = tracer.track("worker")
+            for run in range(200):
+                tracer.create_event_block("Execute")
+                with worker.span("work"):
+                    time.advance(1000)
+                    tensor = Tensor.from_array(bytes([run]) * 4000)
+                    tracer.log_intermediate_output_delegate("out", -1, tensor)
+                time.advance(1000)
+                tracer.flush()
+    """)
+    for trace in part(stream, runs="120:123"), part(stream, time="240ms:246ms"):
+        assert [value.data.data for value in trace.values] == [
+            bytes([n]) * 4000 for n in (120, 121, 122)
+        ]
+        assert [trace.tracks[track].name for track in trace.spans.track] == ["worker"] * 3
+        assert not losses_of(trace) and trace.run_numbers().tolist() == [120, 121, 122]
 
 
 def test_memory_follows_the_part_and_not_the_file(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ from ...model.columns import NONE, Column, distinct_or_all
 Piece = bytes | memoryview
 ROWS_AT_ONCE = 1 << 14  # keeps the records in the processor's cache
 _EVENT_VTABLE_SIZE = 16
+_FEW_VECTORS = 100  # So few are quicker without NumPy.
 
 
 class Section:
@@ -66,6 +67,10 @@ class ByteVectors(Section):
         return self._places[rows] + self.start
 
     def pieces(self) -> Iterator[Piece]:
+        if len(self._contents) <= _FEW_VECTORS:
+            for each in self._contents:
+                yield len(each).to_bytes(4, "little") + each + bytes(4 - len(each) % 4)
+            return
         for rows in _batches(len(self._contents)):
             lengths = self._lengths[rows]
             sizes = self._sizes(lengths)

@@ -1,6 +1,7 @@
 """One boot's Trace to the bytes of one ETDump."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 
 import numpy as np
@@ -28,16 +29,14 @@ class Encoding:
         names = ByteVectors(list(map(built.utf8, texts)), *name_columns)
         metadata = ByteVectors(trace.metadata, spans.metadata)
         entry_rows, entries = _entries(self.debug_buffer)
-        events = [
-            _span_records(trace, names, metadata),
-            _allocation_records(trace),
-            _value_records(
-                trace,
+        events = [_span_records(trace, names, metadata)]
+        if trace.values or len(trace.allocations):
+            references = (
                 reference(DebugEvent.ENTRY, entry_rows, entries),
                 reference(DebugEvent.DELEGATE_NAME, value_delegates, names),
                 reference(DebugEvent.NAME, value_names, names),
-            ),
-        ]
+            )
+            events += _allocation_records(trace), _value_records(trace, *references)
         counts, sequence = event_sequence(trace)
         event_lists = Lists(counts, events, sequence)
         list_rows = np.where((counts > 0) | blocks.lists_events, np.arange(len(blocks)), NONE)
@@ -62,10 +61,7 @@ class Encoding:
             metadata,
         ]
 
-        builder = Builder(64)
-        builder.Prep(8, 0)
-        # To a builder, offset 0 is the end of its buffer, which is where `run_list` starts.
-        self._head = built.finish_root(builder, trace.etdump_version, run_data=0)
+        self._head = _head(trace.etdump_version)
         self.size = len(self._head)
         for section in self._sections:
             section.start = self.size
@@ -76,6 +72,14 @@ class Encoding:
         for section in self._sections:
             yield from section.pieces()
             yield bytes(-section.size % 8)
+
+
+@cache
+def _head(version: int) -> bytes:
+    builder = Builder(64)
+    builder.Prep(8, 0)
+    # To a builder, offset 0 is the end of its buffer, which is where the list of runs starts.
+    return bytes(built.finish_root(builder, version, run_data=0))
 
 
 def event_sequence(trace: Trace) -> tuple[Column, Column | None]:
@@ -181,8 +185,10 @@ def _template(stored: StoredValue, numbers: list[int]) -> Template:
 
 
 def _allocators(trace: Trace) -> tuple[Column, Blob]:
-    builder = Builder(256)
     rows = np.full(len(trace.blocks), NONE)
+    if not trace.allocators:
+        return rows, Blob(b"", rows[:0])
+    builder = Builder(256)
     distinct: dict[tuple[str | None, ...], int] = {}
     for block, names in trace.allocators.items():
         rows[block] = distinct.setdefault(tuple(names), len(distinct))
