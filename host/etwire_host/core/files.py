@@ -21,7 +21,7 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole, and is discarded otherwise."""
     if os.path.exists(path) and not os.path.isfile(path):
         try:
-            with open(path, "wb") as device:  # such as /dev/null, which must not be renamed over
+            with open(path, "wb") as device:  # A device such as /dev/null must not be replaced.
                 yield device
         except OSError as error:
             if not is_closed_pipe(error):

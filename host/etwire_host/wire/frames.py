@@ -10,7 +10,7 @@ from ..core.errors import FormatError
 from .checksum import crc24_of_each, from_digits, to_digits
 
 VERSIONS = 1, 2  # Those that are read. The host writes its own frames in the first.
-MAX_FRAME = 24576  # characters; the largest track behind the largest buffer makes 21,000
+MAX_FRAME = 24576  # In characters. The largest frame that a board can make has 21,000.
 _HEADER = 11
 EVENTS, DATA, HOST, PROFILE = "E", "D", "H", "P"
 
@@ -45,14 +45,14 @@ _FIRST_WORD = re.compile(rb"(?:[A-Za-z_]{3,}[:(].*|[A-Za-z_]+\W*|\W+)\Z")
 _LONE_WORD = re.compile(rb"[A-Za-z_]{4,}[:.!()]*\Z")
 _LONGEST_WORD = 48
 _TAIL = re.compile(rb"(?<![!-|])[!-|]*?(?:!\}[0-o]{4}|\}0[0-o]{3}0[0-o]{3})\r*\n")
-_TAIL_END = 16  # characters, which hold its checksum and line ending
+_TAIL_END = 16  # These characters hold a frame's checksum and its line ending.
 
 
 class Frame(NamedTuple):
     kind: str
     boot: int
     sequence: int
-    body: bytes  # for TEXT_KINDS, the text as sent; otherwise the bytes that it carries
+    body: bytes  # The text as sent for TEXT_KINDS, and otherwise the bytes that it carries.
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +66,7 @@ class Text:
 class Damage:
     """A frame that is cut or fails its checksum."""
 
-    at_end: bool = False  # the input stopped in the middle of it
+    at_end: bool = False  # The input stopped in the middle of it.
 
 
 Piece = Frame | Text | Damage
@@ -88,10 +88,10 @@ class FrameScanner:
         return self._scan(self._held, is_last=True)
 
     def _scan(self, data: bytes, is_last: bool) -> list[Piece]:
-        pieces: list[Piece | bytes] = []  # bytes: an event frame that is yet to be checked
+        pieces: list[Piece | bytes] = []  # Bytes are a frame that is yet to be checked.
         at = 0
         while at < len(data):
-            if self._after_frame:  # its line ending is not text
+            if self._after_frame:  # A frame's line ending is not text.
                 while data[at : at + 1] == b"\r":
                     at += 1
                 self._after_frame = at == len(data)

@@ -18,9 +18,9 @@ from .live_profile import LiveProfile
 from .raw import TRACK_BITS, Ack, RawOpens, RawSpans, Status, track_of
 from .unended import unended
 
-_MOST_BOOTS = 16  # that are remembered, for tracers whose frames interleave
+_MOST_BOOTS = 16  # So many keep their totals, since the frames of tracers may interleave.
 _RECENT_SPANS, _NO_SPANS = 128, RawSpans.of()
-_MOST_IDS = 4096  # int ids with a total of their own
+_MOST_IDS = 4096  # So many of a delegate's int ids get a total of their own.
 
 
 @dataclass(eq=False)
@@ -28,15 +28,15 @@ class LiveBoot:
     """One tracer, as far as it has been heard."""
 
     account: BootAccount
-    root_frames: int = 0  # the board reads its input before each of these
+    root_frames: int = 0  # The board reads its input before each of these.
     is_listening: bool = False
     acks: deque[Ack] = field(default_factory=lambda: deque(maxlen=256))
     names: dict[int, str] = field(default_factory=dict)  # by raw.name_key
-    totals: dict[int, list[int]] = field(default_factory=dict)  # count, ns; see _add_totals
+    totals: dict[int, list[int]] = field(default_factory=dict)  # Each name's count and time.
     block: int | None = None
     in_run: bool = False
     position: Position = Position()
-    last_decoded: int = -1  # the highest number of an event frame
+    last_decoded: int = -1  # The highest number of an event frame so far.
     recent_spans: RawSpans = _NO_SPANS
 
     @property
@@ -162,7 +162,7 @@ class Monitor:
                 self.boot.recent_spans = _NO_SPANS
             self._fallen_silent |= {old for old in self._boots if old.statuses and not old.ended}
             boot = self._boots[account] = LiveBoot(account)
-            self.listener = None  # a reset, unless it is heard again
+            self.listener = None  # The board was reset, unless the listener is heard again.
             if len(self._boots) > _MOST_BOOTS:
                 del self._boots[next(iter(self._boots))]
         self.boot = boot
