@@ -13,15 +13,16 @@ _SENT = 5
 _PIECE = 120
 
 
-def explain(error: "Any", figures: "tuple[int, ...]", holder: str) -> None:
+def explain(error: "Any", figures: "Any") -> None:
     """The records go out with the next send."""
     text = _traceback(error).encode()
+    holder = "\0".join(figures[6:])
     waiting = [True]
 
     def tell(event: int, detail: "Any") -> None:
         if event != _SENT and waiting:
             waiting.clear()
-            profiler.put(_FAILURE, pack("<6i", *figures) + holder.encode()[:_PIECE])
+            profiler.put(_FAILURE, pack("<6i", *figures[:6]) + holder.encode()[:_PIECE])
             for at in range(0, len(text), _PIECE):
                 profiler.put(_TRACEBACK, text[at : at + _PIECE])
             if walk:

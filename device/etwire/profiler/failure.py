@@ -10,7 +10,9 @@ import sys
 if False:
     from typing import Any
 
-used = 0  # bytes, as the script began
+# Bytes free, in use, in the largest block, in local variables, and in the largest global that was
+# dropped; those in use as the script began; that global's module and name.
+figures: "list[Any]" = [0, 0, 0, 0, 0, 0, "", ""]
 
 
 def largest(most: int, shift: int = 3 if sys.maxsize >> 30 > 1 else 2) -> int:
@@ -40,36 +42,42 @@ measure: "Any" = largest  # With --memory, `heap` has a better way.
 
 
 def raised(error: "Any") -> None:
-    """Call this first when the script has raised, since any allocation may collect the evidence."""
-    if isinstance(error, MemoryError):
-        free = gc.mem_free()
-        size = gc.mem_alloc()
-        block = measure(free)
+    """Call this first when the script has raised, since any allocation may collect the evidence.
+
+    A stale pointer in this call's own part of the C stack can keep the heap full. So the caller
+    should then collect, and call this again.
+    """
+    if not isinstance(error, MemoryError) or "etwire.profiler.exhaustion" in sys.modules:
+        return
+    if not figures[1]:
+        figures[0] = gc.mem_free()
+        figures[1] = gc.mem_alloc()
+        figures[2] = measure(figures[0])
         gc.collect()
-        left = last = gc.mem_free()
-        most = 0
-        module = name = ""
-        # The program is over. If it holds the whole heap, its globals have to go, one at a time,
-        # which also shows which of them held the most. The script's own go first.
-        for is_main in (True, False):
-            for key in sys.modules:
-                names: Any = getattr(sys.modules[key], "__dict__", ())
-                for item in names if (key == "__main__") == is_main else ():
-                    if "__" in item or "etwire" in item or "etwire" in key:
-                        continue
-                    if last > 12000 and largest(3300) > 2400:
-                        break
-                    names[item] = None
-                    gc.collect()
-                    last = gc.mem_free() - last
-                    if last > most:
-                        most = last
-                        module = key
-                        name = item
-                    last = gc.mem_free()
-        try:
+        figures[3] = gc.mem_free() - figures[0]
+    # The program is over. If it holds the whole heap, its globals have to go, one at a time, which
+    # also shows which of them held the most. The script's own go first.
+    free = gc.mem_free()
+    for is_main in (True, False):
+        for key in sys.modules:
+            names: Any = getattr(sys.modules[key], "__dict__", ())
+            for name in names if (key == "__main__") == is_main else ():
+                if "__" in name or "etwire" in name or "etwire" in key:
+                    continue
+                if free > 12000 and largest(3300) > 2400:
+                    break
+                names[name] = None
+                gc.collect()
+                free = gc.mem_free() - free
+                if free > figures[4]:
+                    figures[4] = free
+                    figures[6] = key
+                    figures[7] = name
+                free = gc.mem_free()
+    try:
+        if free > 6000:
             from etwire.profiler.exhaustion import explain
 
-            explain(error, (free, block, size, left - free, most, used), module + "\0" + name)
-        except Exception:
-            pass  # The program's own exception is the one to show.
+            explain(error, figures)
+    except Exception:
+        pass  # The program's own exception is the one to show.

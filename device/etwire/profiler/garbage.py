@@ -10,18 +10,20 @@ from array import array
 from struct import pack_into
 
 from etwire import profiler
-from etwire.profiler import ram
+from etwire.profiler import collector, ram
 
 if False:
     from typing import Any
 
 _GARBAGE = 89  # a kind of record
 _SENT = 5
+_HOUSEKEEPING = 2
 _OWN_SITES = 1, 2  # in which the profiler itself is at work
 _FEWEST_MEASURED = 2  # stretches of each site, before chance decides
 
 _charges: "Any"  # the current site, the last reading, then each site's blocks or bytes
 _counter: "Any"
+_calls: "Any"  # for each site: its frame's blocks, and the site that last called it
 
 # Without the counter, only some stretches are measured, because that means counting the whole heap.
 _stretches: "Any" = None
@@ -31,9 +33,9 @@ _spent = _began = 0
 leave_out: "Any" = None  # if set, it is told of the ticks that measuring takes
 
 
-def start(site_count: int) -> "Any":
-    """Gives `switch`."""
-    global _charges, _counter, _stretches, _measured, _began
+def start(site_count: int, frames: "Any") -> "Any":
+    """Gives `switch`. `frames` maps a site to the blocks that its call frame takes on the heap."""
+    global _charges, _counter, _calls, _stretches, _measured, _began
     from etwire.profiler import allocator
 
     _charges = array("i", [0] * (site_count + 2))
@@ -42,15 +44,19 @@ def start(site_count: int) -> "Any":
         import uctypes
 
         _counter = uctypes.struct(address, {"w": (uctypes.ARRAY, uctypes.UINT32 | 1)}).w
+        _calls = array("i", [0] * 2 * site_count)
+        for site in frames:
+            _calls[2 * site] = frames[site]
         switch = _switch_counting
         try:
             from etwire.profiler import heap_viper
 
             heap_viper.counter = uctypes.bytearray_at(address, 4)
-            heap_viper.charges = _charges
+            heap_viper.charges, heap_viper.calls = _charges, _calls
             switch = heap_viper.switch
         except (ImportError, SyntaxError, ValueError):
             pass
+        collector.slow = _uncharged(collector.slow, switch)
     else:
         _stretches = [0] * site_count
         _measured = [0] * site_count
@@ -61,11 +67,26 @@ def start(site_count: int) -> "Any":
     return switch
 
 
+def _uncharged(slow: "Any", switch: "Any") -> "Any":
+    """Looking for a collection makes garbage, which is not the program's."""
+
+    def checking(site: int, ticks: int) -> None:
+        previous = switch(_HOUSEKEEPING)
+        slow(site, ticks)
+        switch(previous)
+
+    return checking
+
+
 def _switch_counting(site: int) -> int:
     words = _charges
     now = _counter[0]
     previous = words[0]
-    words[previous + 2] += now if now < words[1] else now - words[1]
+    grown = now if now < words[1] else now - words[1]
+    if site != previous and site != _calls[2 * previous + 1]:  # a call, and no return
+        _calls[2 * site + 1] = previous
+        grown = max(0, grown - _calls[2 * site])
+    words[previous + 2] += grown
     words[0] = site
     words[1] = now
     return previous

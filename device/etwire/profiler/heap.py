@@ -17,7 +17,7 @@ from etwire.profiler import allocator, failure, ram, timed_gc, walk
 if False:
     from typing import Any
 
-_POINT, _MAP = 86, 87  # kinds of record
+_POINT, _MAP, _SENDING = 86, 87, 91  # kinds of record
 _SEND, _SENT = 1, 5
 _IS_LIVE, _IS_AT_LEAST = 1, 2  # flags of a point
 _WATCHING, _FAILED, _OVER = range(3)
@@ -105,6 +105,9 @@ def _tell(event: int, detail: "Any") -> None:
         return
     passed = began - _sent_at & profiler.mask
     _sent_at = began  # in case this send fails
+    profiler.reserve(_SENDING, 0)
+    if event == _SEND and detail is not None:  # A module is being loaded.
+        return
     _clock = _clock - profiler.mask + passed - 1 & profiler.mask
     _age = min(_age + passed, 4 * _LONGEST_PAUSE * profiler.hz)
     _until_look -= passed
@@ -114,8 +117,6 @@ def _tell(event: int, detail: "Any") -> None:
         if _stage == _FAILED and _survey:
             _put_map()
         _stage = _OVER
-    elif event == _SEND and detail is not None:  # a module is being loaded
-        pass
     elif _locals:
         walk.locals_of(_clock, *_locals)
     elif _until_look <= 0 or event != _SEND and _since_look > _age // 20:

@@ -37,7 +37,7 @@ def start(collector: "Any" = None) -> int:
         if not hasattr(profiler, "heap"):
             _unload("ram")
     ticks = time_a_collection()
-    failure.used = gc.mem_alloc()
+    failure.figures[5] = gc.mem_alloc()
     return max(2, ticks // 2)
 
 

@@ -1,4 +1,7 @@
-"""The two readers of the allocator's state that have to be quick. `garbage` and `heap` use them."""
+"""The two readers of the allocator's state that have to be quick. `garbage` and `heap` use them.
+
+A variable index is written as a sum, because MicroPython 1.26 and 1.27 clobber a bare one.
+"""
 
 import micropython
 
@@ -9,6 +12,7 @@ if False:
 
 counter: "Any" = None  # the allocator's counter, as a buffer
 charges: "Any" = None  # the current site, the counter's last reading, then each site's blocks
+calls: "Any" = None  # for each site: its frame's blocks, and the site that last called it
 
 
 @micropython.viper
@@ -19,7 +23,12 @@ def switch(site: int) -> int:
     if grown < 0:  # a collection has reset the counter
         grown = now
     previous = words[0]
-    words[previous + 2] += grown
+    links = ptr32(calls)
+    if site != previous and site != links[previous + previous + 1]:  # a call, and no return
+        links[site + site + 1] = previous
+        grown -= links[site + site]
+    if grown > 0:
+        words[previous + 2] += grown
     words[0] = site
     words[1] = now
     return previous
@@ -41,7 +50,7 @@ def survey(table: object, cells: object, step: int) -> int:
             end = size
         count = 0
         while at < end:
-            four = states[at]
+            four = states[at + 0]
             at += 1
             if four == 0:
                 run += 4
@@ -58,6 +67,6 @@ def survey(table: object, cells: object, step: int) -> int:
                     else:
                         run += 1
                     four >>= 2
-        used[cell] = count
+        used[cell + 0] = count
         cell += 1
     return longest if longest > run else run

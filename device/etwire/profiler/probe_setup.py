@@ -25,13 +25,14 @@ def start(
     names: bytes = b"",
     spanned: bytes = b"",
     max_tasks: int = 0,
+    frames: "Any" = (),
 ) -> None:
     """Puts the probes into `exports`.
 
     `ranges` gives the first site that is announced, the first wait, the first call that may block,
     and the number of sites. `needs` lists what the program uses. `names` has a line for each
     site, or is empty if the host has them. `spanned` says for each site whether it is a span, and
-    is empty in `totals` mode.
+    is empty in `totals` mode. `frames` is for `garbage.start`.
     """
     first_announced, first_wait, sites, end = ranges
     probes.first_wait, probes.first_blocking = first_wait, sites
@@ -69,7 +70,7 @@ def start(
     profiler.start(*session)
     if watchers:
         token = recorder.enter(_HOUSEKEEPING)
-        switch = garbage and garbage.start(sites)
+        switch = garbage and garbage.start(sites, frames)
         if heap:
             heap.start(probes.hurry)
         setup.watch(watchers[1].slow, watchers[0].start(watchers[1]), garbage, switch)

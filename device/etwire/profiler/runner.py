@@ -3,7 +3,6 @@
 import time
 
 from etwire import profiler
-from etwire.profiler import failure
 
 if False:
     from typing import Any
@@ -12,7 +11,6 @@ if False:
 def finish(error: "BaseException | None", lingers: "Any") -> None:
     """While `lingers()` holds, the script's callbacks are profiled until the host interrupts."""
     try:
-        failure.raised(error)
         profiler.send(3 if error else 2, error)  # the events RAISED and RETURNED
         if lingers and not error and lingers():
             while True:
@@ -27,7 +25,7 @@ def finish(error: "BaseException | None", lingers: "Any") -> None:
                 from etwire.profiler.heap_setup import time_a_collection
 
                 time_a_collection()
-        except MemoryError:
+        except (MemoryError, ImportError):
             pass
         finally:
             profiler.close()

@@ -147,14 +147,14 @@ def _in_totals(profile: Profile, window: _Window) -> Counter[str]:
         times[name] = max(times[name], int(excess[number]))
 
     lasted = window.end - window.start
-    if sum(times.values()) < lasted / 4 and here.sum() > lasted / 2:
+    if sum(times.values()) < lasted / 2 and here.sum() > lasted / 2:
         is_call = is_near & (profile.stacks.line[totals.stack] == NONE) & (totals.calls > 0)
         made = np.maximum(sum_by(function, totals.calls * is_call, count), 1)
         busy = sum_by(function, np.maximum(totals.total_ns, 0) * is_call, count)
         each = (busy - sum_by(function, totals.waiting_ns * is_near, count)) / made
         fitting = np.flatnonzero(
-            (each > lasted / 3) & (each <= lasted) & (each * made <= here.sum())
+            (each > lasted / 3) & (each <= lasted) & (each * made <= 1.5 * here.sum())
         )
         for number in sorted(fitting.tolist(), key=lambda number: each[number])[:1]:
-            times[profile.functions[number].name] = int(each[number])
+            times = Counter({profile.functions[number].name: int(each[number])})
     return times

@@ -13,6 +13,7 @@ from .profiles import BootProfile
 
 FULL, FRAGMENTED, TOO_LARGE, LOCKED = "full", "fragmented", "too large", "locked"
 _SIZE = re.compile(r"allocating (\d+) bytes")
+_PROBE_BYTES = 20  # of bytecode for each place with a probe, which loads with the program
 _SMALL = 256  # bytes; if so little cannot be had, the exception itself finds no room
 
 
@@ -37,7 +38,7 @@ class MemoryErrorFigures:
     stack: list[StackFrame]  # innermost last
     cause: str | None  # None if the error did not come from the allocator
     heap_bytes: int
-    profiler_bytes: int | None  # of the heap, that the profiler took before the script began
+    profiler_bytes: int | None  # of the heap, that the profiler and its probes took
     holders: list[Holder]  # the variables that held the most
     local_bytes: int  # held by the local variables of the calls that the error ended
     largest_is_upper_bound: bool
@@ -94,7 +95,7 @@ def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
         stack=stack,
         cause=cause,
         heap_bytes=heap,
-        profiler_bytes=profile.facts.get("heap_bytes"),
+        profiler_bytes=_profiler_bytes(profile),
         holders=[Holder(*row) for row in (holders or largest_holders(profile))[:5]],
         local_bytes=max(local, 0),
         largest_is_upper_bound=is_bound,
@@ -103,6 +104,11 @@ def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
         rank=each.rank,
         boot=each.boot,
     )
+
+
+def _profiler_bytes(profile: Profile) -> int | None:
+    taken, table = profile.facts.get("heap_bytes"), profile.facts.get("sites")
+    return taken and taken + _PROBE_BYTES * (len(table.sites) if table else 0)
 
 
 def _last_known(profile: Profile, failure: Failure) -> list[StackFrame]:

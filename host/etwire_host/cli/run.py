@@ -60,8 +60,8 @@ def run(arguments: argparse.Namespace) -> int:
             stop=stop,
         )
     status = sum_up(arguments, result.status)
-    if result.failure and arguments.instrument and "raised MemoryError" in result.failure:
-        raise EtwireError(f"{result.failure}; probes take heap too: choose fewer with --functions")
+    if result.failure and "raised MemoryError" in result.failure:
+        raise EtwireError(f"{result.failure}; `etwire profile --memory` says what took the heap")
     if result.failure:
         raise EtwireError(result.failure)
     return status

@@ -43,6 +43,9 @@ _etwire_caught.start(etwire.profiler.sampler_pairs.hurry)
 _START_LAST = (
     "import etwire.profiler.heap_setup as _etwire_caught\n_etwire_caught=_etwire_caught.start()\n"
 )
+_LOOK_AT_HEAP = "_etwire_runner.profiler.failure.raised(_etwire_error)\n"
+# At the top level the C stack has the fewest stale pointers to what has filled the heap.
+_MAKE_ROOM = "if isinstance(_etwire_error,MemoryError):gc.collect()\n"
 _START_PROBES = "import _etwire_probes\n"
 _TIME_LOADING = "_etwire_ask=_etwire_runner.as_overhead(_etwire_ask)\n"
 
@@ -144,9 +147,11 @@ def prepare(
         "modules": {path: program.module_name(path) for path in program.sources},
     }
     head = encode_attachment("run", run) + encode_attachment("sources", sources_to_keep(program))
-    set_up = "import etwire.profiler.runner as _etwire_runner\n"
+    set_up = "import etwire.profiler.failure,etwire.profiler.runner as _etwire_runner\n"
     waits = "lambda:not _etwire_ask('linger')" if lingers(program, settings) else None
-    tear_down = f"_etwire_runner.finish(_etwire_error,{waits})"
+    tear_down = (
+        f"{_LOOK_AT_HEAP}{_MAKE_ROOM}{_LOOK_AT_HEAP}_etwire_runner.finish(_etwire_error,{waits})"
+    )
     program, marks = mark_starts(program, choice.mode, settings.memory)
     head += encode_attachment(RECURRING, marks)
     if marks:

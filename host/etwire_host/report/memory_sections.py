@@ -66,7 +66,9 @@ def _explain_error(error: MemoryErrorFigures, report: Figures) -> Iterator[str]:
         parts.append(f"The most, {byte_size(most)}, was held by {name}.")
     if error.profiler_bytes is not None:
         share = percent(error.profiler_bytes, error.heap_bytes)
-        parts.append(f"The profiler took {byte_size(error.profiler_bytes)} of the heap ({share}).")
+        parts.append(
+            f"The profiler took about {byte_size(error.profiler_bytes)} of the heap ({share})."
+        )
     if parts:
         yield " ".join(parts)
 
@@ -199,7 +201,7 @@ def _garbage_sections(report: Figures, top: int | None) -> Iterator[Section]:
     headings = list(map(Heading, ("function", "calls", "allocated", "a call", "collections")))
     rows = [
         Row(
-            row.name or "(outside functions)",
+            row.name or "(not known)",
             (
                 f"{row.calls:,}" if row.calls else "",
                 byte_size(row.total_bytes),

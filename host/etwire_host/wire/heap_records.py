@@ -1,8 +1,8 @@
-"""Reads the profiler's records about the heap, collections and intervals: kinds 80 to 90."""
+"""Reads the profiler's records about the heap, collections and intervals: kinds 80 to 91."""
 
 import re
 import struct
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from ..model import heap
 from ..model.columns import NONE
 from .profile_records import FrameHead, RecordReader, StreamBuilder
+from .sampled_allocation import SampledAllocation
 
 _NO_SITE = 0xFFFF
 _OWN_SITES = 1, 2  # the probes' sending and housekeeping
@@ -18,14 +19,13 @@ _IS_CUT = 128
 _AS_BEFORE = 0xFFFF
 _STARVED = 2  # The check for a collection could not allocate.
 _MOST_UNLOGGED = 10_000  # collections between two sends; a larger count is damage
-_SHARING_ROUNDS = 20
 _FRAME = re.compile(r'^  File "(.*)", line (\d+), in (.*?)\r?$', re.MULTILINE)
 _MESSAGE = re.compile(r"^\w+: (.*)", re.MULTILINE)
 _PROFILERS_FILE = re.compile(r"^<|(?:^|/)(?:etwire/|_etwire)")
 
 
 class HeapReader(RecordReader):
-    kinds = tuple(range(80, 91))
+    kinds = tuple(range(80, 92))
 
     def __init__(self, profile: StreamBuilder) -> None:
         super().__init__(profile)
@@ -41,8 +41,8 @@ class HeapReader(RecordReader):
         self._holders: list[dict[str, Any]] = []
         self._stretches: dict[int, list[tuple[int, int]]] = defaultdict(list)
         self._bytes_a_stretch: dict[int, float] = {}
-        self._sampling = _SampledAllocation()
-        self._readers = {
+        self._sampling = SampledAllocation()
+        self._readers: dict[int, Callable[[bytes, FrameHead], None]] = {
             80: self._slow_calls,
             81: self._own_collection,
             82: self._failure,
@@ -54,6 +54,7 @@ class HeapReader(RecordReader):
             88: self._walk,
             89: self._garbage,
             90: self._holder,
+            91: lambda data, frame: self._sampling.add_send(frame.time),
         }
 
     def read(self, kind: int, data: bytes, frame: FrameHead) -> None:
@@ -65,7 +66,8 @@ class HeapReader(RecordReader):
         """For the sampler's reader. `allocated` is the allocator's counter, in bytes."""
         if collected:
             self.profile.add_row(heap.CollectionSigns, time=time, stack=stack)
-        self._sampling.add(time, stack, collected, allocated, is_short)
+        if allocated is not None:
+            self._sampling.add(time, stack, allocated, is_short, collected)
 
     def finish(self) -> None:
         if failure := self.profile.facts.get(heap.FAILURE):
@@ -126,7 +128,7 @@ class HeapReader(RecordReader):
         self.profile.add_row(heap.OwnCollections, time=frame.time, duration=frame.ns(ticks))
 
     def _failure(self, data: bytes, frame: FrameHead) -> None:
-        free, largest, used, unwound, most, before = struct.unpack_from("<6i", data)
+        free, used, largest, unwound, most, before = struct.unpack_from("<6i", data)
         module, _, name = _text(data[24:]).partition("\0")
         dropped = f"{self._module(module)}.{name}" if name else ""
         failure = heap.Failure(frame.time, free, largest, used, unwound, dropped, most)
@@ -264,53 +266,3 @@ class HeapReader(RecordReader):
 
 def _text(data: bytes) -> str:
     return data.decode(errors="replace")
-
-
-class _SampledAllocation:
-    """Shares the bytes that the allocator has counted among the lines that samples found.
-
-    The counter gives the total. But what is allocated between two ordinary samples says nothing of
-    the line at either one. So every second interval is very short, and those decide the shares.
-    """
-
-    def __init__(self) -> None:
-        self._last: tuple[int, int] | None = None  # the stack and the counter
-        self._total = 0
-        self._exposure: Counter[int] = Counter()  # how many short intervals a stack was an end of
-        self._short: list[tuple[int, int, int, int]] = []  # the time, both stacks, the bytes
-
-    def add(
-        self, time: int, stack: int, collected: bool, counter: int | None, is_short: bool
-    ) -> None:
-        last, self._last = self._last, None if counter is None else (stack, counter)
-        if last is None or counter is None:
-            return
-        if collected or counter < last[1]:
-            self._total += counter
-            return
-        self._total += counter - last[1]
-        if is_short:
-            self._exposure.update((last[0], stack))
-            if counter > last[1]:
-                self._short.append((time, last[0], stack, counter - last[1]))
-
-    def shares(self) -> list[tuple[int, int, int]]:
-        """The time, the stack and the bytes.
-
-        An interval that spans two lines is split by how quickly each allocates elsewhere. That
-        depends on the split in turn, so it is worked out in rounds.
-        """
-        if not self._short:
-            return []
-        rates: dict[int, float] = dict.fromkeys(self._exposure, 1.0)
-        for _ in range(_SHARING_ROUNDS):
-            parts = [
-                (time, stack, size * rates[stack] / (rates[first] + rates[second]))
-                for time, first, second, size in self._short
-                for stack in (first, second)
-            ]
-            rates = dict.fromkeys(self._exposure, 0.0)
-            for _, stack, size in parts:
-                rates[stack] += size / self._exposure[stack]
-        scale = self._total / sum(size for *_, size in parts)
-        return [(time, stack, round(size * scale)) for time, stack, size in parts]

@@ -11,6 +11,7 @@ from ...model.profile import TOTALS, TRACE
 from ...model.sites import Kind, Probe, Site, SiteTable
 from ...wire.host_notes import encode_names
 from ...wire.probe_records import encode_sites
+from ..heap_frames import heap_frames
 from ..program import Program, package_folder
 from ..source import micropython_error
 from .choosing import Patterns
@@ -126,11 +127,16 @@ def instrument_program(
     needs = {name: f"_etw_{name}." in texts for name in ("imports", "delegation", "tasks")}
     survey = plan.survey
     needs |= {"threads": survey.has_threads, "builtins": survey.is_introspective, "memory": memory}
-    sites, spans, tracing = numbers.sites, {}, {}
+    sites, spans = numbers.sites, {}
+    tracing: dict[str, object] = {}
     if mode == TRACE:
         sites, spans = _with_spans(sites, patterns[2], top_level_spans)
         spanned = bytes(number in spans for number in range(numbers.ranges[2]))
         tracing = {"spanned": spanned, "max_tasks": max_tasks}
+    if memory:
+        tracing["frames"] = {
+            n: size for path in rewritten for n, size in heap_frames(sources[path]).items()
+        }
     sources[PROBES_PATH] = probes_module(
         list(sites.values()) if standalone else [],
         ranges=numbers.ranges,
