@@ -151,6 +151,14 @@ class _Sides:
         pairing = ModulePairing(self._trace, outputs, self.theirs if self._by_module else {}, start)
         found = pairing.matches()
         has_modules, used = bool(found), pairing.used
+        # In named_modules(), "" is the model itself. Then "output" can only be a module's name.
+        result = self._plain.get("output")
+        if "" in self.theirs and "" not in self.ours and result and _is_result(result):
+            series = from_run(as_series(self.theirs[""], shape_of(result.parts[0])), result)
+            found.append(
+                Match("(the model)" if "output" in self.theirs else "output", result, series)
+            )
+            used |= {"", "output"}
         for name, theirs in self.theirs.items():
             is_open = name not in used and (not has_modules or name in self._plain)
             if is_open and (ours := self._named(name, theirs)):

@@ -154,6 +154,13 @@ def test_a_float_model_equals_pytorch_in_every_module(name):
     assert result.adds_most_error is None
 
 
+def test_a_hook_on_the_model_itself_pairs_with_its_output():
+    with np.load(INT8 / "reference.npz") as arrays:
+        reference = {"": arrays["output"]}
+    [layer] = compare(load(INT8 / "run.etdp"), reference).layers
+    assert (layer.name, round(layer.snr_db)) == ("output", 47)
+
+
 def test_selected_runs_pair_with_the_same_runs_of_the_reference():
     result = by_module("shared_xnnpack", runs="1:")
     assert result.layers[0].paired == 4 and not result.first_departure

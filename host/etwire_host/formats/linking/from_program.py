@@ -64,7 +64,9 @@ class ProgramIndex:
         """Whether it is a weight, or a view of a tensor that nothing has read yet."""
         tensor = self.method.tensors[value]
         base = self._latest.get(tensor.place) if tensor.place else None
-        return tensor.is_weight or (base is not None and base.first == base.last)
+        if base is None or base.first != base.last:
+            return tensor.is_weight
+        return base.tensor.byte_count == tensor.byte_count
 
     def _begin(self, value: int, writer: int | str, index: int) -> None:
         life = self._lives.setdefault(
