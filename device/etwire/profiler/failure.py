@@ -60,9 +60,12 @@ def raised(error: "Any") -> None:
     free = gc.mem_free()
     for is_main in (True, False):
         for key in sys.modules:
-            names: Any = getattr(sys.modules[key], "__dict__", ())
-            for name in names if (key == "__main__") == is_main else ():
-                if "__" in name or "etwire" in name or "etwire" in key:
+            names: Any = sys.modules[key]
+            if type(names) is not type(sys) or (key == "__main__") != is_main or "etwire" in key:
+                continue
+            names = getattr(names, "__dict__", ())
+            for name in names:
+                if "__" in name or "etwire" in name:
                     continue
                 if free > 12000 and largest(3300) > 2400:
                     break

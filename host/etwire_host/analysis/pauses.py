@@ -4,6 +4,7 @@ Only a call of `gc.collect()` can be timed directly. A sampler sees that a colle
 and a probe sees afterwards that one has run, so the others' lengths are inferred.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import fields, replace
@@ -13,12 +14,13 @@ import numpy as np
 
 from ..model.columns import NONE, Column
 from ..model.heap import Collections, CollectionSigns, LongCalls, OwnCollections
-from ..model.profile import COLLECTING, SAMPLE, Profile, TableT, Totals
+from ..model.profile import COLLECTING, SAMPLE, TOP_LEVEL, Profile, TableT, Totals
 
 # A collection of a heap that is full of garbage takes longer than the profiler's own, which may
 # find little. These bound by how much.
 _MOST_TIMES, _MOST_MORE_NS = 3, 8_000_000
 _LEAST_TIMES = 0.3
+_COLLECT = re.compile(r"^[^#]*\bgc\.collect\(\)")
 
 
 class _Pause(NamedTuple):
@@ -46,9 +48,28 @@ def with_pauses(profile: Profile) -> Profile:
             tables[Totals] = Totals.concatenate([profile.totals, _corrections(profile, pauses)])
     if not pauses:
         return profile
+    asking = {stack for stack in {pause.stack for pause in pauses} if _collects(profile, stack)}
+    if not len(asked):  # With --memory, the board has told each that the program asked for.
+        pauses = [pause._replace(is_asked_for=pause.stack in asking) for pause in pauses]
     columns = zip(*sorted(pauses), strict=True)
     tables[Collections] = Collections.of(**dict(zip(_Pause._fields, columns, strict=True)))
     return replace(profile, tables=tables)
+
+
+def _collects(profile: Profile, stack: int) -> bool:
+    """Whether the line that a stack was running, or else its function, calls `gc.collect()`."""
+    for function, line in profile.frames(stack)[-1:]:
+        source = profile.sources.get(function.file or "", "").split("\n")
+        if line or not function.line or function.name.endswith(TOP_LEVEL):
+            return bool(line and _COLLECT.search("".join(source[line - 1 : line])))
+        head, *rest = source[function.line - 1 :] or [""]
+        depth = len(head) - len(head.lstrip())
+        for text in rest:
+            if text[: depth + 1].strip():
+                break
+            if _COLLECT.search(text):
+                return True
+    return False
 
 
 def _during(profile: Profile, table: TableT) -> TableT:

@@ -17,7 +17,9 @@ _MOST_EXPLAINED = 40  # names whose worst intervals are searched for causes, amo
 _FEWEST_STARTS = 3
 _FEWEST_REGULAR = 10
 _LEAST_DELAY_NS = 2_000_000
-_LEAST_PERIOD_NS = 200_000
+_LEAST_LOOP_DELAY_NS = 8_000_000
+_DESKTOP_NOISE_NS = 25_000_000  # for so long, a desktop may run another process instead
+_LEAST_PERIOD_NS = 1_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +69,7 @@ class IntervalFigures:
     count: int  # of intervals
     kind: str  # callback, loop or span
     is_exact: bool  # otherwise the two percentiles come from a part of the intervals
-    is_regular: bool  # most intervals are close to the median
+    is_regular: bool  # many intervals are close to the median
     stutters: bool  # it keeps a pace, and something that ran has held it up
     worst: list[LongInterval]
     file: str | None = None
@@ -116,6 +118,10 @@ def interval_figures(graph: CallGraph, profiles: Sequence[BootProfile]) -> list[
         elif has_marks:
             row = replace(row, stutters=False)
         rows[row.name] = row
+    if any(each.profile.facts.get("run", {}).get("is_desktop") for each in profiles):
+        for name, row in rows.items():
+            if row.max_ns - row.p50_ns < _DESKTOP_NOISE_NS:
+                rows[name] = replace(row, stutters=False)
     return sorted(rows.values(), key=lambda row: -row.max_ns)
 
 
@@ -199,7 +205,7 @@ def _keeps_a_pace(graph: CallGraph, row: IntervalFigures, spans: Column) -> bool
     rounds = (
         busy[np.searchsorted(began, start + row.p50_ns * 0.9)] - busy[np.searchsorted(began, start)]
     )
-    return bool(np.median(rounds) < 0.7 * row.p50_ns and row.p50_ns >= 5 * _LEAST_PERIOD_NS)
+    return bool(np.median(rounds) < 0.7 * row.p50_ns and row.p50_ns >= _LEAST_PERIOD_NS)
 
 
 def _figures(
@@ -207,8 +213,10 @@ def _figures(
 ) -> IntervalFigures:
     order = np.argsort(lengths)
     passed = np.arange(1, len(order) + 1) if weights is None else np.cumsum(weights[order])
-    ranks = np.searchsorted(passed, np.array([0.3, 0.5, 0.7, 0.99]) * passed[-1] - 1e-9)
-    low, median, high, p99 = lengths[order[ranks]].tolist()
+    ranks = np.searchsorted(passed, np.array([0.5, 0.99]) * passed[-1] - 1e-9)
+    median, p99 = lengths[order[ranks]].tolist()
+    # CircuitPython's clock has whole milliseconds. A late timer catches up with short intervals.
+    is_close = np.abs(lengths - median) <= max(0.2 * median, 1_000_000)
     count = round(passed[-1])
     return IntervalFigures(
         name=name,
@@ -218,8 +226,7 @@ def _figures(
         count=count,
         kind=kind,
         is_exact=count == len(lengths),
-        # CircuitPython's clock has whole milliseconds.
-        is_regular=count >= _FEWEST_REGULAR and high - low <= max(0.4 * median, 1_000_000),
+        is_regular=count >= _FEWEST_REGULAR and bool(np.average(is_close, weights=weights) >= 0.4),
         stutters=False,
         worst=worst,
     )
@@ -230,9 +237,11 @@ def _stutters(row: IntervalFigures) -> bool:
     if not (row.is_regular and row.worst):
         return False
     delay = row.max_ns - row.p50_ns
-    if delay < max(_LEAST_DELAY_NS, (0.5 if row.kind == "callback" else 1) * row.p50_ns):
-        return False
-    if row.kind == "span" and row.p50_ns < _LEAST_PERIOD_NS and delay < 5 * _LEAST_DELAY_NS:
+    if row.kind == "callback":
+        least = max(_LEAST_DELAY_NS, row.p50_ns // 2)
+    else:
+        least = max(_LEAST_LOOP_DELAY_NS, row.p50_ns)
+    if delay < least:
         return False
     ran = sum(cause.ns for cause in row.worst[0].causes if cause.name != PROFILER)
     own = sum(cause.ns for cause in row.worst[0].causes if cause.name == PROFILER)
