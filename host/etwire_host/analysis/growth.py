@@ -158,7 +158,7 @@ def _scopes(profile: Profile) -> Iterator[tuple[str, Column, dict[Path, _Series]
     ages = walks.age
     for function in sorted(set(walks.function.tolist())):
         rows = walks.function == function
-        if ages[rows][-1] >= ages[-1] / 2:
+        if rows.any() and ages[rows][-1] >= ages[-1] / 2:
             yield function, ages[rows], _series(profile, walks.time[rows], bool(function))
 
 

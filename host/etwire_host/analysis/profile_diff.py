@@ -1,7 +1,7 @@
 """How each function's time changed between two profiles, told apart from their errors."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -18,14 +18,16 @@ from .profile_figures import function_figures, sampling_error, summarize
 from .profiles import boot_profiles
 
 _LEAST_NOISE = 0.01  # of a time, on a board
-_LEAST_DESKTOP_NOISE = 0.15
+_LEAST_DESKTOP_NOISE = 0.15  # of the running time; a sleep keeps its length
 _DESKTOP_DRIFT = 1.0  # A desktop core's speed can halve between one process and the next.
 _MIN_NAMES_FOR_DRIFT = 3
+_WELL_MEASURED = 4  # A self time of this many errors or more can tell of the machine's speed.
 
 
 class _Time(NamedTuple):
     total: float
     own: float
+    running: float  # the part of the total that is no waiting
     noise: float
     samples: int  # or calls
 
@@ -50,6 +52,15 @@ class _Side:
             self.amounts["round"] = loops[0].rounds
         if all(each.profile.is_whole_run for each in profiles):
             self.amounts["program"] = len(profiles)
+        self._doubt_of_rounds = 0.0  # As a fraction. The last round was cut short.
+        if loops and loops[0].is_estimate:
+            error = sampling_error(whole.waiting_ns, self.own_ns, self.samples)
+            self._doubt_of_rounds = error / max(whole.waiting_ns, 1)
+        elif loops:
+            self._doubt_of_rounds = 1 / loops[0].rounds
+        self._waiting: Counter[str] = Counter()  # in each function, and below it
+        for time in (time for each in profiles for time in each.times if time.waiting_ns):
+            self._waiting.update({frame.function.name: time.waiting_ns for frame in time.frames})
         self._periods = self._times_a_call()
 
     def _times_a_call(self) -> dict[str, list[float]]:
@@ -75,10 +86,16 @@ class _Side:
             if len(periods := self._periods[name]) >= MIN_SAMPLES and row.calls:
                 noise = max(noise, estimate(np.array(periods), 0).noise * row.calls)
         amount = (row.calls or 1) if per == "call" else self.amounts[per]
-        if per == "round":  # The last round was cut short.
-            noise += total / amount
-        noise = max(noise, total * (_LEAST_DESKTOP_NOISE if self.is_desktop else _LEAST_NOISE))
-        return _Time(total / amount, (row.self_ns or 0) / amount, noise / amount, count)
+        if per == "round":
+            noise = math.hypot(noise, total * self._doubt_of_rounds)
+        running = max(total - self._waiting[name], 0)
+        noise = max(noise, total * _LEAST_NOISE, running * _LEAST_DESKTOP_NOISE * self.is_desktop)
+        times = total, row.self_ns or 0, running, noise
+        return _Time._make([*(ns / amount for ns in times), count])
+
+    def measures_well(self, name: str) -> bool:
+        row = self.functions[name]
+        return (row.self_ns or 0) > _WELL_MEASURED * (row.error_ns or 0)
 
 
 def has_light_profile(trace: Trace) -> bool:
@@ -94,7 +111,8 @@ def diff_profiles(a: Trace, b: Trace, drift: float | None) -> Diff:
     pairs = {name: (old.time(name, per), new.time(name, per)) for name, per in units.items()}
     if drift is None:
         drift = _DESKTOP_DRIFT if old.is_desktop and new.is_desktop else 0.0
-    shifts = [y.own / x.own - 1 for x, y in pairs.values() if min(x.own - x.noise, y.own) > 0]
+    witnesses = [n for n in pairs if old.measures_well(n) and new.measures_well(n)]
+    shifts = [pairs[name][1].own / pairs[name][0].own - 1 for name in witnesses]
     shift = 0.0
     if len(shifts) >= _MIN_NAMES_FOR_DRIFT:
         shift = float(np.clip(np.median(shifts), -drift, drift))
@@ -139,6 +157,6 @@ def _unit(old: _Side, new: _Side, name: str) -> Unit:
 def _judge(name: str, per: Unit, a: _Time, b: _Time, shift: float) -> Change:
     change, noise = b.total - a.total, math.hypot(a.noise, b.noise)
     if shift * change > 0:
-        noise += abs(shift) * a.total
+        noise += abs(shift) * a.running
     verdict: Verdict = "same" if abs(change) <= noise else "slower" if change > 0 else "faster"
     return Change(name, per, a.samples, b.samples, a.total, b.total, a.own, b.own, noise, verdict)

@@ -15,6 +15,13 @@ if TYPE_CHECKING:
     from ..analysis.changes import Change, Diff, Unpaired
     from ..report.layout import Section
 
+_FOR_EACH = {
+    "program": " in all",
+    "round": " in a round of the main loop",
+    "second": " in each second",
+    "run": " in a run",
+    "call": " in a call",
+}
 _TITLE_OF = {
     "program": "Time in the whole script, with callees",
     "round": "Time in a round of the main loop, with callees",
@@ -69,14 +76,23 @@ def run(arguments: argparse.Namespace) -> int:
         print_json(asdict(result) | extra)
     else:
         unpaired = _unpaired_sections({"A": result.went, "B": result.came})
-        print_sections([*_scope_sections(scope), *unpaired, _section(result, limit, failed)])
+        print_sections([_answer(result, scope), *unpaired, _section(result, limit, failed)])
     return CHECK_FAILED if failed else exit_status(arguments, *traces)
 
 
-def _scope_sections(scope: list[str]) -> "list[Section]":
+def _answer(result: "Diff", scope: list[str]) -> "Section":
     from ..report.layout import Section
 
-    return [Section("answer", "", notes=scope)] if scope else []
+    sentence = "Nothing that both traces have changed by more than the noise."
+    if clear := [row for row in result.changes if row.verdict in ("slower", "faster")]:
+        row = clear[0]
+        sentence = (
+            f"{row.name} changed the most. It is {row.verdict}: {duration(row.a_ns)} became "
+            f"{duration(row.b_ns)}{_FOR_EACH[row.per]}."
+        )
+    elif any(row.verdict == "unsure" for row in result.changes):
+        sentence = "There are too few samples to tell a change from noise."
+    return Section("answer", "", notes=[*scope, sentence])
 
 
 def _section(result: "Diff", limit: float | None, failed: "list[Change]") -> "Section":

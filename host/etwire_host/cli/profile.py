@@ -6,7 +6,7 @@ from contextlib import nullcontext, redirect_stdout
 
 from ..core.errors import EtwireError
 from .board_options import add_board_arguments, options_from
-from .console import note
+from .console import note, warn
 from .report import add_top_argument, print_report, write_page
 from .trace_input import exit_status
 
@@ -59,6 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from ..link.control import Control
     from ..link.profile import profile_program
+    from ..model.filtering import full_matcher
     from ..report.forms import Report
     from .listening import watching
 
@@ -81,10 +82,13 @@ def run(arguments: argparse.Namespace) -> int:
             stop=stop,
         )
     report = Report(result.trace, names=[result.script])
+    for pattern in arguments.lines if result.mode == "sample" else ():  # Probes warn by themselves.
+        if not any(map(full_matcher(pattern), (row.name for row in report.functions))):
+            warn(f"--lines '{pattern}' matches no function that was seen")
     if arguments.json:
         sys.stdout.write(report.to_json())
     else:
-        sys.stdout.write("\n")
+        sys.stdout.write("\n" * result.has_printed)
         print_report(report, arguments.top)
     sys.stdout.flush()
     if arguments.output:

@@ -25,7 +25,7 @@ class CallPath(NamedTuple):
 
 
 def call_paths(graph: CallGraph) -> list[CallPath]:
-    """A profiled boot gives its profile, which is free of the probes' cost. Others give spans."""
+    """A trace gives its profile if it has one, as its spans would count the same time again."""
     profiles = boot_profiles(graph)
     paths = [
         path
@@ -33,8 +33,7 @@ def call_paths(graph: CallGraph) -> list[CallPath]:
         for time in each.times
         for path in _split(time, of_rank(graph, each.rank, each.profile.thread_name(time.thread)))
     ]
-    profiled = {(each.rank, each.boot) for each in profiles}
-    is_plain = [(thread.rank, thread.boot) not in profiled for thread in graph.threads]
+    is_plain = [all(each.rank != thread.rank for each in profiles) for thread in graph.threads]
     for time in span_stack_times(graph, is_plain):
         thread = graph.threads[time.thread]
         paths += _split(time, of_rank(graph, thread.rank, thread.name))

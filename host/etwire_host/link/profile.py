@@ -45,6 +45,7 @@ class ProfileResult:
     script: str
     failure: str | None  # one line, if the script raised, exited with an error or was cut off
     was_interrupted: bool  # by `duration`, `stop` or Ctrl-C; that is no failure
+    has_printed: bool  # the watcher was given some of the board's text
 
 
 def profile_program(
@@ -86,7 +87,7 @@ def profile_program(
             run = _Run(repl, program, settings, capture, duration, watcher or Watcher(), stop)
             choice, result = run.in_the_best_mode(force)
         if not result.status.frames:
-            raise EtwireError(result.failure or "stopped before the profiler had started")
+            raise EtwireError(_why_no_start(result.failure))
         trace = load(capture)
     return ProfileResult(
         trace=trace if path else replace(trace, sources=()),
@@ -95,7 +96,15 @@ def profile_program(
         script=program.main,
         failure=result.failure,
         was_interrupted=result.was_interrupted,
+        has_printed=bool(run.relay and run.relay.has_printed),
     )
+
+
+def _why_no_start(failure: str | None) -> str:
+    if failure is None:
+        return "stopped before the profiler had started"
+    remedy = ": free some heap in boot.py" if "MemoryError" in failure else ""
+    return f"the profiler did not start ({failure.removeprefix('the script raised ')}){remedy}"
 
 
 @dataclass
@@ -107,6 +116,7 @@ class _Run:
     duration: float | None
     watcher: Watcher
     stop: threading.Event | None
+    relay: "_Relay | None" = None
 
     def in_the_best_mode(self, force: bool) -> tuple[Choice, RunResult]:
         choice = choose_mode(
@@ -132,6 +142,7 @@ class _Run:
             self.watcher.notice(line)
         stop = self.stop or threading.Event()
         on_silence = stop if may_fall_silent(self.program, self.settings) else None
+        self.relay = _Relay(self.watcher, choice, on_silence)
         return run_on(
             self.repl,
             prepared.program,
@@ -140,7 +151,7 @@ class _Run:
             duration=self.duration,
             force=force,
             head=prepared.head,
-            watcher=_Relay(self.watcher, choice, on_silence),
+            watcher=self.relay,
             stop=stop,
             real_line=prepared.real_line,
         )
@@ -152,10 +163,12 @@ class _Relay(Watcher):
     def __init__(self, watcher: Watcher, choice: Choice, stop: threading.Event | None) -> None:
         self._watcher, self._stop = watcher, stop
         self._reason = choice.reason
+        self.has_printed = False
         self.connected, self.notice = watcher.connected, watcher.notice  # type: ignore[method-assign]
 
     def text(self, text: str) -> None:
         if CANNOT_SAMPLE not in text:  # That traceback is the profiler's own.
+            self.has_printed = True
             self._watcher.text(text)
 
     def status(self, status: LiveStatus) -> None:

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from ..boards import simulated
 from ..boards.firmware import Firmware
 from ..boards.profiles import CIRCUITPYTHON
 from ..core.errors import UsageError
@@ -143,7 +141,7 @@ def prepare(
         "lines": list(settings.lines),
         "is_desktop": is_desktop,
         "heap_before": heap_before,
-        "files": _board_names(program, is_desktop),
+        "files": _board_names(program),
         "modules": {path: program.module_name(path) for path in program.sources},
     }
     head = encode_attachment("run", run) + encode_attachment("sources", sources_to_keep(program))
@@ -176,13 +174,11 @@ def prepare(
     return Prepared(probed.program, harness, head + probed.head, probed.real_line, warnings)
 
 
-def _board_names(program: Program, is_desktop: bool) -> dict[str, str]:
+def _board_names(program: Program) -> dict[str, str]:
     """What a board may call each of the program's files."""
     names = [f"{program.main}.py"]
     names += [f"{home}/{path}" for home in ("", "/flash") for path in program.sources]
     for module in (MAIN_MODULE, *program.modules):
         stem = f"{MOUNT_POINT}/{module.replace('.', '/')}"
         names += [f"{stem}.py", f"{stem}/__init__.py"]
-    # On the simulated board, `machine.Timer` and its like are written in Python.
-    machine = {str(Path(simulated.__file__).with_name("simulated_start.py")): "machine.py"}
-    return {name: program_path(name, program) for name in names} | (machine if is_desktop else {})
+    return {name: program_path(name, program) for name in names}

@@ -1,5 +1,6 @@
 """The sentences that open the report of a profile."""
 
+import math
 from collections.abc import Iterator
 
 from ..analysis.profile_figures import FunctionFigures, LineFigures, ProfileSummary
@@ -13,6 +14,7 @@ _TOO_FEW_SAMPLES = 10  # to give shares at all
 _MOST_TIED = 3
 _NOTABLE = 0.1  # of the time
 _LONGEST_QUOTE = 60
+_Timed = FunctionFigures | LineFigures
 
 
 def first_sentence(report: Figures) -> Iterator[str]:
@@ -53,8 +55,7 @@ def _named(row: FunctionFigures) -> str:
 
 def _busiest(rows: list[FunctionFigures], whole: ProfileSummary) -> str:
     first = rows[0]
-    least = (first.self_ns or 0) - (first.error_ns or 0)
-    tied = [row for row in rows if (row.self_ns or 0) + (row.error_ns or 0) >= least]
+    tied = [row for row in rows if _is_tied(first, row)]
     place = Place(first.name, first.file, first.line)
     if _is_barely_seen(whole):
         names = listing([_named(row) for row in rows[:_MOST_TIED]])
@@ -81,7 +82,12 @@ def _busiest(rows: list[FunctionFigures], whole: ProfileSummary) -> str:
     )
 
 
-def _share(row: FunctionFigures | LineFigures, whole: ProfileSummary) -> str:
+def _is_tied(first: _Timed, other: _Timed) -> bool:
+    lead = (first.self_ns or 0) - (other.self_ns or 0)
+    return lead <= math.hypot(first.error_ns or 0, other.error_ns or 0)
+
+
+def _share(row: _Timed, whole: ProfileSummary) -> str:
     return percent(row.self_ns or 0, whole.running_ns)
 
 
@@ -97,8 +103,7 @@ def _busiest_line(lines: list[LineFigures], whole: ProfileSummary) -> Iterator[s
     if not lines or (lines[0].self_ns or 0) < _NOTABLE * whole.running_ns:
         return
     row = lines[0]
-    least = (row.self_ns or 0) - (row.error_ns or 0)
-    is_tied = any((other.self_ns or 0) + (other.error_ns or 0) >= least for other in lines[1:])
+    is_tied = any(_is_tied(row, other) for other in lines[1:])
     # Probes time only some lines, so there another may be busier.
     subject = "The busiest line is" if whole.mode == SAMPLE and not is_tied else "A busy line is"
     yield Sentence(

@@ -45,10 +45,11 @@ def _topics(report: Figures, top: int | None) -> Iterator[Section]:
 
 
 def _profile_overview(report: Figures, rank: int) -> str:
-    whole = summarize([each for each in report.profiles if each.rank == rank])
+    profiles = [each for each in report.profiles if each.rank == rank]
+    whole = summarize(profiles)
     if whole is None:
         return ""
-    boots, spans = report.sources[rank].boots, report.sources[rank].span_count
+    boots, spans = len(profiles), report.sources[rank].span_count
     line = f"Profiled for {duration(whole.duration_ns)} in {whole.mode} mode"
     line += f", over {counted(boots, 'boot')}" if boots > 1 else ""
     if whole.samples or spans:

@@ -9,6 +9,14 @@ from ..model.profile_builder import ProfileBuilder
 
 START, SEND, RETURNED, RAISED, CLOSE = range(5)  # why the board sent a frame
 _BOARD_FOLDER = re.compile(r"^\.?/(?:flash/|etwire-run/)?")
+_TYPE_IN_RUN: dict[str, type] = {
+    "reason": str,
+    "script": str,
+    "heap_before": int,
+    "lines": list,
+    "files": dict,
+    "modules": dict,
+}
 ReaderT = TypeVar("ReaderT", bound="RecordReader")
 
 
@@ -45,7 +53,7 @@ class StreamBuilder(ProfileBuilder):
         sources, run = attachments.get("sources"), attachments.get("run")
         if isinstance(sources, dict):
             self.sources = {file: text for file, text in sources.items() if isinstance(text, str)}
-        self.facts["run"] = self._run = run if isinstance(run, dict) else {}
+        self.facts["run"] = self._run = _well_formed(run)
 
     def reader(self, kind: type[ReaderT]) -> ReaderT:
         if kind not in self.readers:
@@ -58,6 +66,8 @@ class StreamBuilder(ProfileBuilder):
 
     def relative(self, file: str) -> str:
         """A file's name as the board has it, made relative to the script's folder."""
+        if file.endswith("/simulated_start.py"):
+            return "machine.py"  # The simulated board has that module's timers in Python.
         renamed = self._run.get("files", {})
         path = str(renamed.get(file) or _BOARD_FOLDER.sub("", file))
         if self._run.get("has_launcher") and file[:1] == "/" and not path.startswith("lib/"):
@@ -72,6 +82,17 @@ class StreamBuilder(ProfileBuilder):
             return str(name)
         path = file.removesuffix(".py").removesuffix(".mpy").removesuffix("/__init__")
         return path.removeprefix("lib/").removeprefix(".frozen/").replace("/", ".")
+
+
+def _well_formed(run: Any) -> dict[str, Any]:
+    """The entries of the attachment `run` that have the types which their users expect."""
+
+    def fits(key: str, value: Any) -> bool:
+        inner = value.values() if isinstance(value, dict) else value
+        is_text = not isinstance(value, dict | list) or all(isinstance(e, str) for e in inner)
+        return isinstance(value, _TYPE_IN_RUN.get(key, object)) and is_text
+
+    return {k: v for k, v in run.items() if fits(k, v)} if isinstance(run, dict) else {}
 
 
 class RecordReader:

@@ -53,3 +53,11 @@ def test_a_change_within_the_sampling_error_is_not_claimed():
 def test_a_profile_does_not_compare_with_a_plain_trace():
     with pytest.raises(EtwireError, match="second trace has no function"):
         diff(sampled(), Trace())
+
+
+def test_on_a_desktop_one_faster_function_is_no_drift_and_its_loop_is_faster_too():
+    traces = [sampled(work_ms, rounds=300) for work_ms in (6, 1)]
+    for trace in traces:
+        trace.boots[0].profile.facts["run"] = {"is_desktop": True}
+    assert diff(*traces).drift == 0
+    assert {verdict for _, verdict in verdicts(*traces).values()} == {"faster"}
