@@ -121,7 +121,7 @@ def _charge(callee: int, time: int) -> None:
 
 
 def _follow_up(callee: int, top: int, elapsed: int, weight: int) -> None:
-    global sent_at, _charges
+    global period, sent_at, _charges
     depth = min(_depth, _DEEPEST)
     if callee:
         caller[callee] = top
@@ -136,8 +136,11 @@ def _follow_up(callee: int, top: int, elapsed: int, weight: int) -> None:
     if elapsed >= slow_ms and top < probes.first_wait:
         slow(top, elapsed * (profiler.hz // 1000))
     if last - sent_at & _MASK >= period:
-        sent_at = last
-        probes.send()
+        period = _MASK  # With a full heap, a send fails after more than a period.
+        try:
+            probes.send()
+        finally:
+            sent_at, period = now(), probes.next_period()
 
 
 def stack() -> "list[int]":

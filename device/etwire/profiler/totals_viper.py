@@ -141,8 +141,11 @@ def _attend(top: int, stretch: int, unannounced: int) -> None:
         slow(top, stretch)
         own[_LAST] = now() & _MASK
     if not own[_UNTIL_SEND]:
-        own[_UNTIL_SEND] = 1000 * probes.period_ms
-        probes.send()
+        own[_UNTIL_SEND] = _MASK  # With a full heap, a send fails after more than a period.
+        try:
+            probes.send()
+        finally:
+            own[_UNTIL_SEND] = min(own[_UNTIL_SEND], 1000 * probes.next_period())
     if unannounced:
         probes.announce(unannounced)
 
