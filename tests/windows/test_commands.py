@@ -1,7 +1,9 @@
 """The commands on Python for Windows, under Wine, with the simulated board on a COM port."""
 
+import os
 import re
 import subprocess
+import threading
 
 import pytest
 
@@ -29,6 +31,9 @@ def wine():
     """While one process stays, Wine does not start again, which would forget the COM port."""
     script = "import sys; print(sys.platform, flush=True); sys.stdin.read()"
     with start("-c", script, **PIPES) as python:
+        # Wine's server shares this pipe, and everything would stall once it was full.
+        complaints = os.fdopen(os.dup(python.stderr.fileno()), "rb")
+        threading.Thread(target=complaints.read, daemon=True).start()
         assert python.stdout.readline() == "win32\n"
         yield
 
