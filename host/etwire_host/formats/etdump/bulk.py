@@ -5,6 +5,7 @@ Offsets in a flatbuffer point forwards: a section must come before those that it
 """
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -49,15 +50,17 @@ class ByteVectors(Section):
 
     def __init__(self, contents: Sequence[bytes], *columns: Column) -> None:
         used = np.zeros(len(contents) + 1, bool)
-        for rows in columns:
+        for rows in columns if contents else ():
             used[distinct_or_all(rows)] = True
-        rows = np.flatnonzero(used[:-1])
+        rows = used[:-1].nonzero()[0]
         self._contents = [contents[row] for row in rows.tolist()]
-        self._lengths = np.fromiter(map(len, self._contents), np.int64, len(rows))
-        sizes = self._sizes(self._lengths)
         self._places = np.zeros(len(used), np.int64)
-        self._places[rows] = np.cumsum(sizes) - sizes
-        self.size = int(sizes.sum())
+        if self._contents:
+            self._lengths = np.fromiter(map(len, self._contents), np.int64, len(rows))
+            sizes = self._sizes(self._lengths)
+            ends = sizes.cumsum()
+            self._places[rows] = ends - sizes
+            self.size = int(ends[-1])
 
     @staticmethod
     def _sizes(lengths: Column) -> Column:
@@ -68,8 +71,12 @@ class ByteVectors(Section):
 
     def pieces(self) -> Iterator[Piece]:
         if len(self._contents) <= _FEW_VECTORS:
-            for each in self._contents:
-                yield len(each).to_bytes(4, "little") + each + bytes(4 - len(each) % 4)
+            yield b"".join(
+                [
+                    len(each).to_bytes(4, "little") + each + bytes(4 - len(each) % 4)
+                    for each in self._contents
+                ]
+            )
             return
         for rows in _batches(len(self._contents)):
             lengths = self._lengths[rows]
@@ -147,20 +154,17 @@ class Records(Section):
         self._event_slot = event_slot
         self._fields: list[Field] = []
         self._optional: list[Field] = []
-        by_size = (
-            sorted(fields, key=lambda field: np.dtype(field.dtype).itemsize) if self.count else []
-        )
-        for field in by_size:
-            present = distinct_or_all(field.values) != field.default
-            if present.any():
+        shape = []
+        for field in sorted(fields, key=lambda field: field.dtype[-1]) if self.count else []:
+            values = distinct_or_all(field.values)
+            if present := np.count_nonzero(values != field.default):
                 self._fields.append(field)
-                if not present.all():
+                shape.append((field.slot, field.dtype, present < len(values)))
+                if present < len(values):
                     self._optional.append(field)
-        wrapper = [] if event_slot is None else [("event", "<i4"), ("child", "<u4")]
-        own = [(str(field.slot), field.dtype) for field in self._fields]
-        self._dtype = np.dtype([*wrapper, ("table", "<i4"), *own], align=True)
         self._vtable_size = 4 + 2 * len(fields)
-        self._vtables = self._all_vtables() if self.count else b""
+        self._dtype, vtables = _layout(tuple(shape), self._vtable_size, event_slot)
+        self._vtables = vtables if self.count else b""
         self.size = len(self._vtables) + self.count * self._dtype.itemsize
 
     def positions(self, rows: Column) -> Column:
@@ -174,34 +178,45 @@ class Records(Section):
             if self._event_slot is not None:
                 records["event"] = places - self.start
                 records["child"] = 4
-            to_vtable = places + (self._offset("table") - self.start - _EVENT_VTABLE_SIZE)
+            to_vtable = places + (_offset(self._dtype, "table") - self.start - _EVENT_VTABLE_SIZE)
             for bit, field in enumerate(self._optional):
                 to_vtable -= (field.values[rows] != field.default) * (self._vtable_size << bit)
             records["table"] = to_vtable
             for field in self._fields:
                 values = field.values[rows]
                 if field.target is not None:
-                    values = field.target.positions(values) - places - self._offset(str(field.slot))
+                    own = places + _offset(self._dtype, str(field.slot))
+                    values = field.target.positions(values) - own
                 records[str(field.slot)] = values
             yield records.view(np.uint8).data
 
-    def _offset(self, name: str) -> int:
-        assert self._dtype.fields is not None
-        return int(self._dtype.fields[name][1])
 
-    def _all_vtables(self) -> bytes:
-        event = np.zeros(_EVENT_VTABLE_SIZE // 2, "<u2")
-        if self._event_slot is not None:
-            event[[0, 1, 2 + self._event_slot]] = 6 + 2 * self._event_slot, 8, 4
-        table = self._offset("table")
-        variants = np.arange(1 << len(self._optional))
-        vtables = np.zeros((len(variants), self._vtable_size // 2), "<u2")
-        vtables[:, :2] = self._vtable_size, self._dtype.itemsize - table
-        for field in self._fields:
-            vtables[:, 2 + field.slot] = self._offset(str(field.slot)) - table
-        for bit, field in enumerate(self._optional):
-            vtables[variants >> bit & 1 == 0, 2 + field.slot] = 0
-        return event.tobytes() + vtables.tobytes() + bytes(-vtables.nbytes % 8)
+@lru_cache(maxsize=256)  # A reset loop's many boots have few layouts between them.
+def _layout(
+    fields: tuple[tuple[int, str, bool], ...], vtable_size: int, event_slot: int | None
+) -> tuple[np.dtype, bytes]:
+    """A record's type, and all its vtables. A field is its slot, its type, and whether optional."""
+    wrapper = [] if event_slot is None else [("event", "<i4"), ("child", "<u4")]
+    own = [(str(slot), dtype) for slot, dtype, _ in fields]
+    record = np.dtype([*wrapper, ("table", "<i4"), *own], align=True)
+    event = np.zeros(_EVENT_VTABLE_SIZE // 2, "<u2")
+    if event_slot is not None:
+        event[[0, 1, 2 + event_slot]] = 6 + 2 * event_slot, 8, 4
+    table = _offset(record, "table")
+    optional = [slot for slot, _, is_optional in fields if is_optional]
+    variants = np.arange(1 << len(optional))
+    vtables = np.zeros((len(variants), vtable_size // 2), "<u2")
+    vtables[:, :2] = vtable_size, record.itemsize - table
+    for slot, _, _ in fields:
+        vtables[:, 2 + slot] = _offset(record, str(slot)) - table
+    for bit, slot in enumerate(optional):
+        vtables[variants >> bit & 1 == 0, 2 + slot] = 0
+    return record, event.tobytes() + vtables.tobytes() + bytes(-vtables.nbytes % 8)
+
+
+def _offset(record: np.dtype, name: str) -> int:
+    assert record.fields is not None
+    return int(record.fields[name][1])
 
 
 class Lists(Section):
@@ -214,30 +229,34 @@ class Lists(Section):
         self, lengths: Column, members: Sequence[Records], sequence: Column | None = None
     ) -> None:
         self._lengths, self._members, self._sequence = lengths, members, sequence
-        self._heads = np.cumsum(lengths + 1) - lengths - 1  # in words
+        self._heads = (lengths + 1).cumsum() - lengths - 1  # in words
         self.size = 4 * (len(lengths) + int(lengths.sum()))
 
     def positions(self, rows: Column) -> Column:
         return 4 * self._heads[rows] + self.start
 
     def pieces(self) -> Iterator[Piece]:
-        firsts = np.cumsum([0, *(member.count for member in self._members)])
-        origins = np.array([member.positions(np.arange(2)) for member in self._members])
         for words in _batches(self.size // 4):
-            heads = slice(*np.searchsorted(self._heads, [words.start, words.stop]))
+            heads = slice(*self._heads.searchsorted([words.start, words.stop]).tolist())
             piece = np.zeros(words.stop - words.start, "<u4")
             is_element = np.ones(len(piece), bool)
             is_element[self._heads[heads] - words.start] = False
             piece[~is_element] = self._lengths[heads]
-            places = np.flatnonzero(is_element) + words.start
+            places = is_element.nonzero()[0] + words.start
             rows = np.arange(len(places)) + (words.start - heads.start)
             if self._sequence is not None:
                 rows = self._sequence[rows]
-            member = np.searchsorted(firsts, rows, "right") - 1
-            first, second = origins[:, 0][member], origins[:, 1][member]
-            targets = first + (rows - firsts[member]) * (second - first)
-            piece[is_element] = targets - 4 * places - self.start
+            piece[is_element] = self._targets(rows) - (4 * places + self.start)
             yield piece.view(np.uint8).data
+
+    def _targets(self, rows: Column) -> Column:
+        """Where each element lies. Rows count through all members."""
+        first, *others = self._members
+        targets, before = first.positions(rows), first.count
+        for member in others:
+            targets = np.where(rows < before, targets, member.positions(rows - before))
+            before += member.count
+        return targets
 
 
 def _batches(count: int) -> Iterator[slice]:

@@ -50,7 +50,7 @@ class Encoding:
             ]
         )
         run_list = Lists(np.array([len(blocks)]), [runs])
-        self._sections = [
+        sections = [
             run_list,
             runs,
             event_lists,
@@ -61,6 +61,7 @@ class Encoding:
             metadata,
         ]
 
+        self._sections = [section for section in sections if section.size]
         self._head = _head(trace.etdump_version)
         self.size = len(self._head)
         for section in self._sections:
@@ -99,8 +100,8 @@ def event_sequence(trace: Trace) -> tuple[Column, Column | None]:
         by_block = np.argsort(block, kind="stable")
         sequence = by_block if sequence is None else sequence[by_block]
         block = block[by_block]
-    edges = np.searchsorted(block, np.arange(len(trace.blocks) + 1, dtype=np.int32))
-    return np.diff(edges), sequence
+    edges = block.searchsorted(np.arange(len(trace.blocks) + 1, dtype=np.int32))
+    return edges[1:] - edges[:-1], sequence
 
 
 def _appended(texts: list[str], more: list[str | None]) -> Column:

@@ -60,7 +60,7 @@ class Kind(IntEnum):
 
 
 def debug_buffer_beside(etdump: StrPath) -> Path:
-    path = Path(etdump)
+    path = etdump if isinstance(etdump, Path) else Path(etdump)
     return beside(path, path.stem, ".debug.bin")
 
 

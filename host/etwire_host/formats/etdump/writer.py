@@ -11,7 +11,7 @@ import numpy as np
 from ...core.errors import AddressSpaceOverflow
 from ...core.files import StrPath, beside, leftovers, replacing
 from ...core.options import Options
-from ...model.columns import NONE, Blocks, EventsT
+from ...model.columns import NONE, Blocks, Counters, EventsT, Marks, Sends
 from ...model.trace import Trace
 from ..overwriting import check_output
 from .debug_buffer import DebugBuffer
@@ -71,7 +71,7 @@ def write_etdump(
                     if progress:
                         progress(done, total)
         for name in buffers:
-            if name.is_file():
+            if os.path.isfile(name):
                 os.unlink(name.resolve() if name in needed else name)
     if buffers:
         notes += leftovers(list(files), path.suffix)
@@ -91,7 +91,11 @@ def _plan(
     # A reset loop's many boots are alike, so the fullest speak for the rest.
     fullest = np.argsort(-np.bincount(trace.blocks.boot, minlength=len(trace.boots)), kind="stable")
     checked = set(fullest[:_BOOTS_CHECKED].tolist())
-    for boot, own in enumerate(map(_with_every_block, trace.split_boots())):
+    # Splitting takes time for each table, and an ETDump has no place for these.
+    trace = replace(trace, sends=Sends.of(), counters=Counters.of(), marks=Marks.of())
+    is_housed = _is_housed(trace)
+    for boot, own in enumerate(trace.split_boots()):
+        own = own if is_housed or _is_housed(own) else _with_every_block(own)
         if for_inspector:
             own, changes = laid_out_for_inspector(own)
             notes += changes
@@ -118,14 +122,16 @@ def _numbered(path: Path, word: str, index: int) -> Path:
     return beside(path, path.stem, f".{word}{index + 1}{path.suffix}") if index else path
 
 
+def _is_housed(trace: Trace) -> bool:
+    """Whether the block of every event is known."""
+    if any((table.block == NONE).any() for table in (trace.spans, trace.allocations)):
+        return False
+    return all(value.block != NONE for value in trace.values)
+
+
 def _with_every_block(trace: Trace) -> Trace:
     """Events whose block is not known get one at the end: ETDump has no other place for them."""
     extra = len(trace.blocks)
-    tables = trace.spans, trace.allocations
-    if not any((t.block == NONE).any() for t in tables) and NONE not in (
-        value.block for value in trace.values
-    ):
-        return trace
 
     def housed(table: EventsT) -> EventsT:
         return replace(table, block=np.where(table.block == NONE, np.int32(extra), table.block))
