@@ -87,10 +87,12 @@ def send() -> None:
 
 def flush(_: "Any") -> None:
     global waiting
-    if timer:
-        update()
-        core.state[_PATIENCE] = 30
-        profiler.send()
+    try:
+        if timer:
+            update()
+            core.state[_PATIENCE] = 30
+            profiler.send()
+    finally:
         waiting = 0
 
 
@@ -108,6 +110,7 @@ def update() -> None:
 def part(event: int, detail: "Any") -> None:
     global timer
     if event == _SENT:
+        core.tick(None)  # This only notes the counter, so that our own collections do not show.
         return
     if detail is timer and timer.limit:
         write(_SMALL)
@@ -133,6 +136,8 @@ def write(limit: int) -> bool:
     index = state[_NEW] - 2
     if index:
         state[_NEW] = index
+        if not held[index]:  # The interrupt and a send from another thread have crossed.
+            return True
         core.find(state, held, index, 0)
         core.copy(state, buffer, _SCRATCH, 8)
         # The function's prelude is a signature, a size, and as many bytes as that size says.

@@ -26,6 +26,7 @@ _SHORT = const(16)
 _DOUBT = const(17)
 _HEADER = const(18)
 _LAST = const(19)
+_BLOCKS = const(20)
 _NEW = const(21)
 _AT = const(22)
 _TICKS = const(23)
@@ -188,7 +189,8 @@ def clear(core: "Any") -> None:
     for index in range(2, _HELD):
         core.held[index] = None
     state[_NEW], state[_AT] = 2, _SAMPLES
-    state[_HEADER], state[_TICKS], state[_LOST] = _NO_HEADER, 0, 0
+    state[_HEADER] = _NO_HEADER
+    state[_BLOCKS] = state[_TICKS] = state[_LOST] = 0
 
 
 def test(core: "Any", timer: "Any") -> int:
@@ -241,8 +243,7 @@ def test(core: "Any", timer: "Any") -> int:
         list(read())
     finally:
         timer.deinit()
-    costs.sort()
-    return min(max(costs[len(costs) // 2], 0), 2000) if costs else 0
+    return min(max(min(costs), 0), 200) if costs else 0  # The least is the least disturbed.
 
 
 def connect(core: "Any", timer: "Any") -> None:
@@ -250,7 +251,8 @@ def connect(core: "Any", timer: "Any") -> None:
     import os
     import select
 
-    is_console = profiler.write is None or profiler.write == sys.stdout.write
+    console = getattr(timer, "write", sys.stdout.write)
+    is_console = (profiler.write or console) == console
     if hasattr(os, "dupterm") and timer.limit:
         stream = os.dupterm(None)
         os.dupterm(stream)
@@ -261,6 +263,6 @@ def connect(core: "Any", timer: "Any") -> None:
         timer.stdout.register(sys.stdout, select.POLLOUT)
         timer.stdout.ipoll(0)  # The first call allocates.
     elif is_console:
-        timer.stdout = True
+        timer.stdout = profiler.write = console
     elif not hasattr(__import__("micropython"), "schedule"):
         raise ValueError("without a scheduler, the sampler can write only to the console")

@@ -46,6 +46,7 @@ callback: "Any" = None
 parts: "Any" = None
 stdout: "Any" = None  # true if frames go to the console
 
+write = sys.stdout.write  # In 1.19, two of these bound methods are not equal.
 limit = False  # A write from the handler may be of any length.
 _set_time = _function("i", "timer_settime", "pipp")
 _get_time = _function("i", "timer_gettime", "pp")

@@ -62,6 +62,11 @@ def tick(_):
 
 @micropython.asm_thumb
 def sample(r0, r1, r2, r3):
+    ldr(r4, [r0, _COUNTER])
+    ldr(r4, [r4, 0])
+    ldr(r7, [r0, _BLOCKS])
+    str(r4, [r0, _BLOCKS])
+    sub(r7, r4, r7)
     ldr(r4, [r2, _BUSY])
     lsr(r4, r4, 1)  # The session is a list of small ints, which are stored as 2n + 1.
     beq(is_idle)
@@ -88,12 +93,7 @@ def sample(r0, r1, r2, r3):
     str(r2, [r0, _LAST])
 
     # r7 holds the flags, r4 the nlr buffer, r5 four times the depth, r6 the last function's number.
-    ldr(r1, [r0, _COUNTER])
-    ldr(r1, [r1, 0])
-    ldr(r2, [r0, _BLOCKS])
-    str(r1, [r0, _BLOCKS])
-    sub(r2, r1, r2)
-    lsr(r7, r2, 31)
+    lsr(r7, r7, 31)
     lsl(r7, r7, 2)
     ldr(r1, [r0, _SHORT])
     orr(r7, r1)
@@ -229,15 +229,15 @@ def sample(r0, r1, r2, r3):
     bge(is_told)
     strh(r2, [r1, 34])
     strh(r4, [r1, 32])
-    add(r1, r5, 2)
-    str(r1, [r0, _NEW])
-    lsl(r5, r5, 2)
-    mov(r1, r12)
-    add(r1, r1, r5)
+    lsl(r1, r5, 2)
+    mov(r2, r12)
+    add(r1, r1, r2)
     str(r3, [r1, 0])
     add(r2, r6, r6)
     add(r2, 1)
     str(r2, [r1, 4])
+    add(r5, 2)
+    str(r5, [r0, _NEW])
     label(is_told)
     pop({r4, r5})
     cmp(r5, 4 * _DEPTH)

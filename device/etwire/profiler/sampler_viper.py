@@ -46,7 +46,7 @@ _SOURCE = const(25)  # where `copy` reads
 _CALLEES = const(27)  # `print`, sys.stdout, then the built-in functions and streams that wait
 _NOW = const(41)  # the stack being read, innermost frame first
 _SEEN = const(65)  # 16 bits of the number of each function that the host has been told of
-_BEFORE = const(129)  # the last sample's stack, outermost frame first
+_BEFORE = const(129)  # the frame last seen at each depth, outermost first
 _SAMPLES = const(153)
 _ENOUGH = const(_SAMPLES + 80)
 _FULL = const(_SAMPLES + 120)  # The longest sample still fits after this.
@@ -67,16 +67,17 @@ send: "Any" = None  # gets the samples sent
 @micropython.viper
 def tick(_: object):  # type: ignore[no-untyped-def]
     s = ptr32(state)
+    blocks = ptr32(s[_COUNTER] | s[_COUNTER + 1] << 16 << 16)[0]
+    growth = blocks - s[_BLOCKS]
+    s[_BLOCKS] = blocks
     if session[_BUSY]:
         return
     width = s[_WIDTH]
-    blocks = ptr32(s[_COUNTER] | s[_COUNTER + 1] << 16 << 16)[0]
     link = s[_TOP] | s[_TOP + 1] << 16 << 16
     room = ptr32(link)[0] - s[_FLOOR]
     # The flags: 1 during a collection, 2 in a callback, 4 after a collection, 16 for each waiter.
     flags = s[_SHORT] | ptr8(link - 3 * width)[0] & 1
-    flags |= blocks - s[_BLOCKS] >> 27 & 4
-    s[_BLOCKS] = blocks
+    flags |= growth >> 27 & 4
 
     # Each running Python function has an nlr buffer, which is MicroPython's setjmp, on a list.
     depth = 0
@@ -128,13 +129,13 @@ def tick(_: object):  # type: ignore[no-untyped-def]
         key >>= 2
         i = s[_NEW]
         if key != seen[0] and key != seen[1] and i < _HELD:
-            s[_NEW] = i + 2
             seen[1] = seen[0]
             seen[0] = key
             p = ptr32(int(ptr8(held)) + i * width)
             p[0] = function
             p[1] = function >> 16 >> 16
             ptr32(int(p) + width)[0] = number + number + 1  # as a small int
+            s[_NEW] = i + 2
     s[_DOUBT] = doubt
 
     # Time goes in units of 16 microseconds. What a sample cannot hold is left for the next.
@@ -148,7 +149,7 @@ def tick(_: object):  # type: ignore[no-untyped-def]
     if at > _FULL:
         s[_LOST] = s[_LOST] + 1
     else:
-        # The outer frames that are the same as in the last sample are only counted.
+        # Outer frames that are the same as when last seen are only counted.
         header = ptr16(int(s) + 4 * at)
         s[1 + at] = blocks
         at += s[_STEP]

@@ -163,16 +163,17 @@ class SampleReader(RecordReader):
         words = struct.unpack(f"<{len(batch) // 4}I", batch)
         block = 32 if flags & _WIDE else 16
         runs: list[_Run] = []
-        frames: _Frames = ()
+        known: list[tuple[_Code, int]] = []  # the frame last seen at each depth
         rest = iter(words)
         try:
             for header in rest:
                 counter = next(rest, 0) * block if flags & _HAS_COUNTER else None
                 depth, shared = header >> 6 & 31, header >> 11 & 31
-                new = islice(rest, max(depth - shared, 0))
-                frames = (*frames[:shared], *((self._code(w >> 14), w & 0x3FFF) for w in new))
-                if len(frames) != depth:
-                    raise ValueError("a sample does not fit the one before it")
+                new = [(self._code(w >> 14), w & 0x3FFF) for w in islice(rest, depth - shared)]
+                if shared > len(known) or shared + len(new) != depth:
+                    raise ValueError("a sample does not fit those before it")
+                known[shared:depth] = new
+                frames = tuple(known[:depth])
                 duration = frame.ns(_TICKS_A_UNIT * (header >> 16))
                 runs.append(_Run(0, duration, 1, header & 63, frames, counter))
         finally:
@@ -187,7 +188,8 @@ class SampleReader(RecordReader):
         for run in runs:
             repeats = min(max(round(run.duration / period) - 1, 0), spare) if period else 0
             spare -= repeats
-            taken_from_it = min(cost * (1 + repeats), run.duration)
+            # A wait lasts no longer for being interrupted.
+            taken_from_it = 0 if _is_waiting(run) else min(cost * (1 + repeats), run.duration)
             own += taken_from_it
             end += run.duration
             self._runs.append(

@@ -1,0 +1,149 @@
+"""The sampler, with a board's own timer interrupt."""
+
+import textwrap
+
+import pytest
+
+from etwire_host.boards.repl import Repl
+from etwire_host.model.profile import COLLECTING, WAITING
+from support.attached import PATIENCE_S
+from support.sampled import FILES, PRELUDE, commonest, decoded, leaves, program, stacks
+
+USE_VIPER = "import sys\nfrom etwire.profiler import sampler_viper\n"
+USE_VIPER += "sys.modules['etwire.profiler.sampler_thumb'] = sampler_viper\n"
+
+
+@pytest.fixture(scope="module")
+def run(board):
+    board.needs(f"{PRELUDE}sampler.start()\nprofiler.close()", "sampler")
+    with Repl.connect(board.options) as repl:
+        for name, text in FILES.items():
+            repl.write_file(name, text.encode())
+
+    def output(body, arguments="", before=""):
+        with Repl.connect(board.options) as repl:
+            return repl.exec(before + program(body, arguments), PATIENCE_S)
+
+    yield output
+    with Repl.connect(board.options) as repl:
+        repl.exec(f"import os\nfor name in {list(FILES)}: os.remove(name)")
+
+
+def profile_of(output):
+    _, trace = decoded(output)
+    assert not trace.loss and not trace.boots[0].errors
+    return trace.boots[0].profile
+
+
+def names(counter):
+    return [name.rpartition(".")[2] for name, _ in commonest(counter)]
+
+
+def leaf(profile, *state):
+    return commonest(leaves(profile, *state))[0].rpartition(".")[2]
+
+
+@pytest.mark.parametrize("before", ["", USE_VIPER], ids=["usual", "viper"])
+def test_work_waits_and_collections_are_told_apart(run, before):
+    body = """
+        import workloads
+        def rest(): time.sleep_ms(15)
+        def tidy(): gc.collect()
+        def work(): workloads.integers(6), rest(), tidy()
+        spin(work, 6)
+    """
+    profile = profile_of(run(body, before=before))
+    assert names(stacks(profile))[-3:] == ["spin", "work", "integers"]
+    text = FILES["workloads.py"].splitlines()[commonest(leaves(profile))[1] - 1]
+    assert "value * 5" in text or "range(n * 400)" in text
+    assert (leaf(profile, WAITING), leaf(profile, COLLECTING)) == ("rest", "tidy")
+    assert profile.imports.name.tolist() == ["workloads"]
+
+
+def test_the_programs_own_timer_keeps_running_and_its_callback_is_seen(run, board):
+    body = """
+        import machine, workloads
+        calls = []
+        def on_timer(_):
+            calls.append(workloads.queens(1) + workloads.integers(3))
+        timer = machine.Timer(-1, period=40, callback=on_timer)
+        while len(calls) < 20: time.sleep_ms(10)
+        timer.deinit()
+    """
+    assert names(stacks(profile_of(run(body))))[0] == "on_timer"
+
+
+STUCK = {
+    "in C": "stuck()",
+    "in a callback": "micropython.schedule(stuck, None)\ntime.sleep_ms(1)",
+}
+
+
+@pytest.mark.parametrize("how", STUCK.values(), ids=STUCK)
+def test_the_stack_reaches_the_host_while_the_scheduler_cannot_run(run, how):
+    body = """
+        import micropython
+        began = time.ticks_us()
+        sum(range(20000))
+        count = 20000 * 900000 // time.ticks_diff(time.ticks_us(), began)
+        def stuck(_=None):
+            if _ or "callback" in %r:
+                until = time.ticks_add(time.ticks_ms(), 900)
+                while time.ticks_diff(until, time.ticks_ms()) > 0: pass
+            min(range(count * ("callback" not in %r) + 1)); print("FREE")
+    """
+    name = next(name for name in STUCK if STUCK[name] == how)
+    output = run(textwrap.dedent(body % (name, name)) + how)
+    profile = decoded(output[: output.index(b"FREE")])[1].boots[0].profile
+    assert profile.frames(int(profile.samples.stack[-1]))[-1][0].name.endswith(".stuck")
+    profile_of(output)
+
+
+def test_a_long_busy_callback_loses_nothing(run):
+    body = """
+        import micropython, workloads
+        def on_event(_): workloads.run(workloads.ALL, 25, 1)
+        micropython.schedule(on_event, None)
+        time.sleep_ms(1)
+    """
+    assert names(stacks(profile_of(run(body))))[0] == "on_event"
+
+
+@pytest.mark.parametrize("memory", [False, True])
+def test_it_survives_every_state_of_the_vm_at_a_high_rate(run, memory):
+    body = """
+        from soak import *
+        update = sampler.timer.init
+        sampler.timer.init = lambda period: update(period // 6)
+        print(run((imports, exceptions, generators, collections, native, callbacks), 1500))
+    """
+    printed, trace = decoded(run(body, f"memory={memory}"))
+    assert printed.strip() == b"[68, 1, 75, 40, 75, 1]"
+    assert len(trace.boots[0].profile.samples) > 200 and not trace.boots[0].errors
+
+
+def test_sampling_comes_back_after_the_stack_has_overflowed(run):
+    body = """
+        import soak
+        soak.run([soak.overflow], 300)
+        def later(): time.sleep_ms(50)
+        spin(later, 3)
+    """
+    profile = decoded(run(body))[1].boots[0].profile
+    assert leaf(profile, WAITING) == "later"
+
+
+def test_a_light_sleep_lasts_as_long_as_it_should(run, board):
+    board.needs("import machine, sys\nassert sys.platform == 'rp2'", "lightsleep that keeps USB")
+    body = """
+        import machine
+        def nap():
+            began = time.ticks_ms()
+            machine.lightsleep(1300)
+            return time.ticks_diff(time.ticks_ms(), began)
+        time.sleep_ms(100)
+        print(nap())
+    """
+    printed, trace = decoded(run(body, "sleeps=True"))
+    samples = trace.boots[0].profile.samples
+    assert int(printed) > 1200 and samples.duration[samples.state == WAITING].sum() > 1.3e9
