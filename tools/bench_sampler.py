@@ -41,10 +41,10 @@ def _timed(run: Run, which: str, rounds: int, scale: int, sampled: bool) -> tupl
 def _profile(output: bytes) -> Profile:
     decoder = Decoder()
     decoder.feed(output)
-    boot = decoder.finish().boots[0]
-    if boot.loss or not boot.profile:
-        raise SystemExit(f"the sampler lost data: {boot.loss}")
-    return boot.profile
+    trace = decoder.finish()
+    if not trace or trace.loss or not trace.boots[0].profile:
+        raise SystemExit("the sampler lost data")
+    return trace.boots[0].profile
 
 
 def _sampled_shares(profile: Profile, names: list[str]) -> dict[str, float]:

@@ -164,7 +164,7 @@ def test_a_callback_is_not_called_by_what_it_interrupted():
 def test_each_import_has_its_time_and_heap_and_relative_ones_work(unix):
     files = {
         "fonts/__init__.py": "from .glyphs import TABLE\n",
-        "fonts/glyphs.py": "import time\ntime.sleep_ms(60)\nTABLE = bytearray(50000)\nbytearray(90000)\n",
+        "fonts/glyphs.py": "import time\ntime.sleep_ms(60)\nTABLE = bytearray(50000)\nfor _ in range(900): bytearray(99)\n",
         "small.py": "import json\n",
         "broken.py": "raise OSError\n",
     }

@@ -176,13 +176,14 @@ def write(limit: int) -> bool:
     return end > 0
 
 
-def mark(name: "Any", began: bool = False, module: "Any" = None) -> "Any":
+def mark(name: "Any", began: "bool | None" = None, module: "Any" = None) -> "Any":
     """Called before an import, which gives `began`, and after it, which gives the module."""
     try:
-        if module is None:
-            is_new = timer and name not in sys.modules and name not in skip
-            return is_new and profiler.send(1, (name, ""))
-        if began:
+        if began is None:
+            module = False
+            if timer and name not in sys.modules and name not in skip:
+                return profiler.send(1, (name, ""))
+        elif began:
             if name not in sys.modules:  # a built-in module, or a relative import
                 skip.append(name)
             profiler.send(1, (name, getattr(module, "__name__", name)))

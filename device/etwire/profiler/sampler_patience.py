@@ -4,6 +4,7 @@ A signal ends `time.sleep_us` early. In MicroPython 1.19 it also ends `sleep_ms`
 timeout of a `poll` all over again. The program gets stand-ins that wait for the right time.
 """
 
+# mypy: disable-error-code="attr-defined, call-arg, assignment"
 import select
 import sys
 import time

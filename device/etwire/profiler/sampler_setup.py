@@ -3,6 +3,7 @@
 Names, and strings of up to 25 characters, outlive a module. So few new ones are used here.
 """
 
+# mypy: disable-error-code="attr-defined"
 import builtins
 import gc
 import sys
@@ -84,7 +85,8 @@ def init(memory: bool, sleeps: bool) -> None:
             raise ValueError("this firmware has no virtual timer with hard interrupts")
 
     # What stays is loaded first, so that it lies together at the bottom of the heap.
-    state, held = array("I", range(_WORDS)), array("O", [None] * _HELD)
+    state = array("I", range(_WORDS))
+    held: Any = array("O", [0] * _HELD)
     core = sampler.core = load(b"sampler_thumb", b"sampler_viper")
     timer = load(b"sampler_signal" if is_linux else b"sampler_timer")
     core.state = held[0] = state
@@ -162,7 +164,7 @@ def config(state: "Any", is_linux: bool, memory: bool) -> int:
         module, *names = path.split(".")
         was_loaded = module in sys.modules
         try:
-            found = __import__(module)
+            found: Any = __import__(module)
             for name in names:
                 owner, found = found, getattr(found, name.strip("()"))
                 found = type(found()) if name[-1] == ")" else found
@@ -236,7 +238,8 @@ def test(core: "Any", timer: "Any") -> int:
         try:
             raise KeyError
         except KeyError:
-            yield run()
+            run()
+            yield
 
     try:
         run()

@@ -1,5 +1,6 @@
 """Stands in for `machine`, so that the sampler's timer does not end a low-power sleep early."""
 
+# mypy: disable-error-code="attr-defined"
 import sys
 import time
 

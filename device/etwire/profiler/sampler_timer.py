@@ -1,5 +1,6 @@
 """The sampler's interrupt on a board: a virtual timer, which takes no hardware from the program."""
 
+# mypy: disable-error-code="attr-defined"
 import time
 
 import micropython

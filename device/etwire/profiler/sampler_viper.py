@@ -9,6 +9,7 @@ MicroPython 1.26 and 1.27 clobber a bare variable that is used as an index, so a
 Before 1.21, `p[constant]` clobbers a value that was computed to its left.
 """
 
+# mypy: disable-error-code="attr-defined"
 from time import ticks_us
 
 import micropython

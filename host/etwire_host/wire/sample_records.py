@@ -58,7 +58,7 @@ class _Code:
     def add(self, number: int, data: bytes) -> None:
         self.parts[number] = data
         if self.prelude is None:
-            pieces = []
+            pieces: list[bytes] = []
             while len(pieces) + 2 in self.parts:
                 pieces.append(self.parts[len(pieces) + 2])
             self.prelude = read_prelude(b"".join(pieces))
@@ -79,7 +79,7 @@ class _Run(NamedTuple):
 
     end: int
     duration: int
-    count: int
+    samples: int
     flags: int
     frames: _Frames
     counter: int | None
@@ -185,18 +185,22 @@ class SampleReader(RecordReader):
         end, own = time - total, 0
         period = total / max(taken, 1)
         spare = max(taken - len(runs), 0)
-        for run in runs:
+        for index, run in enumerate(runs):
             repeats = min(max(round(run.duration / period) - 1, 0), spare) if period else 0
             spare -= repeats
             # A wait lasts no longer for being interrupted.
             taken_from_it = 0 if _is_waiting(run) else min(cost * (1 + repeats), run.duration)
-            own += taken_from_it
             end += run.duration
+            is_at_edge = index == 0 or index >= len(runs) - 2
+            if is_at_edge and run.flags & _IN_CALLBACK and not (run.frames or repeats):
+                own += run.duration  # The scheduler was just starting or ending our own send.
+                continue
+            own += taken_from_it
             self._runs.append(
                 run._replace(
                     end=max(end, self.profile.start),
                     duration=run.duration - taken_from_it,
-                    count=1 + repeats,
+                    samples=1 + repeats,
                 )
             )
         if own:
@@ -229,13 +233,13 @@ class SampleReader(RecordReader):
             self.profile.add_overhead(run.end, run.duration)
             return
         before = max(run.end - run.duration, self.profile.start)
-        for index in range(run.count):
-            time = before + (run.end - before) * (index + 1) // run.count
-            self.profile.add_sample(time, (run.duration + index) // run.count, stack, state)
-        if run.flags & _AFTER_COLLECTION or run.counter is not None:
+        for index in range(run.samples):
+            time = before + (run.end - before) * (index + 1) // run.samples
+            self.profile.add_sample(time, (run.duration + index) // run.samples, stack, state)
+        if run.flags & _AFTER_COLLECTION or run.sampleser is not None:
             collected, is_short = bool(run.flags & _AFTER_COLLECTION), bool(run.flags & _SHORT)
             self.profile.reader(HeapReader).sampled(
-                run.end, stack, collected, run.counter, is_short
+                run.end, stack, collected, run.sampleser, is_short
             )
 
     def _stack(self, frames: _Frames, flags: int) -> tuple[int, bool]:
