@@ -236,10 +236,10 @@ class SampleReader(RecordReader):
         for index in range(run.samples):
             time = before + (run.end - before) * (index + 1) // run.samples
             self.profile.add_sample(time, (run.duration + index) // run.samples, stack, state)
-        if run.flags & _AFTER_COLLECTION or run.sampleser is not None:
+        if run.flags & _AFTER_COLLECTION or run.counter is not None:
             collected, is_short = bool(run.flags & _AFTER_COLLECTION), bool(run.flags & _SHORT)
             self.profile.reader(HeapReader).sampled(
-                run.end, stack, collected, run.sampleser, is_short
+                run.end, stack, collected, run.counter, is_short
             )
 
     def _stack(self, frames: _Frames, flags: int) -> tuple[int, bool]:
