@@ -12,6 +12,7 @@ import tty
 from collections.abc import Iterator
 from pathlib import Path
 
+import bench_sampler
 import mpy_cross
 
 from etwire_host import Options, flash, load
@@ -240,7 +241,7 @@ def show(title: str, rows: Iterator[Row]) -> None:
 def main() -> None:
     parts = {
         part.__name__: part for part in (device, wire, heap, decode, long_captures, report, capture)
-    }
+    } | {"sampler": lambda _: bench_sampler.on_unix()}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--uf2", help="measure only an emulated Pico with this MicroPython")
@@ -248,7 +249,9 @@ def main() -> None:
     if unknown := set(arguments.parts) - parts.keys():
         parser.error(f"no part is called {unknown.pop()}")
     if arguments.uf2:
-        return show("emulated Pico", emulated(arguments.uf2))
+        if arguments.parts != ["sampler"]:
+            show("emulated Pico", emulated(arguments.uf2))
+        return show("emulated Pico, sampled", bench_sampler.on_emulated_pico(arguments.uf2))
     with tempfile.TemporaryDirectory() as folder:
         for name in arguments.parts or parts:
             show(name, parts[name](Path(folder)))

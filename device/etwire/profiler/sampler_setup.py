@@ -106,15 +106,17 @@ def init(memory: bool, sleeps: bool) -> None:
 
     profiler.start(1)
     if timer.stdout:
-        profiler.encode = core.encode if hasattr(core, "encode") else load(b"portable").encode
+        profiler.encode = core.encode
     core.session, core.send = profiler._state, timer.send if is_linux else sampler.send
     sampler.flags, sampler.seed = flags, time.ticks_us() & 0xFFFF | 1
     sampler.skip = ["", "time", "machine", "micropython", "sys", "gc", "os", "math", "struct"]
     if not hasattr(sampler, "__import__"):  # An earlier run left its stand-in there.
         sampler.__import__ = builtins.__import__
         try:
-            builtins.__import__ = core.wrap(sampler.mark, builtins.__import__)
-        except (AttributeError, TypeError):
+            # Freezing makes bytecode of the stand-in, which would then break relative imports.
+            if core.wrap(lambda *args: args[-1], eval)("globals()") is globals():
+                builtins.__import__ = core.wrap(sampler.mark, builtins.__import__)
+        except (AttributeError, TypeError, NameError):
             pass  # This firmware cannot replace a built-in, so imports have no rows of their own.
     profiler.parts.insert(0, sampler.part)
     clear(core)

@@ -10,10 +10,15 @@ Before 1.21, `p[constant]` clobbers a value that was computed to its left.
 """
 
 # mypy: disable-error-code="attr-defined"
+import sys
 from time import ticks_us
 
 import micropython
 from micropython import const
+
+from etwire import profiler
+
+from . import portable
 
 if False:
     from typing import Any
@@ -205,6 +210,13 @@ def copy(s: ptr32, buffer: ptr8, start: int, size: int):  # type: ignore[no-unty
     while size:
         size -= 1
         buffer[start + size] = source[0 + size]
+
+
+def encode(end: int, usual: "Any" = profiler.encode) -> None:
+    """In the interrupt the heap is locked, and only the slow encoder can do without it."""
+    micropython.heap_lock()
+    is_locked = micropython.heap_unlock()
+    (portable.encode if is_locked or sys.platform == "linux" else usual)(end)
 
 
 def wrap(mark: "Any", function: "Any") -> "Any":
