@@ -93,14 +93,18 @@ def _sampled(profile: Profile, asked: list[_Pause]) -> list[_Pause]:
     ends = np.array([*(pause.time for pause in asked), *profile.table(OwnCollections).time])
     ends.sort()
     starts = np.sort([pause.time - pause.duration for pause in asked])
+    asked_ends = np.sort([pause.time for pause in asked])
 
     def is_explained(after: int, until: int) -> bool:
         has_end = np.searchsorted(ends, until, "right") > np.searchsorted(ends, after)
-        asked_ends = np.sort([pause.time for pause in asked])
         is_inside = np.searchsorted(starts, until, "right") > np.searchsorted(asked_ends, until)
         return bool(has_end or is_inside)
 
-    pauses = list(asked)
+    pauses = []
+    for pause in asked:  # A sample inside one says who asked for it.
+        row = min(int(np.searchsorted(samples.time, pause.time - pause.duration)), len(samples) - 1)
+        is_inside = pause.time - pause.duration <= samples.time[row] <= pause.time
+        pauses.append(pause._replace(stack=int(samples.stack[row])) if is_inside else pause)
     is_collecting = np.concatenate([[False], samples.state == COLLECTING, [False]])
     edges = np.flatnonzero(is_collecting[1:] != is_collecting[:-1]).reshape(-1, 2)
     for first, past in edges.tolist():

@@ -42,7 +42,8 @@ def _explain_error(error: MemoryErrorFigures, report: Figures) -> Iterator[str]:
     size = error.requested_bytes
     asked = f"It asked for {size:,} bytes" if size is not None else "It asked for a few bytes"
     free, largest = byte_size(error.free_bytes), byte_size(error.largest_free_bytes)
-    largest = "at most " * error.largest_is_upper_bound + largest
+    if error.largest_is_upper_bound and error.largest_free_bytes:
+        largest = f"at most {largest}"
     whole = byte_size(error.heap_bytes)
     why = {
         FRAGMENTED: f"the heap is fragmented. {asked}, and {free} were free, but the largest free "

@@ -1,0 +1,98 @@
+"""The figures of docs/memory.md: what --memory adds to a profile, as the program times it."""
+
+import argparse
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from etwire_host import Options, Watcher, profile_program
+from etwire_host.boards.profiles import CIRCUITPYTHON
+from etwire_host.boards.repl import Repl
+from support import tool
+
+Row = tuple[str, str]
+
+# Each round makes two calls, of which one makes garbage. Nothing is kept unless it LEAKS.
+_PROGRAM = """\
+import gc, time
+now = getattr(time, "ticks_ms", None) or __import__("supervisor").ticks_ms
+kept = []
+def describe(number):
+    return str(number) + " mV"
+def smooth(number):
+    total = 0
+    for weight in range(4):
+        total += number * weight
+    return total
+def main():
+    gc.collect()
+    used, began = gc.mem_alloc(), now()
+    for number in range(ROUNDS):
+        describe(smooth(number))
+        if LEAKS and not number % (ROUNDS // 100):
+            kept.append(bytearray(200))
+    print([now() - began & 0xFFFFFFF, used])
+main()
+"""
+
+
+class _Printed(Watcher):
+    printed = ""
+
+    def text(self, text: str) -> None:
+        self.printed += text
+
+
+def _run(port: str, mode: str, rounds: int, memory: bool, leaks: bool = False) -> list[int]:
+    """The program's milliseconds, and the bytes in use as it began."""
+    watcher = _Printed()
+    with tempfile.TemporaryDirectory() as folder:
+        script = Path(folder, "app.py")
+        script.write_text(_PROGRAM.replace("ROUNDS", str(rounds)).replace("LEAKS", str(leaks)))
+        options = Options(port=port, timeout=120)
+        result = profile_program(script, None, options, mode=mode, memory=memory, watcher=watcher)
+    if result.failure:
+        raise SystemExit(result.failure)
+    return json.loads(watcher.printed.strip().splitlines()[-1])
+
+
+def figures(port: str, modes: list[str], rounds: int, tries: int) -> Iterator[Row]:
+    for mode in modes:
+        count = rounds // 4 if mode == "trace" else rounds
+        (plain, before), (watched, used), (leaking, _) = (
+            min(_run(port, mode, count, *settings) for _ in range(tries))
+            for settings in ((False,), (True,), (True, True))
+        )
+        for title, took in (("nothing leaks", watched), ("it leaks", leaking)):
+            added = (took - plain) * 1000 / (2 * count)
+            yield f"{mode}, {title}", f"{added:.1f} us a call; {took / plain:.2f} times {plain} ms"
+        yield f"{mode}, more heap", f"{used - before:,} B"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--uf2", help="measure an emulated Pico with this firmware")
+    parser.add_argument("modes", nargs="*", default=["sample", "totals", "trace"])
+    arguments = parser.parse_args()
+    with ExitStack() as stack:
+        if arguments.uf2:
+            from support.emulator import EmulatedPico
+
+            pico = stack.enter_context(EmulatedPico(arguments.uf2, {"lib/empty": b""}))
+            port, rounds, tries = str(pico.port), 6000, 1
+        else:
+            os.environ["PATH"] = f"{tool('micropython/bin')}{os.pathsep}{os.environ['PATH']}"
+            port, rounds, tries = "sim", 400_000, 3
+        with Repl.connect(Options(port=port, timeout=120)) as repl:
+            can_sample = repl.firmware.name != CIRCUITPYTHON
+            print(f"What --memory adds, on {repl.firmware}")
+        modes = [mode for mode in arguments.modes if can_sample or mode != "sample"]
+        for title, figure in figures(port, modes, rounds, tries):
+            print(f"  {title:24} {figure}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
