@@ -1,7 +1,7 @@
 """With --memory: the heap over time.
 
-Most sends report the bytes in use. Now and then a send takes a closer look: it collects, and
-if what is left alive has changed, it walks the program's globals. Looks come ever further apart,
+Most sends report the bytes in use. Now and then a send takes a closer look: it collects,
+reports what is left alive, and walks the program's globals. Looks come ever further apart,
 so that a run of any length has several in its second half, where a leak differs from a cache that
 has filled.
 """
@@ -24,7 +24,7 @@ _WATCHING, _FAILED, _OVER = range(3)
 _CELLS = 128  # of the map
 _MOST_TRIED = 32768  # without the table, larger blocks are not tried, as that would grow the heap
 _LONGEST_PAUSE = 5  # seconds between two looks
-_LEAST_CHANGE = 48  # words; a live heap that has changed by less is not walked again
+_LEAST_RISE = 64 * ram.WORD  # The live heap wavers by less.
 _FREE_LOOKS = 12  # after these, looking takes a tenth of the time at most
 
 _hurry: "Any" = None  # if set, it is told in how many milliseconds the next send is wanted
@@ -36,8 +36,8 @@ _stage = _WATCHING
 _loops: "list[Any]" = []  # for each marked loop: whether its locals are due, and their names
 _locals: "Any" = None
 _looks = 0
-_walked_live = 0  # the live heap at the latest walk
-_unchanged = 0  # looks since then
+_most_live = _most_held = 0
+_unchanged = 0  # looks since either of those rose
 # In ticks of the program's own time, which leaves out the sends.
 _clock = _age = _since_look = _until_look = _until_point = _sent_at = 0
 
@@ -143,7 +143,7 @@ def _ask_for_a_send() -> None:
 
 
 def _look() -> None:
-    global _walked_live, _unchanged
+    global _most_live, _most_held, _unchanged
     if not gc.isenabled():  # The program has its reasons, and the walk would leave garbage.
         return
     if _survey:
@@ -152,9 +152,9 @@ def _look() -> None:
     gc.collect()
     ticks = profiler.ticks() - began & profiler.mask
     live, free, largest = _measure()
-    has_changed = abs(live - _walked_live) >= _LEAST_CHANGE * ram.WORD
+    has_grown = live > _most_live + _LEAST_RISE
     flags = _IS_LIVE
-    if not _survey and has_changed:
+    if not _survey and (has_grown or _looks % 4 == 0):
         free = gc.mem_free()
         try:
             largest = failure.largest(min(free, _MOST_TRIED))
@@ -164,14 +164,14 @@ def _look() -> None:
         if free > _MOST_TRIED and largest > _MOST_TRIED * 31 // 32:
             flags |= _IS_AT_LEAST
     _put_point(flags, live, free, largest, ticks)
-    if not has_changed:
-        _unchanged += 1
-        walk.as_before(_clock)
-        return
     if _survey:
         _put_map()
-    walk.globals_of_program(_clock)
-    _walked_live, _unchanged = live, 0
+    # A list of small numbers grows within its spare room, which only the walk can see.
+    held = walk.globals_of_program(_clock)
+    _unchanged = 0 if has_grown or held > _most_held else _unchanged + 1
+    _most_held = max(held, _most_held)
+    if has_grown:
+        _most_live = live
     for loop in _loops:
         loop[0] = True
 

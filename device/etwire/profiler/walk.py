@@ -19,7 +19,6 @@ _WALK, _HOLDER = 88, 90  # kinds of record
 # What a holder is. The host knows these numbers too.
 _OTHER, _LIST, _DICT, _SET, _TEXT, _BUFFER, _INSTANCE, _CLASS, _DEQUE, _HIDDEN = range(10)
 _IS_CUT = 128
-_AS_BEFORE = 0xFFFF  # in place of a count of records
 _MOST_OBJECTS = 900  # with something inside them, in one walk
 _MOST_RECORDS = 96
 _MOST_PATHS = 40  # under one variable
@@ -51,8 +50,11 @@ class _Plain:
 _HAS_DICTS = hasattr(_Plain(), "__dict__")
 
 
-def globals_of_program(clock: int = 0) -> None:
-    """Only inside a part of the profiler. `clock` is the program's own time, in ticks."""
+def globals_of_program(clock: int = 0) -> int:
+    """Only inside a part of the profiler. `clock` is the program's own time, in ticks.
+
+    Gives the bytes that it found.
+    """
     walk = _Walk()
     # A variable that the script has imported belongs to the module which it came from.
     for module in sorted(walk.scopes, key=lambda name: name == "__main__"):
@@ -61,11 +63,7 @@ def globals_of_program(clock: int = 0) -> None:
             if type(name) is str and not name.startswith("__") and "etwire" not in name:
                 walk.variable(module, name, scope.get(name))
     walk.end(clock, "")
-
-
-def as_before(clock: int) -> None:
-    """In place of a walk, when nothing can have grown since the last."""
-    profiler.put(_WALK, pack("<HBI", _AS_BEFORE, 0, clock))
+    return walk.total
 
 
 def locals_of(clock: int, function: str, names: "Any", values: "Any") -> None:
@@ -81,7 +79,7 @@ class _Walk:
     def __init__(self) -> None:
         self.left = _MOST_OBJECTS
         self.floor = 0  # the value of `left` at which the current variable has had its share
-        self.records = 0
+        self.records = self.total = 0
         self.is_cut = False
         # By address. False for the value of a global, which is kept for that short path.
         self.seen: dict[int, bool] = {}
@@ -156,6 +154,7 @@ class _Walk:
             inside = largest + (inside - largest) * (length - 1) // (count - 1)
             filled = filled * length // count
         size += inside
+        self.total += size
         if size >= _SMALLEST:
             self.records += 1
             if self.records <= _MOST_RECORDS:

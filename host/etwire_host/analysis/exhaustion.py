@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..model.columns import NONE
-from ..model.heap import FAILURE, Failure
+from ..model.heap import FAILURE, Failure, Unwound
 from ..model.profile import TOP_LEVEL, Profile
 from .growth import largest_holders
 from .profiles import BootProfile
@@ -52,7 +52,8 @@ def memory_error(profiles: Sequence[BootProfile]) -> MemoryErrorFigures | None:
     """That of the first boot which had one."""
     for each in profiles:
         failure = each.profile.facts.get(FAILURE)
-        if failure:
+        # A selection may have left that moment out.
+        if failure and each.profile.facts.get("raised", 0) <= each.profile.end:
             return _explained(each, failure)
     return None
 
@@ -85,7 +86,7 @@ def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
     holders = [(failure.dropped, failure.dropped_bytes)] if failure.dropped else []
     stack = [StackFrame(_qualified(profile, *frame), *frame[1:3]) for frame in failure.frames]
     is_stack_whole = bool(stack) and stack[0].name.endswith(TOP_LEVEL)
-    if not stack or not message and failure.unwound:
+    if not stack or not message and len(profile.table(Unwound)):
         named = {frame.name for frame in stack}
         stack += [frame for frame in _last_known(profile, failure) if frame.name not in named]
     return MemoryErrorFigures(
@@ -100,7 +101,7 @@ def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
         local_bytes=max(local, 0),
         largest_is_upper_bound=is_bound,
         is_stack_whole=is_stack_whole,
-        time_ns=failure.time,
+        time_ns=profile.facts.get("raised", failure.time),
         rank=each.rank,
         boot=each.boot,
     )
@@ -113,7 +114,8 @@ def _profiler_bytes(profile: Profile) -> int | None:
 
 def _last_known(profile: Profile, failure: Failure) -> list[StackFrame]:
     """In place of a traceback: what probes saw unwind, or else the last sample."""
-    frames = [frame for stack in failure.unwound for frame in profile.frames(stack)[-1:]]
+    unwound = profile.table(Unwound).stack.tolist()
+    frames = [frame for stack in unwound for frame in profile.frames(stack)[-1:]]
     samples = profile.samples.take(profile.samples.time <= failure.time)
     for stack in samples.stack[samples.stack != NONE][-1:].tolist():
         frames = profile.frames(stack)

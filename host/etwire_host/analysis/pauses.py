@@ -79,9 +79,9 @@ def _during(profile: Profile, table: TableT) -> TableT:
 
 
 def _usual_ns(profile: Profile, time: int) -> int | None:
-    """How long the profiler's own collection took that was nearest in time."""
+    """The longer of the profiler's own two collections that were nearest in time."""
     own = profile.table(OwnCollections)
-    return int(own.duration[np.abs(own.time - time).argmin()]) if len(own) else None
+    return int(own.duration[np.argsort(np.abs(own.time - time))[:2]].max()) if len(own) else None
 
 
 def _sampled(profile: Profile, asked: list[_Pause]) -> list[_Pause]:
@@ -129,6 +129,7 @@ def _probed(profile: Profile, asked: Collections) -> Iterator[_Pause]:
     """A probe reports the stretch of code at whose end it found a collection to have run."""
     signs, long_calls = _during(profile, profile.table(CollectionSigns)), profile.table(LongCalls)
     typical = _typical_ns(profile, signs, asked)
+    shortest = int(min(profile.table(OwnCollections).duration, default=0))
     for time, stack, length in zip(
         signs.time.tolist(), signs.stack.tolist(), signs.call_ns.tolist(), strict=True
     ):
@@ -141,8 +142,8 @@ def _probed(profile: Profile, asked: Collections) -> Iterator[_Pause]:
             excess = length - typical[stack]
         else:
             excess = min(length, 2 * usual) if usual else length
-        if usual and not _LEAST_TIMES * min(usual, _MOST_MORE_NS) <= excess:
-            yield _Pause(time, min(length, usual) or usual, stack if length else NONE)
+        if usual and excess < _LEAST_TIMES * shortest:
+            yield _Pause(time, min(length, shortest) or usual, stack if length else NONE)
         else:
             most = _MOST_TIMES * usual + _MOST_MORE_NS if usual else excess
             yield _Pause(time, max(min(excess, most), 0), stack)

@@ -30,7 +30,14 @@ class Failure:
     dropped_bytes: int
     message: str = ""
     frames: tuple[tuple[str, str, int, str], ...] = ()  # module, file, line and function
-    unwound: tuple[int, ...] = ()  # stacks that probes saw end with the heap full, innermost last
+
+
+@dataclass(frozen=True, eq=False)
+class Unwound(Table):
+    """What probes saw end while the heap was full, before a MemoryError. Innermost last."""
+
+    time: Column = column(np.int64)
+    stack: Column = column(np.int32, NONE)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,6 @@ _NO_SITE = 0xFFFF
 _OWN_SITES = 1, 2  # the probes' sending and housekeeping
 _IS_LIVE, _IS_AT_LEAST = 1, 2
 _IS_CUT = 128
-_AS_BEFORE = 0xFFFF
 _STARVED = 2  # The check for a collection could not allocate.
 _MOST_UNLOGGED = 10_000  # collections between two sends; a larger count is damage
 _FRAME = re.compile(r'^  File "(.*)", line (\d+), in (.*?)\r?$', re.MULTILINE)
@@ -34,7 +33,6 @@ class HeapReader(RecordReader):
         self.real_line: Callable[[str, int], int] = lambda file, line: line
         self._traceback_text = b""
         self._unwound: list[int] = []  # sites that ended with the heap full, innermost first
-        self._latest_walks: dict[str, tuple[bool, list[dict[str, Any]]]] = {}  # by function
         self._walked_at = -1
         self._program_ticks = 0
         self._by_site: list[tuple[type, int, dict[str, Any]]] = []
@@ -72,6 +70,8 @@ class HeapReader(RecordReader):
     def finish(self) -> None:
         if failure := self.profile.facts.get(heap.FAILURE):
             self.profile.facts[heap.FAILURE] = self._add_traceback(failure)
+            for site in reversed(self._unwound):
+                self._by_site.append((heap.Unwound, site, {"time": failure.time}))
         for table, site, values in self._by_site:
             if site in _OWN_SITES:
                 continue
@@ -158,7 +158,6 @@ class HeapReader(RecordReader):
             failure,
             message=message[1].strip() if message else "",
             frames=tuple(frames),
-            unwound=tuple(map(self.stack_of_site, reversed(self._unwound))),
         )
 
     def _starts(self, data: bytes, frame: FrameHead) -> None:
@@ -225,17 +224,8 @@ class HeapReader(RecordReader):
         count, is_whole, clock = struct.unpack_from("<HBI", data)
         found = [values for values in self._holders if values["time"] == frame.time]
         self._holders = []
-        if count == _AS_BEFORE:
-            repeated = list(self._latest_walks)
-        elif len(found) == count:
-            repeated = [_text(data[7:])]
-            self._latest_walks[repeated[0]] = is_whole, found
-        else:
-            self._latest_walks.pop(_text(data[7:]), None)
-            return
-        age = self._age(clock, frame)
-        for function in repeated:
-            is_whole, found = self._latest_walks[function]
+        if len(found) == count:
+            function, age = _text(data[7:]), self._age(clock, frame)
             time = self._walked_at = max(frame.time, self._walked_at + 1)  # It tells walks apart.
             self.profile.add_row(
                 heap.Walks, time=time, age=age, function=function, is_whole=is_whole
