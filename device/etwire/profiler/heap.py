@@ -98,6 +98,7 @@ def _at_failure(most: int) -> int:
 
 def _tell(event: int, detail: "Any") -> None:
     global _clock, _age, _until_look, _until_point, _sent_at, _stage, _looks, _since_look
+    global _unchanged
     began = profiler.ticks()
     if event == _SENT:
         _sent_at = began
@@ -107,6 +108,7 @@ def _tell(event: int, detail: "Any") -> None:
     _sent_at = began  # in case this send fails
     profiler.reserve(_SENDING, 0)
     if event == _SEND and detail is not None:  # A module is being loaded.
+        _unchanged = _until_look = 0
         return
     _clock = _clock - profiler.mask + passed - 1 & profiler.mask
     _age = min(_age + passed, 4 * _LONGEST_PAUSE * profiler.hz)

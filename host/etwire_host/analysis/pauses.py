@@ -47,7 +47,7 @@ def with_pauses(profile: Profile) -> Profile:
         if pauses:
             tables[Totals] = Totals.concatenate([profile.totals, _corrections(profile, pauses)])
     if not pauses:
-        return profile
+        return replace(profile, tables=tables | {Collections: Collections.of()})
     asking = {stack for stack in {pause.stack for pause in pauses} if _collects(profile, stack)}
     if not len(asked):  # With --memory, the board has told each that the program asked for.
         pauses = [pause._replace(is_asked_for=pause.stack in asking) for pause in pauses]

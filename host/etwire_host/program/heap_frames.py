@@ -25,10 +25,10 @@ _STR, _BYTES, _INT, _FLOAT, _COMPLEX, _TUPLE = range(5, 11)
 def heap_frames(text: str) -> dict[int, int]:
     """Blocks of heap that a call takes, by the site that the function's first probe passes.
 
-    Empty for a text that has native code, which this compiler is not asked to make.
+    Empty for a text that has native code, whose layout is not read here.
     """
     code = compiled("in.py", text.encode(), _ANY_MICROPYTHON)
-    if code is None:
+    if code is None or code[2]:
         return {}
     file = io.BytesIO(code[4:])
     name_count, constant_count = _number(file), _number(file)

@@ -218,7 +218,11 @@ def _garbage_sections(report: Figures, top: int | None) -> Iterator[Section]:
             "These bytes cause collections. They count whether or not they were kept, so they do "
             "not show a leak."
         )
-    if any(row.is_estimate for row in report.garbage):
+    if [row.name for row in report.garbage] == [None]:
+        section.notes.append(
+            "No sample caught the program allocating: profile for longer, or use --mode totals."
+        )
+    elif any(row.is_estimate for row in report.garbage):
         section.notes.append(
             "They are estimates from a part of the run, which may miss a rare allocation."
         )

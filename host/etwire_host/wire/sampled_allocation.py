@@ -41,12 +41,14 @@ class SampledAllocation:
         for before, after in pairwise(self._readings):
             if bisect(self._sends, before.time) != bisect(self._sends, after.time):
                 continue  # The profiler makes garbage too.
+            if NONE in (before.stack, after.stack):
+                continue
             if after.follows_collection or after.counter < before.counter:
                 total += after.counter
                 continue
             size = after.counter - before.counter
             total += size
-            if after.is_short and NONE not in (before.stack, after.stack):
+            if after.is_short:
                 exposure.update((before.stack, after.stack))
                 short += [(after.time, before.stack, after.stack, size)] * (size > 0)
         if not short:
