@@ -6,7 +6,7 @@ now = getattr(time, "ticks_ms", None) or __import__("supervisor").ticks_ms
 def save():
     began = now()
     while now() - began & 0xFFFFF < 400:
-        pass
+        sum(range(100))
 
 
 for frame in range(60):
