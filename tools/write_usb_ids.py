@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 _SETTING = r"^[ \t]*(?:#define\s+MICROPY_HW_|config MICROPY_)?USB_(?:DEVICE_)?{}\b[\s=(]*{}"
-_NUMBER = r'(?:hex ".*"\s*default )?0x([0-9a-fA-F]+)'
+_NUMBER = r'(?:hex ".*"\s*default )?0[xX]([0-9a-fA-F]+)'
 _FILES = ("mpconfigboard*", "mpconfigvariant*", "mpconfigport.h", "circuitpython.toml", "Kconfig")
 
 

@@ -86,3 +86,20 @@ def test_run_instruments_a_program_that_knows_nothing_of_etwire(run):
     status, shown, trace = run(script, "--instrument")
     assert status == 0 and "20" in shown.split() and not trace.loss
     assert names_of(trace) == ["layers.double"] * 5 + ["app.main"]
+
+
+def test_run_serves_data_files_and_computed_imports(run, tmp_path):
+    (tmp_path / "numbers.json").write_text(str(list(range(100_000, 102_000))))
+    (tmp_path / "word.txt").write_text("é", "utf-8")
+    script = (
+        "import json\nprint(open('word.txt').read(), __import__('lay' + 'ers').double(4))\n"
+        "print(sum(json.load(open('numbers.json'))))\n__import__('etwire').Tracer().mark('m')\n"
+    )
+    status, shown, _ = run(script)
+    assert status == 0 and shown.startswith("é 8\n201999000\n")
+
+
+def test_a_full_heap_does_not_stop_the_next_run(run):
+    status, shown, _ = run("import etwire\netwire.Tracer().flush()\nx = None\nwhile 1: x = (x,)\n")
+    assert status == 1 and "MemoryError" in shown
+    assert run(APP.format(sink="", end=""), "--force")[0] == 0

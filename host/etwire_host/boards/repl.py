@@ -62,7 +62,10 @@ class _Transport(SerialTransport):
         timeout_overall: float | None = None,
     ) -> bytes:
         """The time-out is for the whole read, so a board that babbles cannot prolong it."""
-        return _read_until(self.serial, (ending,), timeout or self._answer_seconds)
+        data = _read_until(self.serial, (ending,), timeout or self._answer_seconds)
+        if not data.endswith(ending):
+            raise TransportError  # mpremote would too, but would first print what came
+        return data
 
 
 def _read_until(link: serial.Serial, endings: tuple[bytes, ...], seconds: float) -> bytes:
@@ -256,7 +259,7 @@ class Repl:
         )
 
     def _read_until(self, ending: bytes, timeout: float | None = None) -> bytes:
-        return self._transport.read_until(1, ending, timeout)
+        return _read_until(self.serial, (ending,), timeout or self.timeout)
 
     def _expect(self, ending: bytes) -> None:
         if not self._read_until(ending).endswith(ending):

@@ -10,7 +10,7 @@ try:
 except ImportError:  # CircuitPython's smallest builds
     io = None  # type: ignore[assignment]
 
-_HELD_SHARE = 32  # a file that takes less than this part of the free heap is fetched whole
+_HELD_SHARE = 16  # a file that takes less than this part of the free heap is fetched whole
 
 
 def opened(path: str, mode: str, size: int, ask: "Any") -> "Any":
@@ -77,6 +77,12 @@ class File(getattr(io, "IOBase", object)):  # type: ignore[misc]
         return list(self)
 
     def readinto(self, buffer: "Any", size: int = -1) -> int:
+        start = self._at - self._piece_start
+        is_one_byte = size and len(buffer) == 1 and type(buffer) is bytearray
+        if is_one_byte and 0 <= start < len(self._piece):
+            buffer[0] = self._piece[start]  # `json.load` takes every byte this way
+            self._at += 1
+            return 1
         # A buffer's items may be wider than a byte, and only a stream fills one byte by byte.
         width = len(bytes(memoryview(buffer)[:1]))
         size = len(buffer) * width if size < 0 else min(size, len(buffer) * width)
