@@ -207,6 +207,7 @@ def test(core: "Any", timer: "Any") -> int:
     costs = []
 
     def run() -> None:
+        timer.deinit()
         clear(core)
         core.tick(None)
         function, depth = core.held[2], state[_HEADER] >> 6 & 31
