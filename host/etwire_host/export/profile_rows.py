@@ -5,13 +5,14 @@ import io
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from ..analysis.arrays import groups
 from ..analysis.call_graph import CallGraph
-from ..analysis.stack_times import all_paths
+from ..analysis.stack_times import Frame, all_paths
 from ..model import profile as states
 from ..model.columns import NONE, Counters, Spans
 from ..model.profile import TRACE, Profile
@@ -112,20 +113,24 @@ def _shares(profile: Profile) -> Iterator[tuple[str, int, float]]:
 def write_profile_rows(graph: CallGraph, file: BinaryIO, cell: Callable[[str], str]) -> None:
     """A row for each sample, or for each function or line in each period. `cell` guards text."""
     text = io.TextIOWrapper(file, encoding="utf-8", newline="")
-    writer = csv.writer(text)
+    writer, cell = csv.writer(text), cache(cell)
     writer.writerow(_HEADINGS)
     for rank, trace in enumerate(graph.traces):
         for boot, profile in light_profiles(trace):
-            paths = all_paths(profile)
+            cells = [_stack_cells(frames, cell) for frames in all_paths(profile)]
             for thread, start, end, stack, *figures in _rows(profile):
-                frames = paths[stack]
-                (name, path, _), line = frames[-1] if frames else (("", "", None), None)
-                place = [cell(name), cell(path or ""), line]
+                *place, callers = cells[stack]
                 known = [None if figure == NONE else figure for figure in figures]
-                callers = cell(";".join(frame.function.name for frame in frames))
-                thread_name = cell(profile.thread_name(thread))
-                writer.writerow([rank, boot + 1, thread_name, start, end, *place, *known, callers])
+                name = cell(profile.thread_name(thread))
+                writer.writerow([rank, boot + 1, name, start, end, *place, *known, callers])
     text.detach()
+
+
+def _stack_cells(frames: tuple[Frame, ...], cell: Callable[[str], str]) -> list[Any]:
+    if not frames:
+        return [None] * 4
+    (name, file, _), line = frames[-1]
+    return [cell(name), cell(file or ""), line, cell(";".join(f.function.name for f in frames))]
 
 
 def _rows(profile: Profile) -> Iterator[tuple[int, ...]]:

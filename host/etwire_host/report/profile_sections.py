@@ -16,6 +16,7 @@ from ..analysis.profile_figures import (
 from ..analysis.profile_tree import ProfileNode, profile_trees
 from ..core.text import byte_size, counted, duration
 from ..model.filtering import full_matcher
+from ..model.profile import TOTALS
 from .layout import Heading, Place, Row, Section, cut, percent
 from .model import Figures, Topic, of_rank
 from .profile_answer import first_sentence, further_sentences, where
@@ -155,6 +156,11 @@ def _call_paths(report: Figures, top: int | None) -> Iterator[Section]:
         Heading("calls"),
     ]
     notes = ["... and paths with less time"] if is_cut else []
+    if TOTALS in report.profile.mode:
+        notes.append(
+            "Totals keep one caller of a function at a time, so the paths are approximate for "
+            "a function that has several."
+        )
     yield Section("call_paths", "Who calls what", headings, rows, notes)
 
 
