@@ -185,6 +185,7 @@ class SimulatedBoard:
         os.set_blocking(self._inner, False)
         tty.setraw(console)
         start = [str(_START), str(self.root.resolve()), "raw" if raw else "main"]
+        start.append(os.ttyname(console))
         self._process = subprocess.Popen(
             [self._interpreter, "-X", f"heapsize={self.heap}", "-i", *start],
             cwd=self.root,

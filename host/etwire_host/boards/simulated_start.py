@@ -15,6 +15,7 @@ def _start() -> None:
 
     clock: Any = __import__("time")
     root, run_main = sys.argv[1], sys.argv[2] == "main"
+    open(sys.argv[3]).close()  # This makes it our terminal, so we end if the host is killed.
     vfs.umount("/")
     vfs.mount(vfs.VfsPosix(root), "/")
     os.chdir("/")

@@ -55,7 +55,7 @@ class BoardModules:
             by_top.setdefault(name.partition(".")[0], {})[name] = path
         found = {}
         for top, modules in by_top.items():
-            could_be = top in self.names or top in self._frozen
+            could_be = top in self.names or (self._is_circuitpython and top in self.in_firmware)
             if not (could_be and all(_is_as_saved(program, path) for path in modules.values())):
                 continue
             if all(self._holds(program, name, path) for name, path in modules.items()):
@@ -69,13 +69,12 @@ class BoardModules:
         return path in self.listings.get("", ()) and not self._holds_file(path, file)
 
     @cached_property
-    def _frozen(self) -> set[str]:
-        """CircuitPython prefers the libraries in its firmware to those in lib/."""
+    def in_firmware(self) -> set[str]:
+        """The modules that are built in or frozen, if the firmware can list them."""
         with suppress(BoardError):
-            if self._is_circuitpython:
-                listed = self._repl.exec("help('modules')").decode(errors="replace")
-                rows = listed.strip().splitlines()[:-1]  # the last is a sentence
-                return {word.partition("/")[0] for row in rows for word in row.split()}
+            listed = self._repl.exec("help('modules')").decode(errors="replace")
+            rows = listed.strip().splitlines()[:-1]  # the last is a sentence
+            return {word.partition("/")[0] for row in rows for word in row.split()}
         return set()
 
     def _has_compiled_library(self, top: str, modules: dict[str, str]) -> bool:

@@ -22,8 +22,9 @@ from .on_board import on_board
 from .served import MAIN_MODULE, MOUNT_POINT, ServedFiles, ServedModules
 from .source_parts import with_loads
 
-_MOST_NAMES = 200  # characters of the list by which a board tells what is worth asking for
+_MOST_NAMES = 600  # characters of the list by which a board tells what is worth asking for
 _MOST_FILES = 2000  # that are looked at: a script may lie in a home folder
+_COMPUTES_IMPORTS = re.compile(r"\b(?:__import__|import_module|exec|eval)\b")
 _USES_FOLDERS = re.compile(r"\b(?:stat|i?listdir)\(")
 
 _START = """\
@@ -65,6 +66,7 @@ class Launch:
         self.was_interrupted = False
         self.exit_status: str | None = None  # what the script gave to sys.exit, unless it is 0
         self._repl, self._program = repl, program
+        self._text = "\n".join(program.sources.values())
         self._board_folders: dict[str, str] = {}
         board = BoardModules(repl)
         uses_base64 = self._has("binascii", "a2b_base64")
@@ -135,7 +137,15 @@ class Launch:
                 )
         if unchecked := sorted(top for top, same in own.items() if not same and top not in roots):
             self.notes.append(f"using the board's compiled copy of {listing(unchecked)}")
-        return roots | (self._importable_names() - set(tops.values()) - board.names)
+        may_import_more = _COMPUTES_IMPORTS.search(self._text) or self._uses_unseen_code(board)
+        if may_import_more and (others := self._importable_names() - set(tops.values())):
+            roots |= others - board.names - board.in_firmware
+        return roots
+
+    def _uses_unseen_code(self, board: BoardModules) -> bool:
+        """Whether the program may call modules whose source the host has not read."""
+        only_on_board = board.names - set(self._program.modules) - {"etwire", "lib"}
+        return bool(self._program.compiled or only_on_board & set(re.findall(r"\w+", self._text)))
 
     def _importable_names(self) -> set[str]:
         """All that an import by a computed name could find in the program's folder."""
@@ -174,17 +184,15 @@ class Launch:
         """Replacing `open` costs heap, and slows every built-in a little, so not without cause."""
         found = islice(other_files(self._program), _MOST_FILES)
         data = [path for path in found if not path.endswith((".py", ".mpy"))]
-        text = "\n".join(self._program.sources.values())
+        text = self._text
         named = (path for path in data if re.search(rf"""["']/?{re.escape(path)}["']""", text))
         if other := [path for path in named if board.differs(path, self._program.root / path)]:
             self.notes.append(f"the board has a different {listing(other)}, and uses its own")
-        openers = {"open", "__import__", *board.names} - {"etwire", "lib"}
-        may_open = self._program.compiled or openers & set(re.findall(r"\w+", text))
-        return bool(data and may_open)
+        may_open = re.search(r"\bopen\b", text) or _COMPUTES_IMPORTS.search(text)
+        return bool(data and (may_open or self._uses_unseen_code(board)))
 
     def _may_list_folders(self) -> bool:
-        text = "\n".join(self._program.sources.values())
-        return bool(_USES_FOLDERS.search(text)) and "from os import *" not in text
+        return bool(_USES_FOLDERS.search(self._text)) and "from os import *" not in self._text
 
     def _prepare_modules(self) -> None:
         """Now, so that the program does not wait for the compiler."""

@@ -1,6 +1,8 @@
 """The port `sim`."""
 
+import sys
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -10,13 +12,15 @@ from etwire_host.boards import simulated
 from etwire_host.boards.repl import Repl
 from support import tool
 from support.interpreters import OLDEST, UNIX
-from support.links import labels_of
+from support.links import etwire_process, labels_of, wait_until
 
 SCRIPT = "import etwire\nwith etwire.Tracer() as t, t.span('s'):\n    print(len(bytes(300000)))\n"
 
 
 @pytest.fixture(autouse=True)
 def on_path(monkeypatch, tmp_path):
+    if sys.platform == "win32":
+        pytest.skip("the simulated board needs Unix")
     monkeypatch.setenv("PATH", str(tool(UNIX.path).parent))
     monkeypatch.chdir(tmp_path)
     (tmp_path / "app.py").write_text(SCRIPT)
@@ -41,6 +45,23 @@ def test_a_folder_keeps_the_boards_files(tmp_path, etwire_command):
     assert etwire_command("flash", "-p", "sim:board")[::2] == (0, "")
     assert etwire_command("capture", "-p", "sim:1M:board", "-o", "a.etw")[0] == 0
     assert labels_of(load("a.etw")) == ["s"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it finds the process through /proc")
+def test_it_does_not_outlive_a_command_that_is_killed(tmp_path):
+    (tmp_path / "app.py").write_text("print('spinning')\nwhile True: pass\n")
+    with etwire_process("run", "app.py", "-p", "sim", "-o", "a.etw") as process:
+        assert process.stdout.readline() == "spinning\n"
+        tasks = Path(f"/proc/{process.pid}/task")
+        (board,) = (pid for each in tasks.glob("*/children") for pid in each.read_text().split())
+
+    def has_ended():
+        try:
+            return "zombie" in Path(f"/proc/{board}/status").read_text()
+        except OSError:
+            return True
+
+    wait_until(has_ended)
 
 
 def test_capture_says_how_to_give_it_a_program(etwire_command):

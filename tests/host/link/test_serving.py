@@ -122,6 +122,12 @@ def test_modules_are_imported_by_a_computed_name(tmp_path, run, boot):
     assert "SyntaxError" in err and "broken_app.py, line 1" in err
 
 
+def test_a_neighbouring_script_does_not_hide_a_built_in_module(tmp_path, run, boot):
+    sources = {"app.py": "print(__import__('js' + 'on').dumps(1))", "json.py": "1 / 0"}
+    with board_with_package(tmp_path, boot) as board:
+        assert run(board, sources)[:2] == (0, "1\n")
+
+
 def test_a_program_may_replace_the_importer(tmp_path, run, boot):
     script = """
         import builtins
