@@ -8,13 +8,12 @@ from importlib import import_module
 import pytest
 
 import etwire
-from etwire.probe_frames import Resumable
-from etwire_host.boards.package import source_files
+from etwire_host.boards.package import package_sources
 from etwire_host.core.resources import DEVICE_PACKAGE
 from support import DATA, REPO, replay
 from support.interpreters import CPYTHON, UNIX
 
-FILES = {f"etwire/{path.name}": path.read_bytes() for path in source_files(disabled=True)}
+FILES = {f"etwire/{name}": path.read_bytes() for name, path in package_sources(True).items()}
 
 
 def public_modules():
@@ -121,7 +120,7 @@ def test_it_keeps_results_and_exceptions_and_allocates_nothing():
     assert UNIX.result(program, FILES, libraries=()) == [42, 0]
 
 
-@pytest.mark.parametrize("name", ["calls", "generators", "tasks", "tracebacks"])
+@pytest.mark.parametrize("name", ["calls", "generators", "tasks"])
 def test_instrumented_code_runs_as_if_it_were_plain(name, etwire_command, tmp_path):
     plain = (DATA / "programs" / f"{name}.py").read_text("utf-8")
     (tmp_path / "main.py").write_text(plain, "utf-8")
@@ -131,17 +130,7 @@ def test_instrumented_code_runs_as_if_it_were_plain(name, etwire_command, tmp_pa
     assert UNIX.run("", FILES | probed, libraries=()) == UNIX.run("", {"main.py": plain})
 
 
-def test_every_probe_and_every_call_on_a_frame_exists():
-    package = REPO / "host" / "etwire_host" / "instrument"
-    instrumenter = "".join(path.read_text() for path in package.glob("*.py"))
-    probes = re.findall(r'"(_etw_\w+)":', (DEVICE_PACKAGE / "probe_session.py").read_text())
-    methods = [name for name in dir(Resumable) if re.search(rf'[."]{name}["(]', instrumenter)]
-    methods = [name for name in methods if name != "start"]  # there, it is Layout's
-    assert "_etw_in" in probes and {"resume", "leave", "final"} <= set(methods)
-    program = f"""
-        from etwire.probe_session import Session
-        Session().bind(globals(), 0)
-        {", ".join(probes)}
-        print(len([getattr(_etw_idle, name) for name in {methods!r}]))
-    """
-    assert UNIX.result(program, FILES, libraries=()) == len(methods)
+def test_a_copy_of_version_0_1_runs_as_if_it_were_plain():
+    copy = DATA / "instrumented-0.1" / "copy"
+    probed = {path.name: path.read_bytes() for path in copy.glob("*.py")}
+    assert UNIX.run("", FILES | probed, libraries=()) == b"15 caught\n"

@@ -1,21 +1,18 @@
 """Runs programs with and without probes on a real interpreter."""
 
+import re
 import tempfile
 import textwrap
 from collections import Counter
 from pathlib import Path
 
-from etwire_host import instrument_program
+from etwire_host import Report, instrument_program
 from etwire_host.program.program import load_program
 from etwire_host.wire.decoder import Decoder
 from support import DATA
 
 PROGRAMS = DATA / "programs"
-
-
-def dense(text):
-    """Without a line that the probes could borrow."""
-    return "".join(line for line in text.splitlines(True) if line.strip()[:1] not in ("", "#"))
+PROBING_MODES = ("totals", "trace")
 
 
 def instrumented(files, **settings):
@@ -30,14 +27,36 @@ def instrumented(files, **settings):
         return instrument_program(load_program(Path(folder, "main.py")), **settings)
 
 
-def profiled(interpreter, files, **settings):
-    """What the instrumented program prints, and its trace."""
+def decoded(output):
+    """What the program printed, and its trace."""
     decoder = Decoder()
-    printed = decoder.feed(interpreter.run("", instrumented(files, **settings).program.sources))
+    printed = decoder.feed(output)
     return bytes(printed), decoder.finish()
 
 
+def profiled(interpreter, files, **settings):
+    """What the instrumented program prints, with the user's line numbers, and its trace."""
+    result = instrumented(files, **settings)
+    printed, trace = decoded(interpreter.run("", result.program.sources))
+
+    def mapped(found):
+        line = result.real_line(found[2].decode().replace("<stdin>", "main.py"), int(found[3]))
+        return b'File "%b%b", line %d' % (found[1], found[2], line)
+
+    return re.sub(rb'File "([^"]*?)(\w+\.py|<stdin>)", line (\d+)', mapped, printed), trace
+
+
+def functions(trace):
+    """The report's rows, by name without the main module's."""
+    return {row.name.removeprefix("main."): row for row in Report(trace).functions}
+
+
+def calls(trace):
+    return {name: row.calls for name, row in functions(trace).items() if row.calls}
+
+
 def counts(trace):
+    """Of spans."""
     labels, index = trace.span_labels()
     return Counter(labels[at] for at in index.tolist())
 

@@ -48,13 +48,12 @@ def start(
     setup.calibrate(by_name, range(first_announced, first_wait))
     exports.update(by_name, _etw=probes, _etw_tokens={})
     parts = [probes.part, recorder.part]
-    if names:
-        deployed = exports["_etw_deployed"] = _load("probe_deployed")
-        deployed.names = names
-        parts.insert(1, deployed.part)
-    for need in ("imports", "delegation", "tasks"):
+    for need in ("deployed", "imports", "delegation", "tasks"):
         if need in needs:
             exports["_etw_" + need] = _load("probe_" + need)
+    if names:
+        exports["_etw_deployed"].names = names
+        parts.insert(1, exports["_etw_deployed"].part)
     if "imports" in needs:
         parts.append(exports["_etw_imports"].part)
     if "builtins" in needs:

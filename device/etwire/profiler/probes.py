@@ -17,6 +17,7 @@ why the stack is announced ahead of the places where programs tend to hang.
 """
 
 from struct import pack_into
+from time import sleep
 
 from .. import profiler
 from . import const
@@ -57,7 +58,7 @@ def send() -> None:
     try:
         _find_room(_STACK_NEEDED)
         token = recorder.enter(_SENDING)
-    except (MemoryError, RuntimeError):
+    except Exception:  # A tuple of classes would itself need the heap.
         return
     try:
         if token >= 0:  # or this thread is not recorded
@@ -91,16 +92,22 @@ def before_sleep(length: "Any", per_second: int) -> "Any":
         if isinstance(length, (int, float)) and length * 10 >= per_second:
             _sleep_ms = min(int(length * 1000 // per_second), 0x3FFFFFFF)
             send()
-    except (MemoryError, OverflowError):
+    except Exception:
         pass
     _sleep_ms = 0
     return length
 
 
-def before_reset() -> None:
-    """The board is about to reset, or to sleep until it does."""
+def before_reset(call: bytes = b"reset") -> None:
+    """The board is about to reset, or to sleep until it does. That ends the profile."""
+    try:
+        _find_room(_STACK_NEEDED)
+    except Exception:
+        return
     send()
-    profiler.time.sleep(0.02)  # USB drops what the host has not yet collected
+    if profiler.send(_RETURNED, call):
+        profiler.close()
+    sleep(0.02)  # USB drops what the host has not yet collected.
 
 
 def hurry(milliseconds: int) -> None:

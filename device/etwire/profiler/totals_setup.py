@@ -24,6 +24,7 @@ _SWITCHES = const(8)
 _PRICES = const(9)
 _ROWS = const(64)
 _SELF = const(1)
+_TOTAL = const(2)
 _UNANNOUNCED = const(0x20000000)
 
 totals: "Any" = None  # totals_viper or totals_portable
@@ -114,7 +115,7 @@ def calibrate(probes_by_name: "dict[str, Any]", announced: "Any") -> None:
 
 def _calibrate_viper(state: "Any", announced: "Any") -> None:
     def taken() -> "tuple[int, int]":
-        inside, skipped = _ROWS + 4 * _SITE + _SELF, _ROWS + 4 * _HOUSEKEEPING + _SELF
+        inside, skipped = _ROWS + 4 * _SITE + _SELF, _ROWS + 4 * _HOUSEKEEPING + _TOTAL
         both = state[inside], state[skipped]
         state[inside] = state[skipped] = 0
         return both
@@ -144,10 +145,10 @@ def _calibrate_portable(announced: "Any") -> None:
         probe and _price(probe)[0] for probe in (_called, _etw_leaf and _leaf_called, _counted)
     ]
     if probes.program_recorder is not probes.recorder:  # Part of each probe is skipped.
-        totals.own[_HOUSEKEEPING] = 0
+        totals.below[_HOUSEKEEPING] = 0
         calls = min(2000, 100000000 // max(call, 1) + 1)
         _microseconds(_called, calls)
-        call = max(0, call - totals.own[_HOUSEKEEPING] * 1000000 // calls)
+        call = max(0, call - totals.below[_HOUSEKEEPING] * 1000000 // calls)
     kept = 1000 - min(500, charge // 1000)  # Each millisecond of a round also held one charge.
     totals.prices = [(price or 0) // 100 * kept // 10 for price in (call, leaf, count)] + [charge]
     for table in totals.calls, totals.own, totals.below, totals.caller:

@@ -25,20 +25,28 @@ class Blocker:
     total_ns: int  # without the tracer's sending
     max_ns: int
     max_at_ns: int  # when the longest began
+    boot: int = 0  # of the longest
+    file: str | None = None  # where the span to blame is defined
+    line: int | None = None
 
 
 def blockers(graph: CallGraph, threshold_ms: float = DEFAULT_THRESHOLD_MS) -> list[Blocker]:
     """The longest first."""
-    stretches: dict[tuple[int, str | None, str], list[tuple[int, int, int]]] = defaultdict(list)
+    stretches: dict[tuple[int, str | None, str], list[tuple[int, ...]]] = defaultdict(list)
     for rank in range(len(graph.traces)):
         for thread, start, length, row in _long_steps(graph, rank, threshold_ms * 1e6):
             name = None if row == NONE else graph.labels[graph.label[row]]
-            stretches[rank, name, graph.threads[thread].name].append((length, start, row))
+            stretches[rank, name, graph.threads[thread].name].append(
+                (length, start, row, graph.threads[thread].boot)
+            )
     table = []
     for (rank, name, task), found in stretches.items():
-        longest, start, row = max(found)
-        total = sum(length for length, _, _ in found)
-        table.append(Blocker(rank, name, task, graph.stack(row), len(found), total, longest, start))
+        longest, start, row, boot = max(found)
+        total = sum(length for length, *_ in found)
+        profile = graph.traces[rank].boots[boot].profile
+        places = (each[1:] for each in (profile.functions if profile else ()) if each.name == name)
+        figures = len(found), total, longest, start, boot
+        table.append(Blocker(rank, name, task, graph.stack(row), *figures, *next(places, ())))
     return sorted(table, key=lambda row: -row.max_ns)
 
 

@@ -1,11 +1,14 @@
 """Times without the probes' own cost, and the functions that are not worth a probe."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..model.columns import NONE, Column
+from ..model.profile import TRACE
 from ..model.trace import FIRST_TASK_ID, Boot
 from .arrays import covered_before, groups, sum_by
 from .call_graph import CallGraph
@@ -25,7 +28,7 @@ class FunctionTime:
     self_ns: int
     corrected_total_ns: int  # without probes and sending
     corrected_self_ns: int  # nor the asyncio tasks that ran while it waited for the loop
-    too_short: bool  # its median call is shorter than a probe, or than a tick of the clock
+    too_short: bool  # its mean call is shorter than a probe, or than a tick of the clock
     too_hot: bool  # it makes much of the traffic on a link that is busy or loses frames
 
 
@@ -33,7 +36,7 @@ class FunctionTime:
 class ProbeCost:
     call_ns: float  # what probes add to one call
     inside_ns: float  # the part of that which lies within the call's span
-    framed_call_ns: float | None  # for generators, coroutines and functions in a `with`
+    framed_call_ns: float | None  # in captures of version 0.1, for its dearer kind of probe
     total_ns: int  # over all calls
     functions: list[FunctionTime]  # the most corrected self time first
     skip_functions: str | None  # a pattern for those that are too hot, or too short at a cost
@@ -48,53 +51,104 @@ def _task_threads(graph: CallGraph) -> Column:
     return np.array([thread.thread_id >= FIRST_TASK_ID for thread in graph.threads], np.bool_)
 
 
-def probe_cost(graph: CallGraph) -> ProbeCost | None:
-    """None unless the trace is of an instrumented program."""
-    boots = [graph.traces[thread.rank].boots[thread.boot] for thread in graph.threads]
-    if not len(graph) or not any("probe_calls" in boot.facts for boot in boots):
-        return None
-    whole, inside = (_costs(graph, boots, part) for part in ("ticks", "ticks_inside"))
-    tick = np.array([1e9 / (boot.hz or 1e9) for boot in boots])[graph.thread]
-    child = np.flatnonzero(graph.parent != NONE)
-    outside = np.bincount(graph.parent[child], (whole - inside)[child], len(graph))
-    lengths = graph.end - graph.start
-    own = graph.self_ns - inside - outside
-    # Where the probes' cost is overestimated, the excess must not come off the callees' time.
-    own[np.bincount(graph.label, own)[graph.label] < 0] = 0
-    total = _with_descendants(graph, own)
-    own -= _time_in_tasks(graph)
+class _Corrections(NamedTuple):
+    """What the board's probes add to spans, and the times without that."""
 
-    lasted = _lasted(graph)
+    times: dict[str, tuple[float, float]]  # by name: total and self
+    call_ns: float
+    inside_ns: float
+    framed_call_ns: float | None = None
+
+
+def probe_cost(graph: CallGraph) -> ProbeCost | None:
+    """None unless the trace has spans of an instrumented program."""
+    boots = [graph.traces[thread.rank].boots[thread.boot] for thread in graph.threads]
+    corrections = len(graph) and (_from_totals(graph) or _from_calibration(graph, boots))
+    if not corrections:
+        return None
+    tick = max(1e9 / (boot.hz or 1e9) for boot in boots)
+    lengths, lasted = graph.end - graph.start, _lasted(graph)
     sending = sum(int((trace.sends.end - trace.sends.start).sum()) for trace in graph.traces)
     is_busy = sending > _BUSY_LINK * lasted or any(trace.loss for trace in graph.traces)
     functions, skipped = [], []
     for name, rows in rows_by_name(graph):
-        outermost = rows[~graph.is_recursive[rows]]
+        recorded = int(lengths[rows[~graph.is_recursive[rows]]].sum())
+        recorded_self = int(graph.self_ns[rows].sum())
+        total, own = corrections.times.get(name, (recorded, recorded_self))
+        is_probed = name in corrections.times
         function = FunctionTime(
             name=name,
             count=len(rows),
-            total_ns=int(lengths[outermost].sum()),
-            self_ns=int(graph.self_ns[rows].sum()),
-            corrected_total_ns=max(0, round(total[outermost].sum())),
-            corrected_self_ns=max(0, round(own[rows].sum())),
-            too_short=bool(np.median(total[rows]) < np.maximum(whole[rows], tick[rows]).max()),
-            too_hot=is_busy and len(rows) >= max(_HOT_SHARE * len(graph), 100),
+            total_ns=recorded,
+            self_ns=recorded_self,
+            corrected_total_ns=max(0, round(total)),
+            corrected_self_ns=max(0, round(own)),
+            too_short=is_probed and bool(total / len(rows) < max(corrections.call_ns, tick)),
+            too_hot=is_probed and is_busy and len(rows) >= max(_HOT_SHARE * len(graph), 100),
         )
         functions.append(function)
-        if function.too_hot or function.too_short and whole[rows].sum() > _NOTICED * lasted:
+        is_costly = len(rows) * corrections.call_ns > _NOTICED * lasted
+        if function.too_hot or function.too_short and is_costly:
             skipped.append(name)
     functions.sort(key=lambda row: (-row.corrected_self_ns, -row.self_ns, row.name))
     by_count = sorted(functions, key=lambda row: -row.count)
     skipped = skipped or [row.name for row in by_count if row.too_short][:_FEW]
     pattern = "|".join(re.sub(r"[^\w]", lambda found: f"\\{found[0]}", name) for name in skipped)
-    measured = next(boot for boot in boots if "probe_calls" in boot.facts)
     return ProbeCost(
-        call_ns=_fact_ns(measured, "probe_ticks"),
-        inside_ns=_fact_ns(measured, "probe_ticks_inside"),
-        framed_call_ns=_fact_ns(measured, "frame_ticks") or None,
-        total_ns=round(whole.sum()),
+        call_ns=corrections.call_ns,
+        inside_ns=corrections.inside_ns,
+        framed_call_ns=corrections.framed_call_ns,
+        total_ns=round(corrections.call_ns * len(graph)),
         functions=functions,
         skip_functions=pattern or None,
+    )
+
+
+def _from_totals(graph: CallGraph) -> _Corrections | None:
+    """The board keeps totals beside the spans, and leaves the tracer's time out of those."""
+    totals: dict[str, float] = defaultdict(float)
+    selves: dict[str, float] = defaultdict(float)
+    added = calls = 0
+    for profile in (boot.profile for trace in graph.traces for boot in trace.boots):
+        if not profile or profile.mode != TRACE:
+            continue
+        rows = profile.totals
+        added += profile.facts.get("probes_ns", 0)
+        calls += profile.facts.get("probed_calls", 0)
+        for stack, own in groups(rows.stack):
+            function, line = profile.frames(stack)[-1]
+            waited = rows.waiting_ns[own].sum()
+            selves[function.name] += np.maximum(rows.self_ns[own], 0).sum() + waited
+            if line is None:
+                totals[function.name] += np.maximum(rows.total_ns[own], 0).sum()
+    if not calls:
+        return None
+    times = {name: (max(total, selves[name]), selves[name]) for name, total in totals.items()}
+    return _Corrections(times, added / calls, added / calls / 2)
+
+
+def _from_calibration(graph: CallGraph, boots: list[Boot]) -> _Corrections | None:
+    """Version 0.1 sent only what it had measured of its two kinds of probe."""
+    measured = next((boot for boot in boots if "probe_calls" in boot.facts), None)
+    if measured is None:
+        return None
+    whole, inside = (_costs(graph, boots, part) for part in ("ticks", "ticks_inside"))
+    child = np.flatnonzero(graph.parent != NONE)
+    outside = np.bincount(graph.parent[child], (whole - inside)[child], len(graph))
+    own = graph.self_ns - inside - outside
+    # Where the probes' cost is overestimated, the excess must not come off the callees' time.
+    own[np.bincount(graph.label, own)[graph.label] < 0] = 0
+    total = _with_descendants(graph, own)
+    own -= _time_in_tasks(graph)
+    times = {
+        name: (total[rows[~graph.is_recursive[rows]]].sum(), own[rows].sum())
+        for name, rows in rows_by_name(graph)
+    }
+    return _Corrections(
+        times,
+        _fact_ns(measured, "probe_ticks"),
+        _fact_ns(measured, "probe_ticks_inside"),
+        _fact_ns(measured, "frame_ticks") or None,
     )
 
 

@@ -38,10 +38,10 @@ def run(arguments: argparse.Namespace) -> int:
     control = control_from(arguments)
     if not arguments.instrument:
         refuse_probe_arguments(arguments)
-    program, head = load_program(arguments.script), b""
+    program, head, real_line = load_program(arguments.script), b"", None
     if arguments.instrument:
         probed = instrumented(program, arguments, standalone=False)
-        program, head = probed.program, probed.head
+        program, head, real_line = probed.program, probed.head, probed.real_line
         if arguments.on_device:
             _warn_of_unmuted(probed.names.values(), arguments)
     with watching(arguments, control) as (view, stop):
@@ -58,6 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
             enable_control=arguments.control or control.pending > 0,
             watcher=view,
             stop=stop,
+            real_line=real_line,
         )
     status = sum_up(arguments, result.status)
     if result.failure and "raised MemoryError" in result.failure:

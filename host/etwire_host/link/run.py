@@ -125,9 +125,14 @@ def check_capture_path(program: Program, path: StrPath, force: bool) -> None:
 
 def _tracing_harness(program: Program, opening: list[bytes] | None, sends_package: bool) -> Harness:
     set_up = f"{on_board('tracers')}_etwire_tracers=_EtwireTracers({opening!r})\n"
-    if _PROBES_MODULE in program.modules:
-        set_up += f"import {_PROBES_MODULE}\n"  # while the heap is empty, and in one piece
     tear_down = "_etwire_tracers.close(_etwire_error is not None)"
+    if _PROBES_MODULE in program.modules:
+        set_up += (
+            "import etwire.profiler.runner as _etwire_runner\n"
+            f"import {_PROBES_MODULE}\n"  # while the heap is empty, and in one piece
+            "_etwire_ask=_etwire_runner.as_overhead(_etwire_ask)\n"
+        )
+        tear_down = f"_etwire_runner.finish(_etwire_error,None)\n{tear_down}"
     return Harness(set_up, tear_down, sends_package=sends_package)
 
 

@@ -72,6 +72,7 @@ class TotalsReader(RecordReader):
         if kind == _ROW:
             site, caller, thread, calls, own, total, price = struct.unpack_from("<HHB4I", data)
             total = (total + _MOST_NEGATIVE) % _WRAP - _MOST_NEGATIVE
+            total += own * (site == HOUSEKEEPING)  # Its total holds only the tracer's time.
             row = _Row(thread, site, calls, own * 1e3, total * 1e3, price / 0.256, caller)
             self._rows.append(row)
         elif kind == _POLLED_ROW:
@@ -118,7 +119,7 @@ class TotalsReader(RecordReader):
                 totals[row.thread, row.site] = total
                 overhead += (row.self_ns - own) * is_main
             elif row.site == HOUSEKEEPING:
-                overhead += row.self_ns * is_main
+                overhead += row.total_ns * is_main
             elif row.site == OUTSIDE and is_main:
                 overhead += self._add_outside(period, row)
         for row in period.rows:
@@ -130,7 +131,22 @@ class TotalsReader(RecordReader):
         for (_, number), lasted in totals.items():
             if number in loops:  # one round took the whole period
                 self.profile.add_loop(period.end, self._probes.stack(loops[number]), 0, lasted)
+        self._count_probes(period)
         self.profile.add_overhead(period.start, max(0, round(overhead)))
+
+    def _count_probes(self, period: _Period) -> None:
+        """For the cost of a call in `trace` mode: the probes' price, and the tracer's time."""
+        facts = self.profile.facts
+        for row in period.rows:
+            cost = (
+                row.total_ns - row.self_ns
+                if row.site == HOUSEKEEPING
+                else row.price_ns * (row.site >= FIRST_SITE)
+            )
+            facts["probes_ns"] = facts.get("probes_ns", 0) + round(cost)
+            facts["probed_calls"] = facts.get("probed_calls", 0) + row.calls * (
+                row.site > HOUSEKEEPING
+            )
 
     def _learn_caller(self, row: _Row) -> None:
         """A caller that is itself called from the site is passed over, so paths have no cycles."""

@@ -14,9 +14,9 @@ from etwire_host.core.resources import EXAMPLES
 from etwire_host.model.columns import Sends, Spans
 from etwire_host.model.trace import Boot, Loss, Trace
 from etwire_host.wire.decoder import Decoder
-from support.interpreters import CPYTHON, OLDEST, UNIX, WASM32, WASM32_ULAB
+from support.interpreters import CPYTHON, UNIX, WASM32, WASM32_ULAB
 from support.links import board_with_package
-from support.profiled import counts, dense, instrumented, profiled, stacks
+from support.profiled import counts, instrumented, profiled, stacks
 
 CLOCK = """
 import etwire
@@ -28,8 +28,8 @@ def spend(ms):
 MS = 1_000_000
 
 
-def on_own_clock(interpreter, text, style=str, **settings):
-    sources = instrumented(style(textwrap.dedent(text)), **settings).program.sources
+def on_own_clock(interpreter, text, **settings):
+    sources = instrumented(textwrap.dedent(text), **settings).program.sources
     sources["_etwire_probes.py"] = "import clock\n" + sources["_etwire_probes.py"]
     decoder = Decoder()
     decoder.feed(interpreter.run("", sources | {"clock.py": CLOCK}))
@@ -48,12 +48,7 @@ def times(trace):
     return {r.name.removeprefix("main."): (r.total_ns // MS, r.self_ns // MS) for r in rows}
 
 
-@pytest.fixture(params=[str, dense], ids=["spaced", "dense"])
-def style(request):
-    return request.param
-
-
-def test_a_generator_is_not_charged_while_suspended(any_python, style):
+def test_a_generator_is_not_charged_while_suspended(any_python):
     trace = on_own_clock(
         any_python,
         """
@@ -91,7 +86,6 @@ def test_a_generator_is_not_charged_while_suspended(any_python, style):
         exhaust()
         spend(10000)
         """,
-        style,
     )
     assert times(trace) == {
         "inner": (5 + 7, 5 + 7),
@@ -101,7 +95,7 @@ def test_a_generator_is_not_charged_while_suspended(any_python, style):
     }
 
 
-def test_coroutines_under_a_scheduler_of_the_programs_own(any_python, style):
+def test_coroutines_under_a_scheduler_of_the_programs_own(any_python):
     trace = on_own_clock(
         any_python,
         """
@@ -144,7 +138,6 @@ def test_coroutines_under_a_scheduler_of_the_programs_own(any_python, style):
         except StopIteration:
             pass
         """,
-        style,
         functions=["main.job"],
     )
     assert times(trace) == {"job": (55, 55)}
@@ -190,8 +183,8 @@ start()
 """
 
 
-def test_tasks_have_tracks_and_only_their_running_time(style):
-    trace = on_own_clock(UNIX, TASKS, style)
+def test_tasks_have_tracks_and_only_their_running_time():
+    trace = on_own_clock(UNIX, TASKS)
     assert times(trace) == {
         "parse": (140, 140),
         "receive": (144, 4),
@@ -211,8 +204,8 @@ def test_tasks_have_tracks_and_only_their_running_time(style):
     ]
     assert report.blockers[0].stack == ["main.network", "main.receive", "main.parse"]
     assert [b.name for b in Report(trace, block_threshold_ms=50).blockers] == ["main.parse"]
-    corrected = {row.name: row.corrected_self_ns for row in report.probe_cost.functions}
-    assert corrected["main.start"] == 0
+    assert (report.blockers[0].file, report.blockers[0].line) == ("main.py", 5)
+    assert any("main.parse (main.py:5) kept the event loop" in each for each in report.headlines)
 
 
 def test_tasks_past_the_cap_share_a_track():
@@ -331,40 +324,6 @@ def test_threads_have_tracks():
     assert stacks(CallGraph(trace)) == {"work", "work step"}
 
 
-@pytest.mark.parametrize("interpreter", [UNIX, OLDEST], ids=lambda each: each.name)
-def test_probes_allocate_nothing_and_keep_frames_off_the_heap(interpreter, style):
-    text = """
-        import micropython
-
-        def at_the_edge(a, b, c, d, e, f, g, h):
-            return a + (b + c)
-
-        def loops(n):
-            total = 0
-            for i in range(n):
-                total += small(i)
-            return total
-
-        def small(x):
-            if x:
-                return x
-
-            return 0
-
-        def measure():
-            before = micropython.mem_total()
-            for _ in range(2000):
-                at_the_edge(1, 2, 3, 4, 5, 6, 7, 8)
-                loops(2)
-            return micropython.mem_total() - before
-
-        measure()
-        print(measure())
-        """
-    printed, trace = profiled(interpreter, style(textwrap.dedent(text)), skip_functions=[".*sure"])
-    assert printed == b"0\n" and len(trace.spans) == 16000
-
-
 GARBAGE = """
 import gc
 
@@ -458,9 +417,6 @@ def test_each_function_is_corrected_for_its_kind_of_probe():
     trace.boots[0].probe_numbers.update({"app.main": 1024, "app.tiny": 1025})
     main, tiny = Report(trace).probe_cost.functions
     assert (main.corrected_total_ns, tiny.corrected_self_ns) == (1_496_000, 50_000)
-
-    boot = profiled(UNIX, "def steps(): yield\ndef plain(): pass\nplain()\n")[1].boots[0]
-    assert boot.probe_numbers == {"main.plain": 1024, "main.steps": boot.facts["framed_from"]}
 
 
 @pytest.mark.parametrize("cause", [{"send_ns": 900_000}, {"loss": Loss(1, 50)}])

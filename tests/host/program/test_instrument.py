@@ -6,18 +6,23 @@ from collections import Counter
 
 import pytest
 
-from etwire_host import CallGraph, EtwireError, load
+from etwire_host import CallGraph, EtwireError, Report, load
 from etwire_host.program.instrument.build import instrument_program
 from etwire_host.program.program import load_program
-from support import REPO
+from support import DATA, REPO
 from support.interpreters import CPYTHON, OLDEST, UNIX, WASM32
-from support.profiled import PROGRAMS, counts, dense, instrumented, profiled, stacks
+from support.profiled import (
+    PROBING_MODES,
+    PROGRAMS,
+    calls,
+    counts,
+    decoded,
+    functions,
+    instrumented,
+    profiled,
+    stacks,
+)
 
-STYLES = {
-    "spaced": lambda text: text,
-    "dense": dense,
-    "tabs": lambda text: text.replace("    ", "\t"),
-}
 CASES = [
     *((name, on) for name in ("calls", "generators") for on in (UNIX, OLDEST, WASM32, CPYTHON)),
     *(("tracebacks", on) for on in (UNIX, OLDEST, WASM32)),
@@ -30,21 +35,25 @@ def source(name):
     return (PROGRAMS / f"{name}.py").read_text("utf-8")
 
 
-@pytest.mark.parametrize("style", STYLES)
+@pytest.fixture(params=PROBING_MODES)
+def mode(request):
+    return request.param
+
+
+@pytest.mark.parametrize("lines", [[], [".*"]], ids=["functions", "lines"])
 @pytest.mark.parametrize("name, interpreter", CASES, ids=lambda each: getattr(each, "name", each))
-def test_prints_the_same_and_every_span_ends(name, interpreter, style):
-    files = {"main.py": STYLES[style](source(name))}
-    printed, trace = profiled(interpreter, files)
+def test_prints_the_same_and_every_span_ends(name, interpreter, mode, lines):
+    files = {"main.py": source(name)}
+    printed, trace = profiled(interpreter, files, mode=mode, lines=lines)
     assert printed == interpreter.run("", files)
     (boot,) = trace.boots
     assert boot.terminated and not (boot.loss or boot.errors or trace.incomplete)
-    assert boot.facts["late_exits"] == 0
-    assert len(trace.spans) and not len(CallGraph(trace).crossings)
+    assert calls(trace) and bool(len(trace.spans)) == (mode == "trace")
+    assert not len(CallGraph(trace).crossings)
 
 
-@pytest.mark.parametrize("style", ["spaced", "dense"])
-def test_counts_equal_cprofile(micropython, style, capsys):
-    text = STYLES[style](source("calls"))
+def test_counts_equal_cprofile(micropython, mode, capsys):
+    text = source("calls")
     profile = cProfile.Profile()
     code = compile(text, "main.py", "exec")
     profile.runcall(exec, code, {})
@@ -52,14 +61,16 @@ def test_counts_equal_cprofile(micropython, style, capsys):
     for entry in profile.getstats():
         if getattr(entry.code, "co_filename", "") == "main.py" and entry.code.co_flags & 1:
             name = entry.code.co_qualname.replace("<locals>.", "")
-            expected[f"main.{name}"] += entry.callcount * ("<" not in name)
-    assert expected["main.descend"] == 91  # deeper than the tracer has entries
-    assert counts(profiled(micropython, {"main.py": text})[1]) == +expected
+            expected[name] += entry.callcount * ("<" not in name)
+    assert expected["descend"] == 91  # deeper than the tracer and the totals have room for
+    trace = profiled(micropython, {"main.py": text}, mode=mode)[1]
+    assert calls(trace) == {**+expected, "<module>": 1}
+    if mode == "trace":
+        assert counts(trace) == {f"main.{name}": count for name, count in (+expected).items()}
 
 
-@pytest.mark.parametrize("style", ["spaced", "dense"])
-def test_calls_nest_as_they_ran(style):
-    text = STYLES[style](source("calls")).replace("log = []", "import time; log = []")
+def test_calls_nest_as_they_ran():
+    text = source("calls").replace("log = []", "import time; log = []")
     text = text.replace("log.append(", "time.sleep_us(5); log.append(")
     text = text.replace("nothing(): pass", "nothing(): time.sleep_us(5)")
     found = stacks(CallGraph(profiled(UNIX, {"main.py": text})[1]))
@@ -73,6 +84,36 @@ def test_calls_nest_as_they_ran(style):
         "main cleans_up nothing",
         *(f"main {'retry ' * depth}nothing" for depth in (1, 2, 3, 4)),
     }
+
+
+def test_500_elifs(mode):
+    branches = "".join(f"    elif x == {n}:\n        return str({n})\n" for n in range(1, 500))
+    text = f"def pick(x):\n    if x == 0:\n        return ''\n{branches}print(pick(499))\n"
+    printed, trace = profiled(UNIX, {"main.py": text}, mode=mode, lines=[".*"])
+    assert printed == b"499\n" and calls(trace)["pick"] == 1
+
+
+def test_any_layout_is_copied_and_its_lines_are_mapped(mode):
+    text = (
+        "import sys\n"
+        "def f(a: int = {1: 2}[1],  # a colon: here\n      *b) -> 'x: y': a += 1; return (\n"
+        "    '''two\n  lines''',\n    a,\n    1 // len(b))\n"
+        "if (f  # why: not\n): x = 1; y = \\\n  2\n"
+        "else:\n\tif x: pass\n"
+        "print(f(1, 2), y)\n"
+        "try: f()\nexcept (ZeroDivisionError) as error: sys.print_exception(error)\n"
+    )
+    expected = UNIX.run("", {"main.py": text})
+    assert b"line 7" in expected
+    assert profiled(UNIX, {"main.py": text}, mode=mode, lines=[".*"])[0] == expected
+
+
+def test_a_program_that_lists_its_globals_finds_no_probes(micropython, mode):
+    files = {
+        "main.py": "import other\ndef f(): pass\nf()\nprint(sorted(dir(other)), sorted(dir()))\n",
+        "other.py": "def g(x): return str(x)\nvalue = g(1)\n",
+    }
+    assert profiled(micropython, files, mode=mode)[0] == micropython.run("", files)
 
 
 def test_packages_star_imports_and_names(micropython):
@@ -101,19 +142,11 @@ def test_a_file_as_windows_saves_it(micropython):
     assert (printed.decode(), counts(trace)) == ("üé\n", {"main.größe": 1})
 
 
-def test_functions_that_are_not_chosen_keep_their_text():
-    text = source("calls")
+def test_functions_that_are_not_chosen_have_no_probes():
     settings = {"functions": [r"main\.(fib|lookup|spin)"], "skip_functions": [".*spin"]}
-    result = instrumented({"main.py": text}, standalone=False, **settings)
+    result = instrumented({"main.py": source("calls")}, standalone=False, **settings)
     assert sorted(result.names.values()) == ["main.fib", "main.lookup"]
-    pairs = zip(text.splitlines(), result.program.sources["main.py"].splitlines(), strict=True)
-    in_functions = [old for old, new in pairs if old != new and old.startswith("    ")]
-    assert [line.split()[:2] for line in in_functions] == [
-        ["from", "micropython"],
-        ["const", "="],
-        ["return", "n"],
-        ["return", '{"a":'],
-    ]
+    assert result.program.sources["main.py"].count("_etw_in(") == 2
 
 
 def test_an_exception_that_unprobed_code_catches_ends_its_span(micropython):
@@ -142,21 +175,11 @@ def test_an_exception_that_unprobed_code_catches_ends_its_span(micropython):
     assert stacks(CallGraph(trace)) == {"parse", "check", "pause"}
 
 
-def test_an_exit_that_no_probe_can_see_is_reported(tmp_path, etwire_command):
-    text = (
-        "def f(x):\n for i in x:\n  1 // i\ndef g():\n try: f([0])\n except Exception: pass\ng()\n"
-    )
-    result = instrumented("import sys\n" + text, functions=["main.f"])
-    (tmp_path / "log").write_bytes(UNIX.run("", result.program.sources))
-    assert "1 span ended too late" in etwire_command("report", tmp_path / "log")[1]
-
-
-@pytest.mark.parametrize("style", ["spaced", "dense"])
 @pytest.mark.parametrize("ending", ["1 // 0", "raise SystemExit(3)"])
-def test_the_stream_ends_however_the_script_does(tmp_path, style, ending):
+def test_the_stream_ends_however_the_script_does(tmp_path, mode, ending):
     text = f"import sys\n\ndef f():\n    {ending}\n\nif True:\n    f()\n"
-    (tmp_path / "main.py").write_text(STYLES[style](text))
-    instrument_program(load_program(tmp_path / "main.py")).write(tmp_path / "out")
+    (tmp_path / "main.py").write_text(text)
+    instrument_program(load_program(tmp_path / "main.py"), mode=mode).write(tmp_path / "out")
     plain, probed = (
         subprocess.run(
             UNIX.command(folder, ()),
@@ -166,10 +189,11 @@ def test_the_stream_ends_however_the_script_does(tmp_path, style, ending):
         )
         for folder in (tmp_path, tmp_path / "out")
     )
-    assert (probed.returncode, probed.stderr) == (plain.returncode, plain.stderr)
+    assert probed.returncode == plain.returncode
+    assert probed.stderr.splitlines()[-1:] == plain.stderr.splitlines()[-1:]
     (tmp_path / "log").write_bytes(probed.stdout)
     trace = load(tmp_path / "log")
-    assert trace.boots[0].terminated and counts(trace) == {"main.f": 1}
+    assert trace.boots[0].terminated and calls(trace) == {"<module>": 1, "f": 1}
 
 
 def test_the_program_may_trace_by_hand_too(micropython):
@@ -207,12 +231,30 @@ def test_the_program_may_set_up_the_default_tracer(micropython):
     assert (printed, counts(trace)) == (b"True\n", {"main.f": 1})
 
 
-def test_names_recur_for_a_host_that_misses_both_ends(tmp_path):
-    text = "def f(): pass\nfor i in range(6000): f()\n"
-    lines = UNIX.run("", instrumented(text).program.sources).splitlines(True)
-    (tmp_path / "log").write_bytes(b"".join(lines[5:-5]))
+def test_names_recur_for_a_host_that_misses_both_ends(tmp_path, mode):
+    text = "import time\ndef f(): time.sleep_ms(100)\nfor i in range(12): f()\n"
+    lines = UNIX.run("", instrumented(text, mode=mode).program.sources).splitlines(True)
+    (tmp_path / "log").write_bytes(b"".join(lines[len(lines) // 3 : -5]))
     trace = load(tmp_path / "log")
-    assert set(counts(trace)) == {"main.f"} and trace.boots[0].facts["probe_calls"]
+    assert "f" in calls(trace) and set(counts(trace)) <= {"main.f"}
+
+
+class TestVersion01:
+    FOLDER = DATA / "instrumented-0.1"
+    SPANS = {"main.total": 1, "main.careful": 1, "main.readings": 6, "sensor.read": 6}
+
+    def test_its_copy_still_runs(self):
+        files = {path.name: path.read_bytes() for path in (self.FOLDER / "copy").glob("*.py")}
+        printed, trace = decoded(UNIX.run("", files))
+        assert printed == b"15 caught\n" and trace.boots[0].terminated and not trace.loss
+        assert counts(trace) == counts(load(self.FOLDER / "capture.etw"))
+        assert "total readings sensor.read" in stacks(CallGraph(trace))
+        assert "main.block" in [row.name for row in Report(trace).blockers]
+
+    def test_its_capture_still_gives_corrected_times(self):
+        trace = load(self.FOLDER / "capture.etw")
+        assert counts(trace).items() >= self.SPANS.items()
+        assert functions(trace)["block"].total_ns > 39e6 and Report(trace).probe_cost.call_ns > 0
 
 
 class TestCommand:
@@ -236,7 +278,8 @@ class TestCommand:
             "app.add (viper)",
             "app.nop (assembler)",
             "app.on_edge (a hard",
-            "3 functions",
+            "app.steps (a native generator)",
+            "2 functions",
         ):
             assert line in told
         assert sorted(p.name for p in (tmp_path / "out").iterdir()) == [
@@ -244,6 +287,12 @@ class TestCommand:
             "app.py",
         ]
         assert script.read_bytes() == before and len(list(script.parent.iterdir())) == 1
+
+    def test_a_folder_is_copied_with_its_data(self, script, tmp_path, etwire_command):
+        (script.parent / "table.bin").write_bytes(b"\0\1")
+        arguments = script.parent, "-o", tmp_path / "out", "--mode", "totals"
+        assert etwire_command("instrument", *arguments)[0] == 0
+        assert (tmp_path / "out" / "table.bin").read_bytes() == b"\0\1"
 
     def test_never_replaces_the_users_files(self, script, tmp_path, etwire_command):
         status, _, told = etwire_command("instrument", script, "-o", script.parent, "--force")

@@ -78,27 +78,16 @@ def instrument_program(
     memory: bool = False,
     max_tasks: int = DEFAULT_MAX_TASKS,
     standalone: bool = True,
+    sends_names: bool = True,
     top_level_spans: bool = False,
 ) -> Instrumented:
     """Give probes to each function whose `module.Class.function` name the RE2 patterns choose.
 
     `mode` is "trace" or "totals". In the functions that `lines` chooses, each statement is timed.
     A `standalone` program sends its names and ends its stream. If not, `run_program` must: pass it
-    `head`, and `real_line`. Top-level statements are always timed, but in a trace they are spans
-    only with `top_level_spans`.
+    `head`, and `real_line`. Without `sends_names`, a standalone program needs `head` too. Top-level
+    statements are always timed, but in a trace they are spans only with `top_level_spans`.
     """
-    if mode == TRACE and not __import__("os").environ.get("ETWIRE_NEW_TRACE"):
-        from .released.build import instrument_program as released
-
-        old = released(
-            program,
-            functions,
-            skip_functions,
-            memory=memory,
-            max_tasks=max_tasks,
-            standalone=standalone,
-        )
-        return Instrumented(old.program, old.names, old.left_alone, old.warnings, old.head)
     if mode not in (TOTALS, TRACE):
         raise UsageError(f"probes have no mode {mode}: choose {TOTALS} or {TRACE}")
     if not 1 <= max_tasks <= _MAX_TASKS:
@@ -127,6 +116,7 @@ def instrument_program(
     needs = {name: f"_etw_{name}." in texts for name in ("imports", "delegation", "tasks")}
     survey = plan.survey
     needs |= {"threads": survey.has_threads, "builtins": survey.is_introspective, "memory": memory}
+    needs["deployed"] = standalone
     sites, spans = numbers.sites, {}
     tracing: dict[str, object] = {}
     if mode == TRACE:
@@ -138,7 +128,7 @@ def instrument_program(
             n: size for path in rewritten for n, size in heap_frames(sources[path]).items()
         }
     sources[PROBES_PATH] = probes_module(
-        list(sites.values()) if standalone else [],
+        list(sites.values()) if standalone and sends_names else [],
         ranges=numbers.ranges,
         needs=tuple(name for name, is_needed in needs.items() if is_needed),
         **tracing,

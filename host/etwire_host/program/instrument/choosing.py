@@ -48,8 +48,9 @@ def refusals(functions: list[Function], survey: Survey) -> dict[Function, str]:
             in_viper += (f"{function.name}.",)  # what it defines is viper too
         elif any(name.startswith("asm_") for name in function.decorators):
             refused[function] = "assembler"
+        elif "native" in function.decorators and function.suspends:
+            # MicroPython loses the value that such a function returns through a `finally`.
+            refused[function] = "a native generator"
         elif function.node.name in survey.hard_handlers:
             refused[function] = "a hard interrupt handler"
-        elif survey.has_awkward_suspension(function.node):
-            refused[function] = "it suspends in the middle of a statement"
     return refused

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from ...model.sites import Kind, Probe, Site
 from .calls import BUILT_IN, EVENT_LOOPS, Calls, constant_argument, plain_name
 from .numbering import Numbering, stand_in
-from .survey import Survey, imported_modules, is_counted
+from .survey import Survey, imported_modules, is_counted, takes_time
 from .syntax import (
     Compound,
     Def,
@@ -27,6 +27,7 @@ from .syntax import (
     last_name,
     own_nodes,
     statements,
+    suspends_midway,
     value_of,
 )
 from .text import NewText, SourceText
@@ -97,6 +98,8 @@ class Rewriter:
         for statement in block:
             if _is_profilers_own(statement, self._source):
                 self._plain(statement)
+            elif self._scope and self._scope.suspends and suspends_midway(statement):
+                self._off_the_stack(statement, self._scope)
             elif isinstance(statement, Import):
                 self._import(statement)
             elif self._scope and not self._scope.choice.is_native:
@@ -156,7 +159,11 @@ class Rewriter:
         elif isinstance(statement, ast.Try):
             self._clause("try:", statement.lineno, statement.body)
             for handler in statement.handlers:
-                self._clause(self._source.header(handler), handler.lineno, handler.body)
+                # MicroPython forgets sys.exc_info() when any `try` ends, as a probe's would.
+                asks = any(last_name(node) == "exc_info" for node in own_nodes(handler.body))
+                keeps_probes = not asks or self._scope and self._scope.suspends
+                with self._within(self._scope if keeps_probes else None):
+                    self._clause(self._source.header(handler), handler.lineno, handler.body)
             for header, block in (("else:", statement.orelse), ("finally:", statement.finalbody)):
                 if block:
                     self._clause(header, block[0].lineno, block)
@@ -167,15 +174,29 @@ class Rewriter:
         else:
             self._out.copy(self._source.of(statement), statement.lineno)
 
-    def _chain(self, clause: ast.If | Loop | With, each_round: str) -> None:
+    def _chain(
+        self, clause: ast.If | Loop | With, each_round: str, resumes: _Scope | None = None
+    ) -> None:
+        """With `resumes`, the headers run off the stack and each block enters it."""
+
+        def write(header: str, line: int, block: list[ast.stmt], first: str) -> None:
+            if not resumes:
+                return self._clause(header, line, block, first)
+            self._out.copy(header, line)
+            with self._indented():
+                for probe in _resumption(resumes):
+                    self._out.add(probe, line)
+                with self._guarded(block[0], _exit(resumes)):
+                    self._block(block)
+
         while True:
-            self._clause(self._source.header(clause), clause.lineno, clause.body, each_round)
+            write(self._source.header(clause), clause.lineno, clause.body, each_round)
             rest = getattr(clause, "orelse", [])
             if not (rest and self._source.is_elif(rest)):
                 break
             clause = rest[0]
         if rest:
-            self._clause("else:", rest[0].lineno, rest)
+            write("else:", rest[0].lineno, rest, "")
 
     def _definition(self, node: Definition) -> None:
         for decorator in node.decorator_list:
@@ -215,7 +236,7 @@ class Rewriter:
         suspension = value_of(statement)
         assert isinstance(suspension, Suspension)
         value, text = suspension.value, self._source.of(statement)
-        resume = [_entry(scope), *(f"_etw_in({stand_in(site)}, -1)" for site in scope.open_sites)]
+        resume = _resumption(scope)
         if value and not isinstance(value, ast.Name | ast.Constant):
             self._out.copy(f"_etw_value = ({self._source.of(value)})", value.lineno)
             text = self._source.of(statement, value, " _etw_value")
@@ -229,6 +250,17 @@ class Rewriter:
         with self._guarded(statement, *resume):
             self._out.copy(text, statement.lineno)
 
+    def _off_the_stack(self, statement: ast.stmt, scope: _Scope) -> None:
+        """No probe fits beside a suspension in an expression, so the whole line goes untimed."""
+        self._out.add(_exit(scope), statement.lineno)
+        with self._guarded(statement, *_resumption(scope)):
+            if isinstance(statement, Definition):
+                self._definition(statement)
+            elif isinstance(statement, ast.If | Loop | With):
+                self._chain(statement, "", resumes=scope)
+            else:
+                self._out.copy(self._source.of(statement), statement.lineno)
+
     # Statements in code with probes
 
     def _probed(self, statement: ast.stmt, scope: _Scope) -> None:
@@ -238,11 +270,13 @@ class Rewriter:
                 return self._wait(statement, value, unit)
             if self._calls.resets(value):
                 with self._timed(statement, self._site(Kind.RESET, line)):
-                    self._out.add("_etw.before_reset()", line)
+                    how = self._calls.meaning(value.func).encode()
+                    self._out.add(f"_etw.before_reset({how!r})", line)
                     return self._plain(statement)
         if isinstance(statement, Loop):
             return self._loop(statement, scope)
-        if not (scope.choice.times_statements and _takes_time(statement, scope.choice)):
+        is_asked_for = scope.choice.times_every_statement
+        if not (scope.choice.times_statements and takes_time(statement, is_asked_for)):
             self._warn_if_blocking(statement)
             self._plain(statement)
         elif self._is_leaf(statement):
@@ -382,28 +416,11 @@ def _entry(scope: _Scope) -> str:
     return f"_etw_t = _etw_in({site}, -1)"
 
 
+def _resumption(scope: _Scope) -> list[str]:
+    return [_entry(scope), *(f"_etw_in({stand_in(site)}, -1)" for site in scope.open_sites)]
+
+
 def _exit(scope: _Scope) -> str:
     return (
         "_etw_delegation.pause(_etw_chain, _etw_t)" if scope.is_delegate else "_etw_out(_etw_t, -2)"
     )
-
-
-def _takes_time(statement: ast.stmt, choice: Choice) -> bool:
-    """Whether a statement is worth a row. The time of any other goes to what surrounds it."""
-    nodes = head_nodes(statement)
-    if isinstance(statement, Definition):
-        return any(isinstance(node, ast.Call) for node in nodes)
-    if isinstance(statement, ast.If):  # its row also holds the tests of its `elif`s
-        clause: list[ast.stmt] = statement.orelse
-        while len(clause) == 1 and isinstance(clause[0], ast.If):
-            nodes += head_nodes(clause[0])
-            clause = clause[0].orelse
-    value = value_of(statement)
-    if is_docstring(statement) or isinstance(value, ast.Call) and last_name(value) == "const":
-        return False
-    if choice.times_every_statement:
-        return any(isinstance(node, ast.expr) for node in nodes)
-    if isinstance(statement, ast.AugAssign) and isinstance(value, ast.Constant):
-        return False
-    working = ast.Call | ast.Attribute | ast.Subscript | ast.BinOp | ast.comprehension
-    return isinstance(statement, With | ast.AugAssign) or any(isinstance(n, working) for n in nodes)

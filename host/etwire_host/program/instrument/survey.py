@@ -14,6 +14,7 @@ from .syntax import (
     Loop,
     Suspension,
     With,
+    head_nodes,
     is_docstring,
     last_name,
     own_nodes,
@@ -38,6 +39,11 @@ class Function:
     @property
     def name(self) -> str:
         return f"{self.module}.{self.qualified}"
+
+    @property
+    def suspends(self) -> bool:
+        is_async = isinstance(self.node, ast.AsyncFunctionDef)
+        return is_async or any(isinstance(each, Suspension) for each in own_nodes(self.node.body))
 
     @property
     def decorators(self) -> set[str]:
@@ -107,11 +113,6 @@ class Survey:
         kinds = Suspension | ast.AsyncWith | ast.AsyncFor
         return [each for each in own_nodes(node.body) if isinstance(each, kinds)]
 
-    def has_awkward_suspension(self, node: Def) -> bool:
-        """A probe can stand on both sides of a suspension only if it is a statement's value."""
-        values = {id(value_of(statement)) for statement in statements(node.body)}
-        return any(id(each) not in values for each in self.suspensions(node))
-
     def computes_only(self, block: list[ast.stmt], calls: Calls) -> bool:
         """Whether the code calls no probes, does not wait, and comes to an end."""
         for node in own_nodes(block):
@@ -172,6 +173,22 @@ def is_counted(loop: ast.While) -> bool:
                 if name in tested:
                     return True
     return False
+
+
+def takes_time(statement: ast.stmt, is_asked_for: bool) -> bool:
+    """Whether a statement is worth a row. The time of any other goes to what surrounds it."""
+    nodes = head_nodes(statement)
+    if isinstance(statement, Definition):
+        return any(isinstance(node, ast.Call) for node in nodes)
+    value = value_of(statement)
+    if is_docstring(statement) or isinstance(value, ast.Call) and last_name(value) == "const":
+        return False
+    if is_asked_for:
+        return any(isinstance(node, ast.expr) for node in nodes)
+    if isinstance(statement, ast.AugAssign) and isinstance(value, ast.Constant):
+        return False
+    working = ast.Call | ast.Attribute | ast.Subscript | ast.BinOp | ast.comprehension
+    return isinstance(statement, With | ast.AugAssign) or any(isinstance(n, working) for n in nodes)
 
 
 def _hooks_imports(node: ast.AST) -> bool:

@@ -33,9 +33,15 @@ def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 
 def head_nodes(statement: ast.stmt) -> list[ast.AST]:
-    """The nodes of a simple statement, or of a compound one's first line."""
+    """The nodes of a simple statement, or of a compound one's first line and its `elif` lines."""
     match statement:
-        case ast.If(test) | ast.While(test):
+        case ast.If(test, _, rest):
+            tests = [test]
+            while len(rest) == 1 and isinstance(rest[0], ast.If):
+                tests.append(rest[0].test)
+                rest = rest[0].orelse
+            return list(own_nodes(tests))
+        case ast.While(test):
             return list(own_nodes([test]))
         case ast.For(target, iterable) | ast.AsyncFor(target, iterable):
             return list(own_nodes([target, iterable]))
@@ -64,6 +70,14 @@ def last_name(node: ast.AST) -> str:
     if isinstance(node, ast.Call):
         node = node.func
     return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
+
+
+def suspends_midway(statement: ast.stmt) -> bool:
+    """Whether it may suspend anywhere but at the expression that `value_of` gives."""
+    if isinstance(statement, ast.AsyncFor | ast.AsyncWith):
+        return True
+    value = value_of(statement)
+    return any(isinstance(node, Suspension) and node is not value for node in head_nodes(statement))
 
 
 def value_of(statement: ast.stmt) -> ast.expr | None:

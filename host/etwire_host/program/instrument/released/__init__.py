@@ -1,1 +1,0 @@
-"""The rewriter of trace mode, until that mode moves to the one beside this package."""
