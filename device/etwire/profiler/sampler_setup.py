@@ -99,7 +99,7 @@ def init(memory: bool, sleeps: bool) -> None:
     connect(core, timer)
     if is_linux:
         load(b"sampler_patience").init()
-    elif sleeps:
+    if sleeps:
         load(b"sampler_sleep").init()
     if flags & _HAS_COUNTER:
         load(b"sampler_pairs").init(timer)
