@@ -7,15 +7,15 @@ Nothing here is needed afterwards, so the module may be deleted.
 # mypy: disable-error-code="attr-defined"
 import gc
 import sys
-from struct import calcsize, unpack
+from struct import unpack
 
+from etwire.profiler.ram import WORD
 from etwire.profiler.ram import address_of as _address
 
 if False:
     from typing import Any
 
-_WORD = calcsize("P")
-_BLOCK = 4 * _WORD
+_BLOCK = 4 * WORD
 _REACH = 4096  # words from sys.modules, which is part of the same structure
 _SIGNS = 0x1357AC, 0x2468BD
 
@@ -23,7 +23,7 @@ _SIGNS = 0x1357AC, 0x2468BD
 def counter() -> int:
     """The address of a 32-bit count of the blocks allocated since the last collection, or 0."""
     try:
-        at = _threshold_address() - _WORD
+        at = _threshold_address() - WORD
         gc.collect()
         for blocks in (3, 40):
             before = _word(at)
@@ -45,15 +45,15 @@ def table() -> "tuple[Any, int] | None":
 
         size = gc.mem_alloc() + gc.mem_free()
         at = _threshold_address()
-        while _word(at + _WORD) - _word(at) != size:
-            at -= _WORD
+        while _word(at + WORD) - _word(at) != size:
+            at -= WORD
             if at < _address(sys.modules):
                 return None
         pool = _word(at)
         for _ in range(4):  # the tables of finalisers and of weak references may come between
-            at -= _WORD
-            if _word(at) * 4 * _BLOCK == size and 0 < pool - _word(at - _WORD) < size:
-                found = uctypes.bytearray_at(_word(at - _WORD), _word(at))
+            at -= WORD
+            if _word(at) * 4 * _BLOCK == size and 0 < pool - _word(at - WORD) < size:
+                found = uctypes.bytearray_at(_word(at - WORD), _word(at))
                 return (found, pool) if _describes_heap(found, pool) else None
     except Exception:
         pass
@@ -75,7 +75,7 @@ def _threshold_address() -> int:
     try:
         threshold(_SIGNS[0] * _BLOCK)
         words = _words(_address(sys.modules), _REACH)
-        step = _WORD // 4
+        step = WORD // 4
         for index in range(0, _REACH * step, step):
             if words[index] == _SIGNS[0]:
                 threshold(_SIGNS[1] * _BLOCK)
@@ -96,4 +96,4 @@ def _words(address: int, count: int) -> "Any":
 def _word(address: int) -> int:
     import uctypes
 
-    return unpack("P", uctypes.bytes_at(address, _WORD))[0]
+    return unpack("P", uctypes.bytes_at(address, WORD))[0]
