@@ -161,6 +161,13 @@ def windows(folder: Path) -> None:
     )
 
 
+def adafruit(folder: Path) -> None:
+    """Real CircuitPython libraries, on which the benchmark judges the profiler."""
+    libraries = ["led-animation==2.12.6", "framebuf==1.6.12", "gps==4.0.0"]
+    named = [f"adafruit-circuitpython-{each}" for each in libraries]
+    pip(sys.executable, "install", "--no-deps", "--no-compile", "--target", folder, *named)
+
+
 RECIPES: dict[str, Callable[[Path], None]] = {
     "micropython": micropython,
     "micropython-1.19": oldest_micropython,
@@ -171,6 +178,7 @@ RECIPES: dict[str, Callable[[Path], None]] = {
     "viewers": viewers,
     "profile-viewers": profile_viewers,
     "emulator": emulator,
+    "adafruit": adafruit,
     "oldest": oldest,
     "windows": windows,
 }
