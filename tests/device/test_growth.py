@@ -49,7 +49,7 @@ def test_each_kind_of_leak_is_named_by_its_path(micropython):
     assert {row.name for row in report.growth} == {f"app.{name}" for name in LEAKS - unseen}
     assert report.growth[0].name in report.headlines[0]
     history = next(row for row in report.growth if row.name == "app.history")
-    assert history.length == 60 and 60 * 200 < history.bytes < 60 * 300
+    assert history.length >= 57 and 200 < history.bytes / history.length < 300
 
 
 def test_caches_rings_and_batches_are_no_leak(micropython):
@@ -209,3 +209,30 @@ def test_the_bait_tells_each_collection_and_no_other_stretch(unix):
         print(wrong)
     """
     assert len(unix.result(program)) <= 6  # A stale pointer on the C stack may keep a bait alive.
+
+
+def test_built_in_objects_are_not_read_as_instances_where_the_heaps_bounds_are_unknown(micropython):
+    program = """
+        import collections, io, re, sys
+        from etwire import profiler
+        from etwire.profiler import walk
+        def holding(*things):
+            return lambda: things
+        class Plain:
+            pass
+        plain = Plain()
+        plain.data = bytearray(5000)
+        natives = (
+            memoryview(bytes(4000))[16:], range(4096, 8192, 4096), slice, sys.stdout, sys, 2.5,
+            10**40, re.compile("a+"), iter([4096]), collections.deque((), 4096), ValueError(4096),
+            enumerate([]), map(len, []), io.BytesIO(), frozenset((1,)), super(Plain, plain),
+        )
+        closures = holding(*natives[:5]), holding(*natives[5:10]), holding(*natives[10:])
+        closures += (holding(plain),)
+        sys.modules["app"] = walk.ram
+        walk.ram.closures = closures
+        del natives, plain, closures
+        profiler.put = lambda kind, data: None
+        print(walk.globals_of_program())
+    """
+    assert 5000 < micropython.result(program) < 8000

@@ -65,7 +65,7 @@ def raised(error: "Any") -> None:
                 continue
             names = getattr(names, "__dict__", ())
             for name in names:
-                if "__" in name or "etwire" in name:
+                if "__" in name or "_etw" in name:
                     continue
                 if free > 12000 and largest(3300) > 2400:
                     break

@@ -36,6 +36,7 @@ _stage = _WATCHING
 _loops: "list[Any]" = []  # for each marked loop: whether its locals are due, and their names
 _locals: "Any" = None
 _looks = 0
+_is_quick = False  # A look takes so little time, as on a desktop, that there may be twice as many.
 _most_live = _most_held = 0
 _unchanged = 0  # looks since either of those rose
 # In ticks of the program's own time, which leaves out the sends.
@@ -68,6 +69,9 @@ def start(hurry: "Any" = None) -> None:
 
 def _after_collection() -> None:
     """A program that collects is at the same point of its work each time: a good moment to look."""
+    global _until_look
+    if _is_quick and _looks < 2 * _FREE_LOOKS:
+        _until_look = 0
     if profiler.ticks() - _sent_at & profiler.mask >= _until_look:
         profiler.send()
 
@@ -98,7 +102,7 @@ def _at_failure(most: int) -> int:
 
 def _tell(event: int, detail: "Any") -> None:
     global _clock, _age, _until_look, _until_point, _sent_at, _stage, _looks, _since_look
-    global _unchanged
+    global _unchanged, _is_quick
     began = profiler.ticks()
     if event == _SENT:
         _sent_at = began
@@ -128,11 +132,12 @@ def _tell(event: int, detail: "Any") -> None:
         _ask_for_a_send()
         _look()
         cost = profiler.ticks() - began & profiler.mask
+        _is_quick = _is_quick or cost < profiler.hz // 300
         if _unchanged > 1:
             cost *= 30
         else:
-            cost = 9 * cost if _looks > _FREE_LOOKS else cost // 3
-        _until_look = max(_age // 4, cost, 1)
+            cost = 9 * cost if _looks > _FREE_LOOKS << _is_quick else cost // 3
+        _until_look = max(_age >> 2 + _is_quick, cost, 1)
         _until_point = max(_until_point, _until_look // 2)
     elif _until_point <= 0:
         _put_point(0, *_measure())

@@ -20,6 +20,7 @@ _FORMAT = "%dI" if _WORD == 4 else "%dQ"
 _LIST, _TUPLE, _MAP, _SET, _BYTES, _CLOSURE, _CELL, _METHOD, _GENERATOR, _FUNCTION, _IO = range(11)
 _STATE_AT = 7  # the first word of a generator that may be one of its variables
 
+_class_marks: "Any" = None
 bounds: "Any" = None  # of the heap, if they are known
 TYPES: "dict[int, int]" = {}  # the layout of each type, by the type's address
 
@@ -33,7 +34,7 @@ def parts(address: int, most: int) -> "tuple[int, int, Any]":
         return 0, 0, ()
     cls, first, second, third = _words(address, 4)
     layout = TYPES.get(cls)
-    if layout is None and _is_in_heap(cls) and _words(cls, 1)[0] == _address(type):
+    if layout is None and _is_in_heap(cls) and _marks(cls) == _class_marks:
         layout = _MAP  # an instance begins as a dict does
     if layout == _LIST:
         return _rounded(second * _WORD) + _BLOCK, second, _some(third, second, 1, most)
@@ -79,6 +80,12 @@ def globals_of(module: "Any") -> "Any":
         return unpack("O", ram.read(_address(module) + _WORD, _WORD))[0]
 
 
+def _marks(cls: int) -> "tuple[int, int]":
+    """A type's own type, and one of its C functions, which all classes written in Python share."""
+    words = _words(cls, 6)
+    return words[0], words[5]
+
+
 def _some(address: int, count: int, width: int, most: int) -> "Any":
     """The words of `most` entries of an array, evenly spread."""
     if count <= most:
@@ -98,7 +105,8 @@ def _is_in_heap(address: int) -> bool:
         return False
     if bounds:
         return bounds[0] <= address < bounds[1]
-    return not ram.is_checked or address >> 20 == _address(TYPES) >> 20
+    region = 20 if ram.is_checked else 26  # This keeps out flash, and most of what is no address.
+    return address >> region == _address(TYPES) >> region
 
 
 def _rounded(size: int) -> int:
@@ -106,7 +114,7 @@ def _rounded(size: int) -> int:
 
 
 def _calibrate() -> None:
-    global bounds
+    global bounds, _class_marks
     import io
 
     kept = [0]
@@ -124,6 +132,12 @@ def _calibrate() -> None:
         def method(self) -> None:
             pass
 
+    class Derived(Instance):
+        pass
+
+    marks = [_marks(_address(cls)) for cls in (Instance, Derived, list, memoryview, int)]
+    if marks[0] == marks[1] and marks[0] not in marks[2:]:
+        _class_marks = marks[0]
     instance = Instance()
     instance.member = kept  # type: ignore[attr-defined]
     trials: Any = (

@@ -60,7 +60,7 @@ def globals_of_program(clock: int = 0) -> int:
     for module in sorted(walk.scopes, key=lambda name: name == "__main__"):
         scope = walk.scopes[module]
         for name in list(scope):
-            if type(name) is str and not name.startswith("__") and "etwire" not in name:
+            if type(name) is str and name[:2] != "__" and name[:4] != "_etw":
                 walk.variable(module, name, scope.get(name))
     walk.end(clock, "")
     return walk.total

@@ -65,7 +65,7 @@ class Causes:
         if profile is None or profile.mode == TRACE:
             times = self._in_spans(window, rank, boot)
             if profile:
-                times -= self._waiting(profile, times)
+                _leave_out_waiting(times, profile, window)
         else:
             times = (_in_samples if profile.mode == SAMPLE else _in_totals)(profile, window)
             own = profile.overheads
@@ -84,9 +84,6 @@ class Causes:
             if name and length > (end - start) // 50
         ]
 
-    def _waiting(self, profile: Profile, times: Counter[str]) -> Counter[str]:
-        return Counter()
-
     def _in_spans(self, window: _Window, rank: int, boot: int) -> Counter[str]:
         graph = self._graph
         times: Counter[str] = Counter()
@@ -104,6 +101,21 @@ class Causes:
         is_own = self._threads[rank, boot][graph.thread_of(rank, sends.track)]
         times[PROFILER] += int(window.overlap(sends.start, sends.end)[is_own].sum())
         return times
+
+
+def _leave_out_waiting(times: Counter[str], profile: Profile, window: _Window) -> None:
+    """A span does not say if it waited, but the totals of the periods around it do."""
+    totals = profile.totals.take(window.overlap(profile.totals.start, profile.totals.time) > 0)
+    waited: Counter[str] = Counter()
+    ran: Counter[str] = Counter()
+    for stack, rows in groups(totals.stack):
+        for function, line in profile.frames(stack)[-1:]:
+            statement = f"{function.file}:{line}"
+            name = statement if statement in times else function.name
+            waited[name] += int(totals.waiting_ns[rows].sum())
+            ran[name] += int(np.maximum(totals.self_ns[rows], 0).sum())
+    for name in +waited:
+        times[name] = min(times[name], ran[name])
 
 
 def _in_samples(profile: Profile, window: _Window) -> Counter[str]:

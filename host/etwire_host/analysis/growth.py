@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..model.columns import NONE, Column
-from ..model.heap import HeapMaps, HeapPoints, Holders, Kind, Walks
+from ..model.heap import HeapMaps, HeapPoints, Holders, Intervals, Kind, Walks
 from ..model.profile import Profile
 from .profiles import BootProfile
 
@@ -22,6 +22,7 @@ _LEAST_BYTES = 512
 _LEAST_LIVE_BYTES = 2048
 _LEAST_RISE = 0.15  # of its size, for a holder whose length stays: its size may be an estimate
 _MOSTLY = 0.6
+_DESKTOP_NOISE_NS = 25_000_000
 _NAMESPACES = (Kind.INSTANCE, Kind.CLASS)
 Path = tuple[str, ...]
 
@@ -119,7 +120,7 @@ def largest_holders(profile: Profile) -> list[tuple[str, int]]:
 def _history(each: BootProfile, points: HeapPoints, has_holder: bool) -> HeapHistory:
     profile = each.profile
     live = points.take(points.is_live)
-    rate = _steady_rate(live.age, live.used, _LEAST_LIVE_BYTES)
+    rate = _steady_rate(_ages(profile, live), live.used, _LEAST_LIVE_BYTES)
     is_unexplained = False
     if rate and not has_holder:
         # What grows may be a ring that is still filling, which is no leak.
@@ -155,7 +156,7 @@ def _history(each: BootProfile, points: HeapPoints, has_holder: bool) -> HeapHis
 def _scopes(profile: Profile) -> Iterator[tuple[str, Column, dict[Path, _Series]]]:
     """The globals, then the locals of each function that was still running towards the end."""
     walks = profile.table(Walks)
-    ages = walks.age
+    ages = _ages(profile, walks)
     for function in sorted(set(walks.function.tolist())):
         rows = walks.function == function
         if rows.any() and ages[rows][-1] >= ages[-1] / 2:
@@ -175,7 +176,7 @@ def _rate_of_all_holders(profile: Profile) -> float:
 def _growth(each: BootProfile) -> Iterator[Growth]:
     profile = each.profile
     live = profile.table(HeapPoints).take(profile.table(HeapPoints).is_live)
-    live_rate = _steady_rate(live.age, live.used, _LEAST_LIVE_BYTES)
+    live_rate = _steady_rate(_ages(profile, live), live.used, _LEAST_LIVE_BYTES)
     reported = set()
     for function, ages, series in _scopes(profile):
         tops = [path for path in series if len(path) == 2]
@@ -264,6 +265,29 @@ def _series(profile: Profile, times: Column, is_local: bool) -> dict[Path, _Seri
             series[path].kind = Kind.DICT if is_dict else Kind.LIST
             one.length[:] = len(one.children)
     return dict(series)
+
+
+def _ages(profile: Profile, looks: Walks | HeapPoints) -> Column:
+    """How far the program had come at each look.
+
+    A desktop may stop it for longer than a short run takes. So there, while a main loop is going
+    round, its count of rounds is the better clock.
+    """
+    rounds = profile.table(Intervals)
+    if len(looks) < FEWEST_LOOKS or not len(rounds) or not profile.facts["run"].get("is_desktop"):
+        return looks.age
+    rounds = rounds.take(rounds.mark == rounds.mark[-1])
+    order = np.argsort(rounds.time, kind="stable")
+    passed = np.append(0, np.cumsum(rounds.weight[order]))
+    done = passed[np.searchsorted(rounds.time[order], looks.time, "right")]
+    began = max(int(np.searchsorted(done, 0, "right")) - 1, 0)
+    ended = int(np.searchsorted(done, done[-1]))
+    lasted = looks.age[ended] - looks.age[began]
+    if lasted < 0.9 * (looks.age[-1] - looks.age[0]) and ended - began < 0.7 * len(looks):
+        return looks.age
+    if looks.age[-1] - looks.age[ended] > max(_STRETCH * lasted, _DESKTOP_NOISE_NS):
+        return looks.age
+    return (done / done[-1] * lasted).astype(np.int64)
 
 
 def _last_stretches(ages: Column) -> list[int]:
