@@ -251,7 +251,18 @@ class Session:
 
     def watch_tasks(self, most: int) -> None:
         probe_spans.most_tasks = most
-        self.parts["_etw_tasks"].watch(_STEP_SITE, _IDLE_SITE)
+        tasks = self.parts["_etw_tasks"]
+        tasks.watch(_STEP_SITE, _IDLE_SITE)
+        run = getattr(tasks._core, "run_until_complete", None)
+
+        def run_until_complete(main_task: "Any" = None) -> "Any":
+            try:
+                return run and run(main_task)
+            finally:
+                tasks.stop()
+
+        if run:
+            tasks._core.run_until_complete = run_until_complete
 
     def bind(self, namespace: "dict[str, Any]", module: int) -> bool:
         """Each module calls this before anything else, and some call it again."""

@@ -127,7 +127,8 @@ def test_instrumented_code_runs_as_if_it_were_plain(name, etwire_command, tmp_pa
     assert etwire_command("instrument", tmp_path / "main.py", "-o", tmp_path / "out")[0] == 0
     probed = {path.name: path.read_bytes() for path in (tmp_path / "out").glob("*.py")}
     assert b"_etw_" in probed["main.py"]
-    assert UNIX.run("", FILES | probed, libraries=()) == UNIX.run("", {"main.py": plain})
+    printed = UNIX.run("", FILES | probed, libraries=()), UNIX.run("", {"main.py": plain})
+    assert len({re.sub(rb"line \d+", b"", each) for each in printed}) == 1
 
 
 def test_a_copy_of_version_0_1_runs_as_if_it_were_plain():

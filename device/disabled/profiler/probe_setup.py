@@ -1,5 +1,7 @@
 """The probes of an instrumented program, which only pass their values on."""
 
+import builtins
+
 if False:
     from typing import Any
 
@@ -20,4 +22,9 @@ def start(exports: "dict[str, Any]", **settings: "Any") -> None:
     nothing = _Nothing()
     probes: dict[str, Any] = {"_etw_" + name: nothing for name in _NAMES.split()}
     probes.update(_etw=nothing, _etw_tokens={})
-    exports.update(probes, not_in_builtins=probes)
+    exports.update(probes, not_in_builtins={})
+    try:
+        for name in probes if "builtins" in settings["needs"] else ():
+            setattr(builtins, name, probes[name])
+    except AttributeError:  # This firmware's builtins are fixed.
+        exports["not_in_builtins"] = probes

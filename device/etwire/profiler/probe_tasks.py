@@ -1,8 +1,7 @@
 """Follows asyncio's loop, so that a coroutine needs no more probes than a plain function.
 
 When a task suspends, its sites are taken off the stack and kept. They are entered again when the
-task is next run. The hook is not on the call stack while a task runs, so its tracebacks are as
-they were.
+task is next run. The hook is not on the call stack while a task runs, so it is in no traceback.
 """
 
 import sys
@@ -35,6 +34,12 @@ def watch(step_site: int, idle_site: int) -> None:
             idle_site,
         )
         core.IOQueue.wait_io_event = _wait_io_event
+
+
+def stop() -> None:
+    """Called after each statement that runs the loop, which returns straight from its last step."""
+    if _task:
+        _end_step()
 
 
 def _wait_io_event(queue: "Any", timeout: int) -> None:

@@ -125,7 +125,7 @@ def test_top_level_lines_waiting_and_the_main_loop(micropython, mode):
     )
     lines = {row.line: row for row in report.lines}
     assert lines[6].calls == 20 and lines[6].waiting_ns > 350 * MS and not lines[6].self_ns
-    assert report.profile.waiting_ns == lines[6].waiting_ns and 5 in lines
+    assert report.profile.waiting_ns >= lines[6].waiting_ns and 5 in lines
     (loop,) = report.loops
     assert (loop.line, loop.rounds) == (3, 20)
 

@@ -171,8 +171,15 @@ class Rewriter:
             self._chain(statement, each_round)
         elif self._scope and self._scope.suspends and isinstance(value_of(statement), Suspension):
             self._suspension(statement, self._scope)
+        elif self._plan.event_loop_sites and self._runs_event_loop(statement):
+            with self._guarded(statement, "_etw_tasks.stop()"):
+                self._out.copy(self._source.of(statement), statement.lineno)
         else:
             self._out.copy(self._source.of(statement), statement.lineno)
+
+    def _runs_event_loop(self, statement: ast.stmt) -> bool:
+        calls = (node for node in head_nodes(statement) if isinstance(node, ast.Call))
+        return any(map(self._calls.runs_event_loop, calls))
 
     def _chain(
         self, clause: ast.If | Loop | With, each_round: str, resumes: _Scope | None = None

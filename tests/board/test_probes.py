@@ -1,0 +1,58 @@
+"""The two probing modes, on a board's own clock, compiler and heap."""
+
+import pytest
+
+from etwire_host import Report, Watcher, load_program, profile_program
+from etwire_host.boards.repl import Repl
+from etwire_host.link.launch import Harness
+from etwire_host.link.run import run_on
+from support.profiled import PROBING_MODES, PROGRAMS
+
+PROGRAM = """\
+import time, table
+def tiny(x):
+    return x + 1
+def samples():
+    for i in range(30):
+        yield tiny(i)
+def rest():
+    time.sleep(0.05)
+for _ in range(4):
+    total = sum(samples())
+    rest()
+print(total)
+table.fail()
+"""
+TABLE = "import time\nKEPT = bytearray(5000)\ntime.sleep(0.1)\n\n\ndef fail():\n    1 // 0\n"
+
+
+class Printed(Watcher):
+    said = ""
+
+    def text(self, text):
+        self.said += text
+
+
+@pytest.mark.parametrize("mode", PROBING_MODES)
+def test_calls_waiting_imports_and_tracebacks(board, tmp_path, mode):
+    (tmp_path / "app.py").write_text(PROGRAM)
+    (tmp_path / "table.py").write_text(TABLE)
+    watcher = Printed()
+    result = profile_program(tmp_path / "app.py", None, board.options, mode=mode, watcher=watcher)
+    assert watcher.said.startswith("465") and "ZeroDivisionError" in result.failure
+    assert '"app.py", line 13' in watcher.said and '"table.py", line 7' in watcher.said
+    report = Report(result.trace)
+    calls = {row.name: row.calls for row in report.functions}
+    assert (calls["app.tiny"], calls["app.samples"], calls["app.rest"]) == (120, 124, 4)
+    assert not result.trace.loss and report.profile.waiting_ns > 0.28e9
+    (table,) = report.imports
+    assert table.name == "table" and table.total_ns > 0.09e9 and table.bytes > 4000
+    assert [loop.rounds for loop in report.loops] == [4]
+
+
+def test_a_program_prints_the_same_with_every_line_timed(board, tmp_path):
+    program, plain, probed = load_program(PROGRAMS / "generators.py"), Printed(), Printed()
+    with Repl.connect(board.options) as repl:
+        run_on(repl, program, tmp_path / "plain.etw", Harness(), watcher=plain)
+    profile_program(program, None, board.options, mode="totals", lines=[".*"], watcher=probed)
+    assert "the end" in plain.said and probed.said == plain.said

@@ -1,0 +1,37 @@
+"""Prints the heap in use, and the microseconds of a call to each sort of function."""
+
+import gc
+import time
+
+gc.collect()
+heap = gc.mem_alloc()
+now = getattr(time, "ticks_us", None) or (lambda: time.monotonic_ns() // 1000)
+unknown = abs
+
+
+def tiny(x):
+    return x + 1
+
+
+def leaf(x):
+    return x * x + 3
+
+
+def caller(x):
+    return unknown(x)
+
+
+def roomy(x):
+    a = b = c = x
+    return unknown(a + b + c)
+
+
+def timed(function):
+    function(0)
+    began = now()
+    for index in range(1500):
+        function(index)
+    return (now() - began) / 1500
+
+
+print("RESULT", [heap] + [timed(each) for each in (tiny, leaf, caller, roomy)])
