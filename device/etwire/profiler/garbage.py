@@ -10,7 +10,7 @@ from array import array
 from struct import pack_into
 
 from etwire import profiler
-from etwire.profiler import collector, ram
+from etwire.profiler import collector, probes, ram
 
 if False:
     from typing import Any
@@ -21,6 +21,7 @@ _HOUSEKEEPING = 2
 _OWN_SITES = 1, 2  # in which the profiler itself is at work
 _FEWEST_MEASURED = 2  # stretches of each site, before chance decides
 
+switch: "Any" = None
 _charges: "Any"  # the current site, the last reading, then each site's blocks or bytes
 _counter: "Any"
 _calls: "Any"  # for each site: its frame's blocks, and the site that last called it
@@ -30,12 +31,13 @@ _stretches: "Any" = None
 _measured: "Any"
 _countdown = _spacing = _chance = 1
 _spent = _began = 0
+_credit = 48  # readings that may be taken however long they last, so that a short run has some
 leave_out: "Any" = None  # if set, it is told of the ticks that measuring takes
 
 
 def start(site_count: int, frames: "Any") -> "Any":
     """Gives `switch`. `frames` maps a site to the blocks that its call frame takes on the heap."""
-    global _charges, _counter, _calls, _stretches, _measured, _began
+    global switch, _charges, _counter, _calls, _stretches, _measured, _began
     from etwire.profiler import allocator
 
     _charges = array("i", [0] * (site_count + 2))
@@ -56,26 +58,37 @@ def start(site_count: int, frames: "Any") -> "Any":
             switch = heap_viper.switch
         except (ImportError, SyntaxError, ValueError):
             pass
-        collector.slow = _uncharged(collector.slow, switch)
     else:
         _stretches = [0] * site_count
         _measured = [0] * site_count
         _charges[1] = -1
         _began = profiler.ticks()
         switch = _switch_sparingly
+    _hide_own_garbage()
     profiler.parts.append(_tell)
     return switch
 
 
-def _uncharged(slow: "Any", switch: "Any") -> "Any":
-    """Looking for a collection makes garbage, which is not the program's."""
+def _hide_own_garbage() -> None:
+    """Checking for a collection makes garbage, and so does getting ready to send."""
+    slow, send, announce = collector.slow, probes.send, probes.announce
 
     def checking(site: int, ticks: int) -> None:
         previous = switch(_HOUSEKEEPING)
         slow(site, ticks)
         switch(previous)
 
-    return checking
+    def sending() -> None:
+        previous = switch(_HOUSEKEEPING)
+        send()
+        switch(previous)
+
+    def announcing(site: int) -> None:
+        previous = switch(_HOUSEKEEPING)
+        announce(site)
+        switch(previous)
+
+    collector.slow, probes.send, probes.announce = checking, sending, announcing
 
 
 def _switch_counting(site: int) -> int:
@@ -83,7 +96,8 @@ def _switch_counting(site: int) -> int:
     now = _counter[0]
     previous = words[0]
     grown = now if now < words[1] else now - words[1]
-    if site != previous and site != _calls[2 * previous + 1]:  # a call, and no return
+    is_call = site != previous and site != _calls[2 * previous + 1]
+    if is_call and previous not in _OWN_SITES:
         _calls[2 * site + 1] = previous
         grown = max(0, grown - _calls[2 * site])
     words[previous + 2] += grown
@@ -96,32 +110,36 @@ def _switch_sparingly(site: int) -> int:
     global _countdown
     previous = _charges[0]
     _charges[0] = site
+    if site in _OWN_SITES:  # The stretch has only just begun, and begins again afterwards.
+        _charges[1] = -1
+        return previous
     _stretches[previous] += 1
     _countdown -= 1
-    if _countdown <= 0 or _measured[site] < _FEWEST_MEASURED and site > 2:
+    if _countdown <= 0 or _charges[1] >= 0 or site and _measured[site] < _FEWEST_MEASURED:
         _measure(previous, site)
     return previous
 
 
 def _measure(ended: int, begun: int) -> None:
-    """End the measured stretch, or begin one. This takes about a fifth of the time at most."""
-    global _countdown, _spacing, _chance, _spent, _began
+    """End the stretch that is being measured, and begin another if it is time to."""
+    global _countdown, _spacing, _chance, _spent, _began, _credit
     now = profiler.ticks()
     elapsed = now - _began & profiler.mask
     has_time = 5 * _spent <= elapsed
-    if _charges[1] >= 0:
-        grown = gc.mem_alloc() - _charges[1]
-        _charges[1] = -1
-        if grown >= 0:  # otherwise a collection has spoilt it
-            _charges[ended + 2] += grown
-            _measured[ended] += 1
-    elif has_time and begun not in _OWN_SITES:
-        _charges[1] = gc.mem_alloc()
-        _countdown = 1
-    if _charges[1] < 0 and _countdown <= 0:
+    is_wanted = _measured[begun] < _FEWEST_MEASURED and (_credit > 0 or 3 * _spent <= elapsed)
+    if _countdown <= 0:
+        is_wanted = is_wanted or has_time
         _spacing = _spacing + 1 >> 1 if has_time else min(2 * _spacing, 4096)
         _chance = (_chance * 75 + 74) % 65537
         _countdown = 1 + _chance % _spacing
+    if not is_wanted and _charges[1] < 0:
+        return
+    _credit -= _credit > 0
+    used = gc.mem_alloc()
+    if 0 <= _charges[1] <= used:  # Otherwise a collection has spoilt it.
+        _charges[ended + 2] += used - _charges[1]
+        _measured[ended] += 1
+    _charges[1] = used if is_wanted else -1
     now = profiler.ticks() - now & profiler.mask
     _spent += now
     if elapsed > 4 * profiler.hz:  # forget the distant past, before the clock wraps

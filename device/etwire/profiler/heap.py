@@ -73,7 +73,12 @@ def _after_collection() -> None:
     if _is_quick and _looks < 2 * _FREE_LOOKS:
         _until_look = 0
     if profiler.ticks() - _sent_at & profiler.mask >= _until_look:
-        profiler.send()
+        _send()
+
+
+def _send() -> None:
+    """Where there are probes, their way of sending keeps its garbage out of the program's."""
+    getattr(profiler, "probes", profiler).send()
 
 
 def watch(function: str, names: "Any") -> "Any":
@@ -89,7 +94,7 @@ def show(loop: "Any", values: "Any") -> None:
     global _locals
     loop[0] = False
     _locals = loop[1], loop[2], values
-    profiler.send()
+    _send()
     _locals = None
 
 

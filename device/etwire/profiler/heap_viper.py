@@ -24,7 +24,8 @@ def switch(site: int) -> int:
         grown = now
     previous = words[0]
     links = ptr32(calls)
-    if site != previous and site != links[previous + previous + 1]:  # a call, and no return
+    # A call, that is, and no return from a callee or from one of the profiler's own two sites.
+    if site != previous and site != links[previous + previous + 1] and (previous - 1) >> 1:
         links[site + site + 1] = previous
         grown -= links[site + site]
     if grown > 0:

@@ -11,6 +11,8 @@ if False:
 def finish(error: "BaseException | None", lingers: "Any") -> None:
     """While `lingers()` holds, the script's callbacks are profiled until the host interrupts."""
     try:
+        if hasattr(profiler, "failure"):
+            profiler.failure.raised(error)
         profiler.send(3 if error else 2, error)  # the events RAISED and RETURNED
         if lingers and not error and lingers():
             while True:

@@ -15,6 +15,7 @@ if False:
 
 _ASKED_COLLECTIONS = 84  # a kind of record
 _CLOSE = 4
+_HOUSEKEEPING = 2  # a site of the profiler's own
 _NO_SITE = 0xFFFF
 _KEPT = 12
 _log = _array("I", [0] * (1 + 3 * _KEPT))  # a count, then a ring of sites, ends and lengths
@@ -30,6 +31,16 @@ def _install(after: "Any") -> None:
 
 
 def collect() -> "Any":  # type: ignore[no-redef]
+    switch = getattr(getattr(_profiler, "garbage", None), "switch", None)
+    if not switch:
+        return _timed(_NO_SITE)
+    site = switch(_HOUSEKEEPING)
+    result = _timed(site)
+    switch(site)
+    return result
+
+
+def _timed(site: int) -> "Any":
     collector = getattr(_profiler, "collector", None)
     if collector:
         collector.slow(_NO_SITE, 0)  # or an earlier collection would pass for this one
@@ -38,17 +49,12 @@ def collect() -> "Any":  # type: ignore[no-redef]
     now = _profiler.ticks()
     at = 1 + _log[0] % _KEPT * 3
     _log[0] += 1
-    _log[at] = _NO_SITE
+    _log[at] = site
     _log[at + 1] = now & _profiler.mask
     _log[at + 2] = now - began & _profiler.mask
-    try:
-        if collector:
-            collector.slow(0, 0)
-            for site in _sys.modules["etwire.profiler.probes"].recorder.stack()[-1:]:
-                _log[at] = site
-        _after()
-    except (MemoryError, KeyError):
-        pass
+    if collector:
+        collector.slow(0, 0)
+    _after()
     return result
 
 

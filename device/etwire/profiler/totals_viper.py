@@ -142,12 +142,22 @@ def _attend(top: int, stretch: int, unannounced: int) -> None:
         own[_LAST] = now() & _MASK
     if not own[_UNTIL_SEND]:
         own[_UNTIL_SEND] = _MASK  # With a full heap, a send fails after more than a period.
-        try:
-            probes.send()
-        finally:
-            own[_UNTIL_SEND] = min(own[_UNTIL_SEND], 1000 * probes.next_period())
+        _send()
     if unannounced:
         probes.announce(unannounced)
+
+
+def _send() -> None:
+    """This is apart from `_attend` so that neither's frame is large enough to go on the heap."""
+    try:
+        probes.send()
+    finally:
+        _send_again()
+
+
+def _send_again() -> None:
+    own = _own_state()
+    own[_UNTIL_SEND] = min(own[_UNTIL_SEND], 1000 * probes.next_period())
 
 
 def enter(site: int) -> int:

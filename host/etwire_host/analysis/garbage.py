@@ -8,13 +8,13 @@ import numpy as np
 
 from ..model.columns import NONE
 from ..model.heap import Allocated, Collections
+from ..model.profile import TOP_LEVEL
+from ..wire.heap_events import ALLOCATOR, COLLECTION
 from .arrays import groups
 from .call_graph import CallGraph
 from .causes import function_name
 from .memory import AllocatorStatistics
 from .profiles import BootProfile
-
-_ALLOCATOR, _COLLECTION = "heap", "garbage collection"
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +71,10 @@ def _of_profiles(profiles: Sequence[BootProfile]) -> list[Garbage]:
             continue
         is_estimate |= bool(allocated.is_estimate.any())
         for stack, rows in groups(allocated.stack):
-            sizes[function_name(profile, stack)] += int(allocated.bytes[rows].sum())
+            name = function_name(profile, stack)
+            if name and name.endswith(TOP_LEVEL) and not profile.facts["run"]:
+                name = None  # Only `etwire profile` treats the top level as a function.
+            sizes[name] += int(allocated.bytes[rows].sum())
         stacks = profile.table(Collections).stack.tolist()
         collections.update(function_name(profile, stack) for stack in stacks if stack != NONE)
         for time in each.times:
@@ -79,7 +82,7 @@ def _of_profiles(profiles: Sequence[BootProfile]) -> list[Garbage]:
                 calls[time.frames[-1].function.name] += time.calls or 0
     return [
         Garbage(name, calls[name], sizes[name], collections[name], is_estimate)
-        for name in sizes | collections
+        for name in +sizes | collections
     ]
 
 
@@ -92,11 +95,11 @@ def _of_spans(graph: CallGraph, allocators: list[AllocatorStatistics]) -> list[G
             continue
         for allocator in allocators:
             for span in (
-                allocator.spans if (allocator.rank, allocator.name) == (rank, _ALLOCATOR) else ()
+                allocator.spans if (allocator.rank, allocator.name) == (rank, ALLOCATOR) else ()
             ):
                 sizes[span.name] = sizes.get(span.name, 0) + span.total_bytes
-        if _COLLECTION in trace.names:
-            marks = trace.marks.take(trace.marks.name == trace.names.index(_COLLECTION))
+        if COLLECTION in trace.names:
+            marks = trace.marks.take(trace.marks.name == trace.names.index(COLLECTION))
             rows = graph.enclosing(rank, marks.track, marks.order, marks.time)
             labels, counts = np.unique(np.append(graph.label, NONE)[rows], return_counts=True)
             for label, count in zip(labels.tolist(), counts.tolist(), strict=True):

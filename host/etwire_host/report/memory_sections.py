@@ -235,6 +235,7 @@ def _garbage_sections(report: Figures, top: int | None) -> Iterator[Section]:
             place=Place(row.function, row.file, row.line),
         )
         for row in report.garbage_lines
+        if not top or row.total_bytes >= whole / 200
     ]
     headings = [*map(Heading, ("line", "allocated", "share"))]
     headings.append(Heading("source", is_text=True, is_clipped=True))

@@ -9,11 +9,12 @@ from typing import Any
 
 from ..model import heap
 from ..model.columns import NONE
+from ..model.sites import HOUSEKEEPING, MAIN_MODULE, OUTSIDE, SENDING
 from .profile_records import FrameHead, RecordReader, StreamBuilder
 from .sampled_allocation import SampledAllocation
 
 _NO_SITE = 0xFFFF
-_OWN_SITES = 1, 2  # the probes' sending and housekeeping
+_OWN_SITES = SENDING, HOUSEKEEPING
 _IS_LIVE, _IS_AT_LEAST = 1, 2
 _IS_CUT = 128
 _STARVED = 2  # The check for a collection could not allocate.
@@ -73,7 +74,7 @@ class HeapReader(RecordReader):
             for site in reversed(self._unwound):
                 self._by_site.append((heap.Unwound, site, {"time": failure.time}))
         for table, site, values in self._by_site:
-            if site in _OWN_SITES:
+            if site in _OWN_SITES or site == OUTSIDE and table is heap.Allocated:
                 continue
             stack = NONE if site == _NO_SITE else self.stack_of_site(site)
             self.profile.add_row(table, stack=stack, **values)
@@ -251,7 +252,12 @@ class HeapReader(RecordReader):
 
     def _module(self, name: str) -> str:
         main = self.profile.facts["run"].get("script")
-        return self.profile.module_of(main) if main and name == "__main__" else name
+        table = self.profile.facts.get("sites")
+        if name != "__main__":
+            return name
+        if main:
+            return self.profile.module_of(main)
+        return table.sites[MAIN_MODULE].module if table and MAIN_MODULE in table.sites else name
 
 
 def _text(data: bytes) -> str:
