@@ -52,7 +52,7 @@ def _run(port: str, mode: str, rounds: int, memory: bool, leaks: bool = False) -
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "app.py")
         script.write_text(_PROGRAM.replace("ROUNDS", str(rounds)).replace("LEAKS", str(leaks)))
-        options = Options(port=port, timeout=120)
+        options = Options(port=port, timeout=600)
         result = profile_program(script, None, options, mode=mode, memory=memory, watcher=watcher)
     if result.failure:
         raise SystemExit(result.failure)
@@ -81,12 +81,12 @@ def main() -> None:
         if arguments.uf2:
             from support.emulator import EmulatedPico
 
-            pico = stack.enter_context(EmulatedPico(arguments.uf2, {"lib/empty": b""}))
-            port, rounds, tries = str(pico.port), 6000, 1
+            pico = stack.enter_context(EmulatedPico(arguments.uf2, {"lib/empty": b""}, 600))
+            port, rounds, tries = str(pico.port), 5000, 1
         else:
             os.environ["PATH"] = f"{tool('micropython/bin')}{os.pathsep}{os.environ['PATH']}"
             port, rounds, tries = "sim", 400_000, 3
-        with Repl.connect(Options(port=port, timeout=120)) as repl:
+        with Repl.connect(Options(port=port, timeout=600)) as repl:
             can_sample = repl.firmware.name != CIRCUITPYTHON
             print(f"What --memory adds, on {repl.firmware}")
         modes = [mode for mode in arguments.modes if can_sample or mode != "sample"]
