@@ -233,7 +233,13 @@ function powerOn(rom, flash) {
 /** Runs until the next hard reset, and returns the flash as it was left. */
 function run(chip) {
   let reset = false;
-  chip.findPeripheral(WATCHDOG).onWatchdogTrigger = () => (reset = true);
+  const watchdog = chip.findPeripheral(WATCHDOG);
+  watchdog.reason = resetReason;
+  watchdog.onWatchdogTrigger = () => {
+    reset = true;
+    resetReason = watchdog.reason;
+    watchdog.alarm.enable = false; // Otherwise it fires again at the same instant, for ever.
+  };
   const host = new UsbHost(chip);
   const sleeper = new Int32Array(new SharedArrayBuffer(4));
   const scratch = Buffer.alloc(1);
@@ -267,5 +273,6 @@ function runSlice({ core, clock, clkSys }) {
 }
 
 let announced = false;
+let resetReason = 0;
 const rom = new Uint32Array(Uint8Array.from(fs.readFileSync(options.rom)).buffer);
 for (let flash = fs.readFileSync(options.flash); ; ) flash = run(powerOn(rom, flash));

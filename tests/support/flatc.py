@@ -3,19 +3,19 @@
 import copy
 import json
 import math
-import subprocess
 import tempfile
 from pathlib import Path
 
 from etwire.scalar_type import ITEM_SIZES, ScalarType
 from support import tool
+from support.wine.bridge import run_linux_program
 
 
 def _flatc(folder, *arguments):
     schema = tool("flatc/etdump_schema_flatcc.fbs")
     command = [tool("flatc/flatc"), "--size-prefixed", "-o", folder, schema, *arguments]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    done = run_linux_program(command)
+    assert done.returncode == 0, (done.stdout + done.stderr).decode()
     return next(Path(folder).glob("*.json" if "--json" in arguments else "*.etdp")).read_bytes()
 
 

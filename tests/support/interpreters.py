@@ -7,10 +7,11 @@ import sys
 import tempfile
 import textwrap
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from support import REPO, tool
-from support.wine.bridge import run_on_linux
+from support.wine.bridge import run_linux_program
 
 WASM = "wasm/node_modules/@micropython/micropython-webassembly-pyscript"
 LIBRARIES = (REPO / "device", REPO / "tests" / "support" / "on_device")
@@ -38,12 +39,15 @@ class Interpreter:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content.encode() if isinstance(content, str) else content)
             search = os.pathsep.join(map(str, libraries))
-            done = (run_on_linux if sys.platform == "win32" and self.path else subprocess.run)(
+            run = (
+                run_linux_program
+                if self.path
+                else partial(subprocess.run, capture_output=True, input=b"")
+            )
+            done = run(
                 self.command(folder, libraries),
                 cwd=folder,
                 env={**os.environ, "MICROPYPATH": f":.frozen:{search}", "PYTHONPATH": search},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
                 timeout=timeout,
             )
         told = (done.stdout[-2000:] + done.stderr).decode(errors="replace")

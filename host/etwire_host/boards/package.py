@@ -21,13 +21,14 @@ def package_sources(disabled: bool = False) -> dict[str, Path]:
     return found | {name: DEVICE_PACKAGE / name for name in _CONSTANTS if disabled}
 
 
-def source_files(disabled: bool = False) -> list[Path]:
-    return list(package_sources(disabled).values())
-
-
 def is_native(text: str) -> bool:
     """Whether the source has functions that compile to machine code."""
     return bool(_NATIVE.search(text))
+
+
+def is_for_another_processor(text: str, firmware: Firmware) -> bool:
+    """Thumb assembly compiles only for Arm."""
+    return "@micropython.asm_thumb" in text and not str(firmware.architecture).startswith("arm")
 
 
 def build_package(
@@ -38,7 +39,7 @@ def build_package(
     for name, path in package_sources(disabled).items():
         text = path.read_text("utf-8")
         native = is_native(text)
-        if native and portable:
+        if (native and portable) or is_for_another_processor(text, firmware):
             continue
         code = None if as_source else compiled(f"etwire/{name}", text.encode(), firmware, native)
         if code:

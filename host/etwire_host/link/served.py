@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..boards.compiler import compiled
 from ..boards.firmware import Firmware
-from ..boards.package import is_native, package_sources
+from ..boards.package import is_for_another_processor, is_native, package_sources
 from ..boards.stripping import stripped
 from ..core.errors import EtwireError
 from ..program.program import Program, find_module, package_folder
@@ -116,6 +116,8 @@ class ServedModules:
 
     def _runs_native(self, text: str) -> bool:
         firmware = self._firmware
+        if is_for_another_processor(text, firmware):
+            return False
         return firmware.compiles_viper or bool(compiled("-", text.encode(), firmware, True))
 
     @cached_property

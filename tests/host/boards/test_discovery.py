@@ -18,6 +18,7 @@ def attach(monkeypatch, tmp_path):
     ports = []
     monkeypatch.setattr(discovery.list_ports, "comports", lambda: ports)
     monkeypatch.setattr(discovery, "_USB_DEVICES", tmp_path / "usb")
+    monkeypatch.setattr(drives, "sys", SimpleNamespace(platform="linux"))
     monkeypatch.setattr(drives, "_MOUNTS", tmp_path / "mounts")
     monkeypatch.setattr(drives, "_LABELS", tmp_path / "labels")
 
@@ -36,7 +37,7 @@ def mount(tmp_path, name, files):
     for file, text in files.items():
         (folder / file).write_text(text)
     with (tmp_path / "mounts").open("a") as mounts:
-        print("/dev/sdx1", str(folder).replace(" ", r"\040"), "vfat rw 0 0", file=mounts)
+        print("/dev/sdx1", folder.as_posix().replace(" ", r"\040"), "vfat rw 0 0", file=mounts)
     return folder
 
 

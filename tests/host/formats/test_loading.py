@@ -128,8 +128,10 @@ def test_the_debug_buffer_may_be_named_or_missing(tmp_path):
     "path, data", [("/dev/stdin", MLP.read_bytes()), ("-", arm_log().encode())], ids=["dump", "log"]
 )
 def test_a_pipe(path, data):
+    if path != "-" and sys.platform == "win32":
+        pytest.skip("Windows has no /dev/stdin")
     program = f"import etwire_host; print(len(etwire_host.load({path!r}).spans))"
-    assert subprocess.check_output([sys.executable, "-c", program], input=data) == b"15\n"
+    assert subprocess.check_output([sys.executable, "-c", program], input=data).strip() == b"15"
 
 
 def test_progress_is_shown_on_a_terminal_only_and_erased(capsys, monkeypatch):

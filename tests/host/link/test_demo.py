@@ -8,7 +8,7 @@ import venv
 
 import pytest
 
-from etwire_host import load
+from etwire_host import load, run_demo
 from support import REPO, tool
 from support.interpreters import UNIX
 from support.links import labels_of
@@ -24,6 +24,8 @@ def check_files(folder):
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     """The command, in an environment that has etwire's dependencies but not the checkout."""
+    if sys.platform == "win32":
+        pytest.skip("this environment is laid out for Unix")
     folder = tmp_path_factory.mktemp("installed")
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder]
     subprocess.run(build, cwd=REPO, check=True, capture_output=True)
@@ -51,10 +53,19 @@ def test_the_wheel_runs_the_demo(installed, tmp_path, board):
     check_files(tmp_path / "etwire-demo")
 
 
+def test_a_failure_of_the_capture_is_not_blamed_on_the_interpreter(tmp_path, monkeypatch):
+    def fail(*arguments, **named):
+        raise TypeError("the decoder broke")
+
+    monkeypatch.setattr("etwire_host.wire.monitor.Monitor.top_spans", fail)
+    with pytest.raises(TypeError, match="the decoder broke"):
+        run_demo(tmp_path)
+
+
 def test_a_socket_stands_in_where_there_are_no_pseudo_terminals(
     tmp_path, etwire_command, monkeypatch
 ):
-    monkeypatch.delattr(os, "openpty")
+    monkeypatch.delattr(os, "openpty", raising=False)
     status, out, _ = etwire_command("demo", "-o", tmp_path)
     assert status == 0 and "through socket://127.0.0.1:" in out
     check_files(tmp_path)
@@ -62,6 +73,7 @@ def test_a_socket_stands_in_where_there_are_no_pseudo_terminals(
     assert status == 1 and "--force" in err
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="its interpreter is a shell script")
 def test_a_broken_interpreter_is_named(tmp_path, etwire_command, monkeypatch):
     (tmp_path / "micropython").write_text("#!/bin/sh\necho SyntaxError: too old\nexit 1\n")
     (tmp_path / "micropython").chmod(0o755)

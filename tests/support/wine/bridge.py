@@ -3,9 +3,9 @@
 import ctypes
 import shlex
 import subprocess
+import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 
@@ -15,10 +15,20 @@ def on_linux(path):
     return convert(ctypes.c_wchar_p(str(path))).decode()
 
 
-def run_on_linux(command, cwd, env, timeout, **ignored):
-    """As `subprocess.run`. Wine can start such a program but not wait for it, so files tell."""
+def run_linux_program(command, **settings):
+    """As `subprocess.run` with `capture_output`, on Linux or under Wine."""
+    if sys.platform == "win32":
+        return _run_from_wine(command, **settings)
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, **settings)
+
+
+def _run_from_wine(command, cwd=".", env=None, timeout=120):
+    """Wine can start such a program but not wait for it, so files tell."""
+    import _winapi
+
     words = [on_linux(each) if Path(each).is_absolute() else each for each in command]
-    search = ":".join(["", ".frozen", *map(on_linux, filter(None, env["PYTHONPATH"].split(";")))])
+    libraries = filter(None, env["PYTHONPATH"].split(";")) if env else ()
+    search = ":".join(["", ".frozen", *map(on_linux, libraries)])
     with tempfile.TemporaryDirectory() as folder:
         there = shlex.quote(on_linux(folder))
         script = (
@@ -27,8 +37,11 @@ def run_on_linux(command, cwd, env, timeout, **ignored):
             f"2>{there}/err\necho $? >{there}/draft\nmv {there}/draft {there}/status\n"
         )
         Path(folder, "script").write_bytes(script.encode())
-        with suppress(OSError):  # it is started, but there is no handle for it
-            subprocess.Popen([r"Z:\bin\sh", on_linux(Path(folder, "script"))])
+        line = subprocess.list2cmdline([r"Z:\bin\sh", on_linux(Path(folder, "script"))])
+        # Popen would fail on the handles, which Wine does not give for such a program.
+        _winapi.CreateProcess(
+            None, line, None, None, False, 0, None, None, subprocess.STARTUPINFO()
+        )
         deadline = time.monotonic() + timeout
         while not Path(folder, "status").exists():
             assert time.monotonic() < deadline, f"{command} did not end"

@@ -26,6 +26,14 @@ def _skip_if_for_unix(error):
         pytest.skip(f"it needs Unix: {found[0]}", allow_module_level=True)
 
 
+@pytest.fixture(autouse=True)
+def _no_simulated_board(monkeypatch):
+    def skip():
+        pytest.skip("the simulated board needs Unix")
+
+    monkeypatch.setattr("etwire_host.boards.simulated._interpreter", skip)
+
+
 class _Module(pytest.Module):
     def collect(self):
         try:
