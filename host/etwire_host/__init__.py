@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from .link.capture import capture as capture
     from .link.control import Control as Control
     from .link.demo import run_demo as run_demo
+    from .link.deployment import deploy as deploy
+    from .link.deployment import fetch_log as fetch_log
+    from .link.deployment import restore as restore
     from .link.profile import profile_program as profile_program
     from .link.run import run_program as run_program
     from .link.watcher import Watcher as Watcher
@@ -37,9 +40,11 @@ _HOME_OF = {
     "Control": "link.control",
     "Decoder": "wire.decoder",
     "DelegateMappingBuilder": "formats.delegate_map",
+    "deploy": "link.deployment",
     "diff": "analysis.diff",
     "EtwireError": "core.errors",
     "export_trace": "export.writing",
+    "fetch_log": "link.deployment",
     "Filter": "model.filtering",
     "find_boards": "boards.discovery",
     "flash": "boards.flashing",
@@ -49,6 +54,7 @@ _HOME_OF = {
     "Options": "core.options",
     "profile_program": "link.profile",
     "Report": "report.forms",
+    "restore": "link.deployment",
     "run_demo": "link.demo",
     "run_program": "link.run",
     "Selection": "model.selection",

@@ -22,8 +22,11 @@ except ImportError:  # CPython
 
 _START = const(0)
 _SEND = const(1)
+_RETURNED = const(2)
+_RAISED = const(3)
 _CLOSE = const(4)
 _SENT = const(5)
+_RESETTING = const(113)  # a kind of record
 _HEAD_AT = const(11)  # after the marker, the boot and the sequence number
 _RECORDS_AT = const(38)
 
@@ -77,6 +80,15 @@ def send(event: int = _SEND, detail: "Any" = None) -> bool:
         state[_EVENT] = event
         sends = sends + 1 & 0xFFFFFF
         _tell(event, detail)
+        if event == _RETURNED and detail:  # It names the call with which the board will reset.
+            put(_RESETTING, detail)
+        elif event == _RAISED and not isinstance(detail, MemoryError):
+            try:
+                from .ending import tell
+
+                tell(detail)
+            except Exception:
+                pass  # The frame matters more than the traceback.
         state[_EVENT] |= 128  # this send's last frame
         _flush()
         _tell(_SENT, None)

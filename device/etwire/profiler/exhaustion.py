@@ -15,7 +15,7 @@ _PIECE = 120
 
 def explain(error: "Any", figures: "Any") -> None:
     """The records go out with the next send."""
-    text = _traceback(error).encode()
+    text = traceback_of(error).encode()
     holder = "\0".join(figures[6:])
     waiting = [True]
 
@@ -36,7 +36,7 @@ def explain(error: "Any", figures: "Any") -> None:
         profiler.parts.append(tell)
 
 
-def _traceback(error: "Any") -> str:
+def traceback_of(error: "Any") -> str:
     if not hasattr(sys, "print_exception"):
         import traceback
 

@@ -5,10 +5,12 @@ import sys
 import time
 
 import etwire.profiler
+from etwire._cause import cause
 
 if False:
     from typing import Any
 
+_RESET_CAUSE = 112  # a kind of record
 _RECORDS_AT = 38  # after a frame's header and its head record
 
 
@@ -42,3 +44,5 @@ def open(mode: int, size: int, clock: "Any", tie: int) -> None:
     session.buffer = bytearray(size * 4 // 3 + 68)
     session.buffer[:3] = b"~P1"
     session.digits(3, boot & 0xFFFFFF)
+    if told := cause():
+        session.put(_RESET_CAUSE, told.encode())  # No send can be under way yet.

@@ -1,11 +1,8 @@
-"""Stands in for `machine`, so that the sampler's timer does not end a low-power sleep early."""
+"""Stands in for `machine`, so that a reset loses no samples and the timer ends no sleep early."""
 
 # mypy: disable-error-code="attr-defined"
 import sys
 import time
-
-import machine
-from machine import *  # noqa: F403
 
 from etwire import profiler
 
@@ -14,9 +11,26 @@ from . import sampler
 if False:
     from typing import Any
 
+try:
+    import machine
+except ImportError:
+    machine = None  # type: ignore[assignment]
+if type(machine) is type(sys):  # On the simulated board it is no module.
+    from machine import *  # noqa: F403
+
+
+def __getattr__(name: str) -> "Any":
+    return getattr(machine, name)
+
 
 def init() -> None:
-    sys.modules["machine"] = sys.modules[__name__]
+    for name in ("reset", "soft_reset", "deepsleep", "bootloader"):
+        if hasattr(machine, name):
+            globals()[name] = ending(name)
+    if not hasattr(machine, "lightsleep"):
+        del globals()["lightsleep"]
+    if machine:
+        sys.modules["machine"] = sys.modules[__name__]
 
 
 def stop() -> None:
@@ -40,6 +54,15 @@ def lightsleep(*args: "Any") -> None:
             sampler.timer.init(1000 + (sampler.seed >> 5))  # The program may soon sleep again.
 
 
-def deepsleep(*args: "Any") -> None:
-    stop()
-    machine.deepsleep(*args)
+def ending(name: str) -> "Any":
+    """A stand-in for a function that does not return. It ends the profile first."""
+    call, label = getattr(machine, name), b"machine." + name.encode()
+
+    def close(value: "Any" = None) -> None:
+        stop()
+        if profiler.send(2, label):  # the event RETURNED
+            profiler.close()
+        time.sleep_ms(20)  # USB drops what the host has not yet collected.
+        call() if value is None else call(value)
+
+    return close

@@ -9,7 +9,7 @@ from ..core.errors import EtwireError
 from .repl import NoAnswer
 from .storage import Storage
 
-_DRAFT = ".part"
+DRAFT = ".part"
 
 
 @dataclass
@@ -28,10 +28,10 @@ def package_changes(storage: Storage, folder: str, files: dict[str, bytes]) -> C
         path = f"{folder}/{name}"
         is_current = name in present and storage.holds(path, content)
         (changes.keep if is_current else changes.write)[path] = content
-        if not is_current and name + _DRAFT in present and storage.holds(path + _DRAFT, content):
+        if not is_current and name + DRAFT in present and storage.holds(path + DRAFT, content):
             changes.drafted.add(path)
-            present.remove(name + _DRAFT)
-    stale = (name for name in sorted(present) if name.endswith((".py", ".mpy", _DRAFT)))
+            present.remove(name + DRAFT)
+    stale = (name for name in sorted(present) if name.endswith((".py", ".mpy", DRAFT)))
     changes.remove = [f"{folder}/{name}" for name in stale if name not in files]
     return changes
 
@@ -58,16 +58,16 @@ def remove_empty_folders(storage: Storage, folder: str) -> None:
 def apply(storage: Storage, changes: Changes, progress: Callable[[int, int], None] | None) -> None:
     """Nothing is replaced until every new file has been written and checked."""
     for path in changes.remove:
-        if path.endswith(_DRAFT):
+        if path.endswith(DRAFT):
             storage.remove(path)
     _write_drafts(storage, changes, progress)
     for path in changes.write:
         folder, name = posixpath.split(path)
         if name in (storage.names(folder) or ()):  # not every file system renames over a file
             storage.remove(path)
-        storage.rename(path + _DRAFT, path)
+        storage.rename(path + DRAFT, path)
     for path in changes.remove:
-        if not path.endswith(_DRAFT):
+        if not path.endswith(DRAFT):
             storage.remove(path)
     storage.sync()
 
@@ -81,13 +81,13 @@ def _write_drafts(
     undo: list[tuple[Callable[[str], None], str]] = []
     try:
         for folder in sorted({posixpath.dirname(path) for path in files}):
-            for missing in _missing_folders(storage, folder):
+            for missing in missing_folders(storage, folder):
                 storage.make_folder(missing)
                 undo.append((storage.remove_folder, missing))
         for path, content in files.items():
-            undo.append((storage.remove, path + _DRAFT))
-            storage.write(path + _DRAFT, content)
-            if not storage.holds(path + _DRAFT, content):
+            undo.append((storage.remove, path + DRAFT))
+            storage.write(path + DRAFT, content)
+            if not storage.holds(path + DRAFT, content):
                 raise EtwireError(
                     f"{path} did not read back as it was written: check the cable, and that the "
                     "board's storage has room"
@@ -104,7 +104,7 @@ def _write_drafts(
         raise
 
 
-def _missing_folders(storage: Storage, folder: str) -> list[str]:
+def missing_folders(storage: Storage, folder: str) -> list[str]:
     if folder in ("", "/") or storage.names(folder) is not None:
         return []
-    return [*_missing_folders(storage, posixpath.dirname(folder)), folder]
+    return [*missing_folders(storage, posixpath.dirname(folder)), folder]

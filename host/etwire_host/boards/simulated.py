@@ -41,6 +41,7 @@ _START = Path(__file__).with_name("simulated_start.py")
 _RAW_BANNER = b"raw REPL; CTRL-B to exit\r\n"
 _BANNERS = re.compile(rb'raw REPL; CTRL-B to exit|Type "help\(\)"')
 _PROMPTS = (b">>> ", b"... ", b"\x04>", _RAW_BANNER + b">")
+_POWER_ON, _SOFT_RESET = 1, 5  # as simulated_start.py numbers the causes of a reset
 _ENUMERATION_SECONDS = 0.2
 
 
@@ -151,7 +152,7 @@ class SimulatedBoard:
     def power_on(self) -> None:
         """boot.py and main.py run."""
         self._stopping = self._is_reset_due = False
-        self._boot(raw=False)
+        self._boot(raw=False, cause=_POWER_ON)
         self._thread = threading.Thread(target=self._serve, name="etwire-sim", daemon=True)
         self._thread.start()
 
@@ -180,12 +181,12 @@ class SimulatedBoard:
             os.unlink(self.port)
             os.close(self._outer)
 
-    def _boot(self, raw: bool) -> None:
+    def _boot(self, raw: bool, cause: int) -> None:
         self._inner, console = os.openpty()
         os.set_blocking(self._inner, False)
         tty.setraw(console)
         start = [str(_START), str(self.root.resolve()), "raw" if raw else "main"]
-        start.append(os.ttyname(console))
+        start += [os.ttyname(console), str(cause)]
         self._process = subprocess.Popen(
             [self._interpreter, "-X", f"heapsize={self.heap}", "-i", *start],
             cwd=self.root,
@@ -230,9 +231,12 @@ class SimulatedBoard:
 
     def _restart(self) -> None:
         self._halt()
-        if self._process.returncode != -signal.SIGUSR1:
+        hard_resets = {signal.SIGUSR1: 2, signal.SIGALRM: 3, signal.SIGVTALRM: 4}
+        causes = {-number: cause for number, cause in hard_resets.items()}
+        cause = causes.get(self._process.returncode, _SOFT_RESET)
+        if cause == _SOFT_RESET:
             self._to_host += self._farewell()
-        else:  # machine.reset()
+        else:  # machine.reset(), the watchdog, or the end of a deep sleep
             self._raw = False
             if self._keeps_port:
                 self._to_host += self._farewell()
@@ -240,7 +244,7 @@ class SimulatedBoard:
                 self._disconnect()
                 time.sleep(_ENUMERATION_SECONDS)
                 self.connect()
-        self._boot(self._raw)
+        self._boot(self._raw, cause)
 
     def _farewell(self) -> bytes:
         """What the board says as it restarts."""

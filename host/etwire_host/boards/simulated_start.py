@@ -14,7 +14,7 @@ def _start() -> None:
     import vfs
 
     clock: Any = __import__("time")
-    root, run_main = sys.argv[1], sys.argv[2] == "main"
+    root, run_main, cause = sys.argv[1], sys.argv[2] == "main", int(sys.argv[4])
     open(sys.argv[3]).close()  # This makes it our terminal, so we end if the host is killed.
     vfs.umount("/")
     vfs.mount(vfs.VfsPosix(root), "/")
@@ -62,8 +62,31 @@ def _start() -> None:
                 if mode == self.ONE_SHOT:
                     return
 
+    class Watchdog:
+        def __init__(self, id: int = 0, timeout: int = 5000) -> None:
+            self.feed()
+            _thread.start_new_thread(self._watch, (timeout,))
+
+        def feed(self) -> None:
+            self._fed = clock.ticks_ms()
+
+        def _watch(self, timeout: int) -> None:
+            while (left := timeout - clock.ticks_diff(clock.ticks_ms(), self._fed)) > 0:
+                clock.sleep_us(left * 1000)
+            os.system("kill -ALRM $PPID")
+
     class Machine:
-        Timer = SoftTimer
+        """The signal that ends the process tells the host which kind of reset it is."""
+
+        Timer, WDT = SoftTimer, Watchdog
+        PWRON_RESET, HARD_RESET, WDT_RESET, DEEPSLEEP_RESET, SOFT_RESET = range(1, 6)
+
+        def reset_cause(self) -> int:
+            return cause
+
+        def deepsleep(self, milliseconds: int = 0x3FFFFFFF) -> None:
+            clock.sleep_ms(milliseconds)
+            os.system("kill -VTALRM $PPID")
 
         def reset(self) -> None:
             os.system("kill -USR1 $PPID")

@@ -40,6 +40,7 @@ class Storage(Protocol):
     def is_folder(self, path: str) -> bool: ...
     def read(self, path: str) -> bytes: ...
     def holds(self, path: str, content: bytes) -> bool: ...
+    def checksum(self, path: str) -> int: ...
     def write(self, path: str, content: bytes) -> None: ...
     def rename(self, path: str, new_path: str) -> None: ...
     def remove(self, path: str) -> None: ...
@@ -92,6 +93,11 @@ class ReplStorage:
             return self.read(path) == content
         return bool(summed == (len(content), zlib.crc32(content)))
 
+    def checksum(self, path: str) -> int:
+        with self._explaining(path):
+            summed = self._repl.eval(f"_sum({path!r})")
+        return zlib.crc32(self.read(path)) if summed is None else int(summed[1])
+
     def write(self, path: str, content: bytes) -> None:
         with self._explaining(path):
             self._repl.write_file(path, content)
@@ -142,6 +148,9 @@ class DriveStorage:
 
     def holds(self, path: str, content: bytes) -> bool:
         return self.read(path) == content
+
+    def checksum(self, path: str) -> int:
+        return zlib.crc32(self.read(path))
 
     def write(self, path: str, content: bytes) -> None:
         with self._at(path) as place, place.open("wb") as file:

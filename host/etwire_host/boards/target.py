@@ -52,20 +52,19 @@ def opened(options: Options, drive: Path | None, connect: Callable[[], Repl]) ->
         return
     with found as repl:
         storage = ReplStorage(repl)
-        has_program = _PROGRAMS & set(storage.names("") or ())
         try:
             yield _by_port(repl, storage)
         except NoAnswer:
             raise
         except EtwireError:
-            _leave(repl, bool(has_program))
+            _leave(repl)
             raise
-        _leave(repl, bool(has_program))
+        _leave(repl)
 
 
-def _leave(repl: Repl, has_program: bool) -> None:
+def _leave(repl: Repl) -> None:
     with suppress(NoAnswer):  # the work is done
-        if has_program:
+        if _PROGRAMS & set(repl.eval("__import__('os').listdir()")):
             repl.restart_program()
         else:
             repl.enter()  # which forgets the modules that were imported

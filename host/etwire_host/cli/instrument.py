@@ -114,7 +114,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ..program.program import load_program, other_files
 
     source = Path(arguments.source)
-    program = load_program(_main_script(source))
+    program = load_program(main_script(source))
     result = instrumented(program, arguments, standalone=True, mode=arguments.mode)
     others = list(other_files(program)) if source.is_dir() else []
     files = result.write(arguments.output, arguments.force, others)
@@ -124,7 +124,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _main_script(source: Path) -> Path:
+def main_script(source: Path) -> Path:
     if not source.is_dir():
         return source
     scripts = [source / name for name in ("code.py", "main.py") if (source / name).is_file()]

@@ -82,6 +82,7 @@ class _LiveView(PlainView):
             self._open_line[-width:],
             *status_lines(status, width, min(_TOP_SPANS, height - 8)),
         ]
+        lines += [printable(status.whereabouts)] if status.whereabouts else []
         if pending := status.is_listening and self._control.pending:
             lines.append(f"waiting for the board to acknowledge {counted(pending, 'command')}")
         elif self._keys:

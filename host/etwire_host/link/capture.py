@@ -62,6 +62,7 @@ def capture(
                     connection.maintain()
                     session.show(session.step())
                     session.remark_on_progress()
+            session.note_the_stop(only_if_silent=True)
         finally:
             connection.drop()
     if session.board.port is None:

@@ -13,6 +13,7 @@ from ..core.files import StrPath
 from ..core.options import Options
 from ..formats.loading import load
 from ..formats.overwriting import check_output
+from ..model.endings import RESTARTS
 from ..model.profile import SAMPLE
 from ..model.trace import Trace
 from ..program.program import Program, load_program
@@ -94,7 +95,7 @@ def profile_program(
         mode=choice.mode,
         reason=choice.reason,
         script=program.main,
-        failure=result.failure,
+        failure=None if _reset_on_purpose(trace) else result.failure,
         was_interrupted=result.was_interrupted,
         has_printed=bool(run.relay and run.relay.has_printed),
     )
@@ -105,6 +106,10 @@ def _why_no_start(failure: str | None) -> str:
         return "stopped before the profiler had started"
     remedy = ": free some heap in boot.py" if "MemoryError" in failure else ""
     return f"the profiler did not start ({failure.removeprefix('the script raised ')}){remedy}"
+
+
+def _reset_on_purpose(trace: Trace) -> bool:
+    return RESTARTS in trace.boots[0].facts
 
 
 @dataclass

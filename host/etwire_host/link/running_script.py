@@ -124,6 +124,7 @@ class RunningScript:
         return True
 
     def _interrupt(self) -> None:
+        self._session.note_the_stop()
         self._session.stop_steering()  # CircuitPython drops what shares a packet with Ctrl-C
         self._launch.server.abandon()
         self._launch.was_interrupted = True

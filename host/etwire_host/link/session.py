@@ -18,6 +18,7 @@ from .control import Control
 from .diagnosis import explain_silence
 from .receiver import Receiver
 from .watcher import LiveStatus, Watcher
+from .whereabouts import Whereabouts
 
 _STEP_SECONDS = 0.02
 _STATUS_SECONDS = 0.1
@@ -49,6 +50,8 @@ class Session:
         self.monitor = Monitor()
         self.monitor.feed(file.head)  # the names of probed functions, which the board never sends
         self.monitor.bytes = 0
+        self._whereabouts = Whereabouts(self.monitor)
+        self._parting_note = b""
         self.receiver: Receiver | None = None
         self.board = Board(None)
         self._file, self._limits, self._control, self._watcher = file, limits, control, watcher
@@ -99,6 +102,15 @@ class Session:
         self.receiver = Receiver(port, self._file.write)
         self._watcher.connected(str(port.port))
 
+    def note_the_stop(self, only_if_silent: bool = False) -> None:
+        """The host is about to interrupt the program, or to stop listening to it.
+
+        A board that is still sending may be in the middle of a frame, which the note would damage.
+        """
+        is_silent = self._stale_at == math.inf
+        if self.receiver and not self._parting_note and (is_silent or not only_if_silent):
+            self._parting_note = self._whereabouts.parting_note(self.seconds)
+
     def detach(self) -> bytes:
         """Stop reading. Returns the text among the last bytes; the caller closes the port."""
         receiver, self.receiver = self.receiver, None
@@ -107,6 +119,9 @@ class Session:
             receiver.stop()
             while not receiver.is_finished:
                 text += self._feed(receiver.take())
+        if note := self._parting_note:  # Only now is there no other writer.
+            self._parting_note = b""
+            self._file.write(note)
         return text + self._feed(b"", is_last=True)
 
     def step(self, console: Receiver | None = None) -> bytes:
@@ -132,7 +147,10 @@ class Session:
                 self._watcher.notice(line)
         if now >= self._status_due:
             self._status_due = now + _STATUS_SECONDS
-            self._watcher.status(self.status())
+            status = self.status()
+            for line in self._whereabouts.take_news():
+                self._watcher.notice(line)
+            self._watcher.status(status)
         return text
 
     def stop_steering(self) -> None:
@@ -184,6 +202,8 @@ class Session:
         seconds = max(seconds, _STATUS_SECONDS)
         if seconds > 1 and count / seconds > 1.5 * self._capacity:
             self._capacity = USB_BYTES_PER_SECOND  # the baud rate means nothing on this port
+        profile = monitor.profile.figures()
+        whereabouts, is_stuck = self._whereabouts.at(self.seconds, self.receiver is not None)
         return LiveStatus(
             port=self.board.port or "",
             is_connected=self.receiver is not None,
@@ -202,7 +222,9 @@ class Session:
             sending_share=min(1.0, sending / 1e9 / seconds),
             link_capacity=self._capacity,
             top_spans=monitor.top_spans(),
-            profile=monitor.profile.figures(),
+            profile=profile,
+            whereabouts=whereabouts,
+            is_stuck=is_stuck,
             frames_before_capture=monitor.frames_before_capture,
             errors=monitor.errors,
             cut_boots=monitor.cut_boots,

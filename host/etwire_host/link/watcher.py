@@ -30,6 +30,8 @@ class LiveStatus:
     frames_before_capture: int = 0  # of those lost
     errors: int = 0  # that the board counted, apart from dropped events
     cut_boots: int = 0  # that a reset ended before their tracer closed
+    whereabouts: str | None = None  # where the program is, once it has stayed there a while
+    is_stuck: bool = False  # that place is neither a sleep, nor a wait for work, nor a main loop
     missing: list[str] | None = None  # once the port is closed: each kind of loss, as in a report
 
 

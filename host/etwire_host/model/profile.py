@@ -15,7 +15,7 @@ from .columns import NONE, Column, Table, column
 SAMPLE, TOTALS, TRACE = MODES = "sample", "totals", "trace"
 RUNNING, WAITING, COLLECTING = range(3)  # what the processor was doing at a sample
 TOP_LEVEL = "<module>"
-_TIMED_FACTS = {"began", "returned", "raised"}  # when the script started and ended
+_TIMED_FACTS = {"began", "returned", "raised", "stopped"}  # when the script started and ended
 _SUMMED = ("calls", "self_ns", "total_ns", "waiting_ns", "collecting_ns")
 TableT = TypeVar("TableT", bound=Table)
 

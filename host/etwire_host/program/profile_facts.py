@@ -7,6 +7,9 @@ from .program import Program, imported_names
 
 _STARTS_CALLBACKS = re.compile(r"\bTimer\s*\(|\.irq\s*\(|\bcallback\s*[(=]|\bExtInt\s*\(")
 _STOPS_CALLBACKS = re.compile(r"\.deinit\s*\(|(?:irq|callback)\s*\(\s*None|handler\s*=\s*None")
+_SLEEPS_OR_RESETS = re.compile(
+    r"(?:light|deep)sleep|(?:machine\.|(?<![.\w])(?<!def ))(?:(?:soft_)?reset|bootloader)\("
+)
 
 
 def starts_callbacks(program: Program) -> bool:
@@ -25,8 +28,8 @@ def starts_threads(program: Program) -> bool:
 
 
 def sleeps_deeply(program: Program) -> bool:
-    """Whether it uses a sleep that the sampler's timer would end early."""
-    return any(re.search("(?:light|deep)sleep", text) for text in program.sources.values())
+    """Whether it uses a sleep that a timer would end early, or resets the board."""
+    return any(_SLEEPS_OR_RESETS.search(text) for text in program.sources.values())
 
 
 def sources_to_keep(program: Program) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from . import (
     accuracy,
+    ending_sections,
     layer_sections,
     memory_sections,
     profile_sections,
@@ -13,6 +14,7 @@ from .model import Topic
 # Figures are computed, and sentences and sections shown, in this order. Faults come first.
 TOPICS: list[Topic] = [
     memory_sections.TOPIC,
+    ending_sections.TOPIC,
     layer_sections.MODEL_ANSWER,
     profile_sections.TOPIC,
     stutter_sections.TOPIC,

@@ -44,6 +44,8 @@ class Decoder:
         streams = list(self._streams.values())
         if not streams:
             return None
+        for account in self._streams:
+            account.facts |= self._ledger.notes.boot_facts.get(account.id, {})
         done, total = 0, sum(stream.waiting for stream in streams)
 
         def advance(characters: int) -> None:

@@ -23,10 +23,16 @@ def encode_note(line: str) -> bytes:
     return host_frame(json.dumps({"note": line[:900]}).encode())
 
 
+def encode_boot_facts(boot_id: int, facts: Mapping[str, int]) -> bytes:
+    """What only the host knows of a boot. It may come anywhere in the capture."""
+    return host_frame(json.dumps({"boot": boot_id, "facts": facts}).encode())
+
+
 @dataclass
 class HostNotes:
     names: dict[int, str] = field(default_factory=dict)
     lines: list[str] = field(default_factory=list)
+    boot_facts: dict[int, dict[str, int]] = field(default_factory=dict)  # by the boot's id
     are_names_used: bool = False  # A board's frame has come since the last of the names.
 
     def add(self, payload: bytes) -> None:
@@ -40,5 +46,7 @@ class HostNotes:
                 self.are_names_used = False
             if "note" in note and str(note["note"]) not in self.lines:
                 self.lines.append(str(note["note"]))
-        except (ValueError, AttributeError, RecursionError):
+            if facts := {str(k): int(value) for k, value in note.get("facts", {}).items()}:
+                self.boot_facts[int(note.get("boot"))] = facts
+        except (ValueError, TypeError, OverflowError, AttributeError, RecursionError):
             return

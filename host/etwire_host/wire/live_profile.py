@@ -1,6 +1,7 @@
 """Running totals of a profile that is still arriving, in memory that does not grow with it."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,8 @@ class LiveProfile:
     """Boots are pooled. A frame that comes late is left to the report."""
 
     def __init__(self) -> None:
+        # It is given each new piece of a boot's profile, and None when another boot begins.
+        self.listener: Callable[[Profile | None], None] = lambda piece: None
         self._account: BootAccount | None = None
         self._decoder = ProfileDecoder({})
         self._latest = -1
@@ -36,6 +39,7 @@ class LiveProfile:
     def add(self, account: BootAccount, number: int, payload: bytes) -> None:
         if account is not self._account:
             self.figures()
+            self.listener(None)
             self._account, self._decoder = account, ProfileDecoder(account.attachments)
             self._latest, self._active_at = -1, 0
         if number > self._latest:
@@ -44,6 +48,11 @@ class LiveProfile:
             account.joins = self._decoder.tie
             account.dropped_samples = self._decoder.builder.dropped if self._decoder.builder else 0
 
+    @property
+    def open_boot(self) -> int | None:
+        """The id of the latest boot, unless it has ended."""
+        return self._account.id if self._account and not self._account.ended else None
+
     def figures(self) -> LiveFigures | None:
         """None until a frame has come."""
         if self._is_stale and (builder := self._decoder.builder):
@@ -51,6 +60,7 @@ class LiveProfile:
             profile = builder.build()
             builder.forget_rows()
             self._add_rows(profile)
+            self.listener(profile)
             returned = profile.facts.get("returned", profile.end)
             ranked = sorted(self._self_ns.keys() | self._calls.keys(), key=self._rank)
             self._figures = LiveFigures(

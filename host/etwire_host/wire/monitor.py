@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from ..model.columns import NONE
+from ..model.endings import RESTARTS
 from ..model.losses import describe_losses
 from ..model.trace import DEFAULT_BLOCK, UNNAMED
 from .batch import Batch
@@ -93,8 +94,11 @@ class Monitor:
 
     @property
     def ended(self) -> bool:
-        """The tracer heard last has closed."""
-        return bool(self.boot and self.boot.ended)
+        """The tracer heard last has closed, and not in order to reset the board."""
+        if not (self.boot and self.boot.ended):
+            return False
+        own = (each for each in self._ledger.boots[-2:] if self.boot.id in (each.id, each.joins))
+        return not any(RESTARTS in each.facts for each in own)
 
     @property
     def dropped_events(self) -> int:

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..model.columns import NONE
-from ..model.profile import MODES, TRACE, WAITING, Overheads, Profile, Samples, Totals
+from ..model.endings import RESTARTS, SILENT_NS, STOPPED
+from ..model.profile import MODES, WAITING, Overheads, Profile, Samples, Totals
 from ..model.trace import Gap, Loss, Trace
+from .ending_records import RESETTING, EndingReader
 from .heap_records import HeapReader
 from .ledger import BootAccount
 from .probe_records import ProbesReader
@@ -18,7 +20,13 @@ from .sample_records import SampleReader
 from .totals_records import TotalsReader
 
 # To decode a new kind of record, add its reader here.
-READERS: list[type[RecordReader]] = [SampleReader, TotalsReader, ProbesReader, HeapReader]
+READERS: list[type[RecordReader]] = [
+    SampleReader,
+    TotalsReader,
+    ProbesReader,
+    HeapReader,
+    EndingReader,
+]
 
 _RECORD = struct.Struct("<BH")
 _HEAD = struct.Struct("<4B5I")
@@ -148,8 +156,6 @@ def _with_idle_end(profile: Profile) -> Profile:
         is_idle = (samples.time > returned) & (samples.stack == NONE)
         idle = replace(samples, state=np.where(is_idle, WAITING, samples.state))
         return replace(profile, tables=profile.tables | {Samples: idle})
-    if profile.mode == TRACE:  # Its calls are spans, which are not known here.
-        return profile
     totals, overheads = profile.totals, profile.overheads
     before = {
         Samples: samples.take(samples.time <= returned),
@@ -185,6 +191,8 @@ def tally_profile(account: BootAccount, number: int, payload: bytes) -> None:
         return account.strike(number)
     account.events += len(records)
     account.ended |= head.event == CLOSE | _LAST_OF_SEND
+    if any(kind == RESETTING for kind, _ in records):
+        account.facts[RESTARTS] = 1
     if head.faults > account.errors[_FAULT]:
         account.errors[_FAULT] = head.faults
 
@@ -199,6 +207,9 @@ def read_profile(trace: Trace, account: BootAccount, frames: Sequence[tuple[int,
     boot, gaps = trace.boots[0], decoder.gaps
     if (unheard := account.lost_frames - sum(gap.frames for gap in gaps)) > 0:
         gaps.append(Gap(unheard, profile.end, None))
+    profile.facts.update(
+        {key: boot.facts[key] for key in (STOPPED, SILENT_NS) if key in boot.facts}
+    )
     if decoder.tie:
         profile.facts["tie"] = decoder.tie, decoder.head.ns(decoder.head.period)
     malformed = {"a record of the profiler was malformed": decoder.malformed}
@@ -241,6 +252,7 @@ def tie_profiles(traces: list[Trace]) -> list[Trace]:
             loss=boot.loss + own.loss,
             gaps=boot.gaps + tuple(gap.later_by(laps * period) for gap in own.gaps),
             errors=boot.errors | own.errors,
+            facts=boot.facts | own.facts,
         )
         joined[place], joined[index] = replace(tracer, boots=[boot]), None
     return [trace for trace in joined if trace]

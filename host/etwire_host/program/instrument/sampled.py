@@ -12,7 +12,7 @@ from ..program import Program
 from .build import Instrumented
 from .modules import PROBES_MODULE, PROBES_PATH
 
-_SCRIPT, _HEAD = "_etwire_script.py", "_etwire_head.txt"
+_SCRIPT, HEAD_PATH = "_etwire_script.py", "_etwire_head.txt"
 _LAUNCHER = f"""\
 # Written by `etwire instrument --mode sample`. The program itself is in {_SCRIPT}.
 __import__("{PROBES_MODULE}").run(globals())
@@ -40,11 +40,15 @@ def sampled_program(program: Program, memory: bool = False) -> Instrumented:
     settings = _SETTINGS.format(
         script=_SCRIPT,
         main=program.main,
-        head=_HEAD,
+        head=HEAD_PATH,
         settings=(memory, sleeps_deeply(program)),
         lingers=starts_callbacks(program),
     )
-    added = {_SCRIPT: program.sources[program.main], PROBES_PATH: settings, _HEAD: head.decode()}
+    added = {
+        _SCRIPT: program.sources[program.main],
+        PROBES_PATH: settings,
+        HEAD_PATH: head.decode(),
+    }
     sources = program.sources | added | {program.main: _LAUNCHER}
     warnings = ["sampling sees only the main thread: use --mode totals"] * starts_threads(program)
     return Instrumented(replace(program, sources=sources), {}, {}, warnings)

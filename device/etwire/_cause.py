@@ -1,0 +1,24 @@
+"""Asks the firmware why the board was last reset. It is needed once, and unloads itself."""
+
+import sys
+
+
+def cause() -> str:
+    """The firmware's own names, with spaces between them, or "" if it does not tell."""
+    del sys.modules[__name__], sys.modules["etwire"]._cause
+    try:
+        if sys.implementation.name == "circuitpython":
+            import microcontroller
+            import supervisor
+
+            names = microcontroller.cpu.reset_reason, supervisor.runtime.run_reason
+            return " ".join([str(name).split(".")[-1] for name in names])
+        import machine
+
+        number = machine.reset_cause()
+        for name in dir(machine):
+            if name.endswith("_RESET") and getattr(machine, name) == number:
+                return name
+        return str(number)
+    except Exception:
+        return ""

@@ -1,0 +1,211 @@
+"""What a program's source says of a place where it stays: does it rest, work, or wait there?"""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import lru_cache
+from typing import TypeGuard
+
+from ..model.profile import TOP_LEVEL, Function
+
+# How many units of each one's argument make a second.
+_SLEEPS = {"sleep": 1, "sleep_ms": 1e3, "sleep_us": 1e6, "lightsleep": 1e3, "delay": 1e3}
+_OTHER_SLEEPS = re.compile(r"deepsleep|light_sleep_until_alarms|udelay|delay_us|idle|wfi")
+# With these a program waits for its next piece of work, for however long that takes to come.
+_RESTS = re.compile(r"accept|i?poll|select|input|recvfrom(_into)?|wait_msg|run(_forever|_until.*)")
+_BLOCKS = re.compile(
+    r"acquire|connect|do_handshake|getaddrinfo|publish|read(from.*|into|line)?|recv(_into)?|request"
+    r"|scan|send(all)?|settime|urlopen|wait|wrap_socket|write(to.*|_readinto)?"
+)
+_BLOCKING_MODULES = re.compile(r"u?requests\.")
+_CLOCKS = re.compile(r"ticks_\w+|monotonic(_ns)?|time(_ns)?|(elapsed_)?m(illi|icro)s")
+# What a loop may do while it waits: show signs of life, ask again, and look at the answer.
+_PASTIMES = re.compile(
+    r"print|feed|toggle|value|on|off|collect|status|any|read.*|recv.*|is_?[a-z_]+|len|decode|strip"
+    r"|find|(starts|ends)with"
+)
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+
+
+class Call(Enum):
+    """What a line's calls do, by their names."""
+
+    SLEEPS = auto()
+    RESTS = auto()
+    BLOCKS = auto()
+    OTHER = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    first: int
+    last: int
+    is_while: bool
+    is_endless: bool  # It has no way out but an exception.
+    is_bounded: bool  # What ends it is a count or a clock.
+    is_idle: bool  # Its body does nothing but wait, and ask again.
+    is_empty: bool  # Its body does nothing but wait.
+    tests_a_flag: bool  # Its condition is a plain variable, as in `while running`.
+    sleep_ns: int  # of the fixed sleeps in one round
+    opening: int  # the line of its body's first statement
+
+    def __contains__(self, line: int) -> bool:
+        return self.first <= line <= self.last
+
+
+class WaitingCode:
+    def __init__(self, sources: Mapping[str, str]) -> None:
+        self._sources = sources
+        self._trees: dict[str, ast.Module | None] = {}
+        self._loops: dict[Function, list[Loop]] = {}
+        self._calls: dict[str | None, dict[int | None, list[ast.Call]]] = {}
+
+    def loops(self, function: Function) -> list[Loop]:
+        """Each comes after those that enclose it."""
+        if function not in self._loops:
+            nodes = _own_nodes(self._scope(function))
+            loops = [_loop(n) for n in nodes if isinstance(n, ast.While | ast.For | ast.AsyncFor)]
+            self._loops[function] = loops
+        return self._loops[function]
+
+    def call_at(self, file: str | None, line: int | None) -> Call:
+        kinds = set(map(_kind, self._calls_at(file, line)))
+        return next((each for each in Call if each in kinds), Call.OTHER)
+
+    def sleep_ns_at(self, file: str | None, line: int | None) -> int:
+        """0 unless the line sleeps for a fixed time."""
+        return round(sum(map(_seconds, self._calls_at(file, line))) * 1e9)
+
+    def line_that_calls(self, caller: Function, callee: Function) -> int | None:
+        """None unless just one line of `caller` has a call by that name."""
+        name = callee.name.rpartition(".")[2]
+        calls = (node for node in _own_nodes(self._scope(caller)) if isinstance(node, ast.Call))
+        lines = {call.lineno for call in calls if _name(call) == name}
+        return lines.pop() if len(lines) == 1 else None
+
+    def _calls_at(self, file: str | None, line: int | None) -> list[ast.Call]:
+        if file not in self._calls:
+            by_line = self._calls[file] = {}
+            for node in ast.walk(self._tree(file) or ast.Pass()):
+                if isinstance(node, ast.Call):
+                    for number in range(node.lineno, (node.end_lineno or node.lineno) + 1):
+                        by_line.setdefault(number, []).append(node)
+        return self._calls[file].get(line, [])
+
+    def _tree(self, file: str | None) -> ast.Module | None:
+        if file not in self._sources or file is None:
+            return None
+        if file not in self._trees:
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    self._trees[file] = ast.parse(self._sources[file])
+            except (SyntaxError, ValueError, RecursionError):
+                self._trees[file] = None
+        return self._trees[file]
+
+    def _scope(self, function: Function) -> ast.AST:
+        tree, name = self._tree(function.file), function.name.rpartition(".")[2]
+        if tree and name == TOP_LEVEL:
+            return tree
+        for node in ast.walk(tree) if tree else ():
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name:
+                first = min(each.lineno for each in (node, *node.decorator_list))
+                if first <= (function.line or first) <= node.lineno:
+                    return node
+        return ast.Pass()
+
+
+def _own_nodes(parent: ast.AST) -> Iterator[ast.AST]:
+    for node in ast.iter_child_nodes(parent):
+        if not isinstance(node, _SCOPES):
+            yield node
+            yield from _own_nodes(node)
+
+
+def _name(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", getattr(call.func, "id", "")))
+
+
+@lru_cache(4096)
+def _kind(call: ast.Call) -> Call:
+    name, whole = _name(call), ast.unparse(call.func)
+    if name in _SLEEPS or _OTHER_SLEEPS.fullmatch(name):
+        return Call.SLEEPS
+    if _RESTS.fullmatch(name) or "stdin" in whole or whole.endswith("asyncio.run"):
+        return Call.RESTS
+    return Call.BLOCKS if _BLOCKS.fullmatch(name) or _BLOCKING_MODULES.match(whole) else Call.OTHER
+
+
+def _loop(loop: ast.While | ast.For | ast.AsyncFor) -> Loop:
+    body = [node for statement in loop.body for node in (statement, *_own_nodes(statement))]
+    test = loop.test if isinstance(loop, ast.While) else None
+    exits = [node.test for node in body if isinstance(node, ast.If) and _leaves(node)]
+    deciding = [node for each in (test, *exits) if each for node in ast.walk(each)]
+    decided_by = {node.id for node in deciding if isinstance(node, ast.Name)}
+    answers = [  # as in `line = uart.readline()`, where `line` decides whether to go on
+        node
+        for each in body
+        if isinstance(each, ast.Assign | ast.AugAssign) and _targets(each) & decided_by
+        for node in ast.walk(each.value)
+    ]
+    asking = {*deciding, *answers}
+    calls = [node for node in body if isinstance(node, ast.Call)]
+    work = [call for call in calls if _kind(call) != Call.SLEEPS and call not in asking]
+    assignments = [node for node in body if isinstance(node, ast.Assign | ast.AugAssign)]
+    # A loop that works out its own condition, as a count does, is making progress.
+    computes = any(_is_arithmetic(each) and _targets(each) & decided_by for each in assignments)
+    is_timed = any(isinstance(n, ast.Call) and _CLOCKS.fullmatch(_name(n)) for n in asking)
+    suspends = any(isinstance(node, ast.Await | ast.Yield | ast.YieldFrom) for node in body)
+    keeps_results = any(
+        isinstance(each, ast.Assign) and not _targets(each) & decided_by for each in assignments
+    )
+    is_idle = not suspends and all(_PASTIMES.fullmatch(_name(call)) for call in work)
+    return Loop(
+        first=loop.lineno,
+        last=loop.body[-1].end_lineno or loop.lineno,
+        is_while=test is not None,
+        is_endless=isinstance(test, ast.Constant) and not _leaves(loop),
+        is_bounded=test is None or is_timed or computes,
+        is_idle=is_idle and not keeps_results,
+        is_empty=not (suspends or keeps_results) and {_name(c) for c in work} <= {"feed"},
+        tests_a_flag=bool(test) and not any(isinstance(node, ast.Call) for node in asking),
+        sleep_ns=round(sum(map(_seconds, calls)) * 1e9),
+        opening=next(node.lineno for node in body if _is_plain_statement(node)),
+    )
+
+
+def _is_plain_statement(node: ast.AST) -> TypeGuard[ast.stmt]:
+    return isinstance(node, ast.stmt) and not isinstance(node, ast.Try)
+
+
+def _leaves(node: ast.AST, is_inner: bool = False) -> bool:
+    """Whether a statement in it ends the loop that it is, or lies in."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Return | ast.Raise) or isinstance(child, ast.Break) > is_inner:
+            return True
+        if isinstance(child, (*_SCOPES, ast.ExceptHandler)):
+            continue
+        if _leaves(child, is_inner or isinstance(child, ast.While | ast.For)):
+            return True
+    return False
+
+
+def _targets(assignment: ast.Assign | ast.AugAssign) -> set[str]:
+    targets = assignment.targets if isinstance(assignment, ast.Assign) else [assignment.target]
+    return {node.id for each in targets for node in ast.walk(each) if isinstance(node, ast.Name)}
+
+
+def _is_arithmetic(assignment: ast.Assign | ast.AugAssign) -> bool:
+    nodes = list(ast.walk(assignment))
+    has_operator = any(isinstance(node, ast.operator) for node in nodes)
+    return has_operator and not any(isinstance(node, ast.Call) for node in nodes)
+
+
+def _seconds(call: ast.Call) -> float:
+    match call.args:
+        case [ast.Constant(int() | float() as length)] if _name(call) in _SLEEPS:
+            return min(length / _SLEEPS[_name(call)], 1e6)
+    return 0

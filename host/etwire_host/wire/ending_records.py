@@ -1,0 +1,67 @@
+"""The records that tell how a boot began and ended. docs/profiler-internals.md describes them."""
+
+import re
+
+from ..model.endings import RESET_CALL, RESET_CAUSE, TRACEBACK, Traceback
+from ..model.profile import SAMPLE, TOP_LEVEL, Function
+from .probe_records import ProbesReader
+from .profile_records import FrameHead, RecordReader, StreamBuilder
+from .source_scopes import find_scope, scopes_of
+
+_CAUSE, RESETTING, _TRACEBACK = 112, 113, 114
+# CircuitPython translates a traceback's words, so only its shape is relied on.
+_FRAME = re.compile(r'  [^"]*"([^"]+)"[^\d]*(\d+)(?:.*\s(\S+))?')
+_NOT_THE_PROGRAM = re.compile(r"<stdin>|(?:^|/)(?:etwire/|_etwire_probes)")
+
+
+class EndingReader(RecordReader):
+    kinds = (_CAUSE, RESETTING, _TRACEBACK)
+
+    def __init__(self, profile: StreamBuilder) -> None:
+        super().__init__(profile)
+        self._text = b""
+        self._told_at: int | None = None
+
+    def read(self, kind: int, data: bytes, frame: FrameHead) -> None:
+        if kind != _TRACEBACK:
+            self.profile.facts[RESET_CAUSE if kind == _CAUSE else RESET_CALL] = data.decode()
+        elif self._told_at in (None, frame.time):  # A deployed copy may tell it twice.
+            self._text, self._told_at = self._text + data, frame.time
+
+    def finish(self) -> None:
+        kind, *lines = self._text.decode(errors="replace").splitlines() or [""]
+        if not kind.isidentifier():
+            return  # There was none, or the frame with its start was lost.
+        found = [_FRAME.match(line) for line in lines]
+        end = max((at + 1 for at, frame in enumerate(found) if frame), default=0)
+        start = end
+        while start and lines[start - 1].startswith(" "):  # Earlier ones are of chained exceptions.
+            start -= 1
+        frames = tuple(
+            self._frame(frame[1], int(frame[2]), frame[3] or TOP_LEVEL)
+            for frame in found[start:end]
+            if frame and not _NOT_THE_PROGRAM.search(frame[1])
+        )
+        message = next((line for line in lines[end:] if kind in line), kind).rstrip(": ")
+        self.profile.facts[TRACEBACK] = Traceback(kind, message, frames)
+
+    def _frame(self, board_file: str, board_line: int, name: str) -> tuple[Function, int | None]:
+        profile = self.profile
+        file = profile.relative(board_file)
+        line: int | None = board_line
+        known: list[Function] = []
+        if profile.mode != SAMPLE:
+            probes = profile.reader(ProbesReader)
+            known = [f for f in map(probes.table.function, probes.table.sites) if f]
+            known = [function for function in known if function.file == file]
+            if profile.sources:
+                line = probes.real_line(file, board_line)
+            elif known:
+                line = None  # It is a line of the rewritten file, and the map is not here.
+        module = profile.module_of(file)
+        if name == TOP_LEVEL:
+            return Function(f"{module}.{name}", file, 1), line
+        if scope := find_scope(scopes_of(profile.sources.get(file, "")), name, line):
+            return Function(f"{module}.{scope.path}", file, scope.line), line
+        named = {function for function in known if function.name.endswith(f".{name}")}
+        return named.pop() if len(named) == 1 else Function(f"{module}.{name}", file), line

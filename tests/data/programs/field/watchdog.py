@@ -1,0 +1,13 @@
+import machine, time
+dog = machine.WDT(timeout=3000)
+pending = [1]
+def drain():
+    while pending:
+        pass
+def main():
+    for i in range(100):
+        dog.feed()
+        time.sleep(0.01)
+        if i == 10:
+            drain()
+main()
