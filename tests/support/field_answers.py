@@ -14,7 +14,7 @@ _FINDINGS = ("stuck", "last seen", "crashed", "awake")
 STUCK = {
     "polls": ("polls.Modem.wait", 6, "polling"),
     "catches": ("catches.connect", 6, "polling"),
-    "spins": ("spins.parse", None, "overdue"),
+    "spins": ("spins.walk", None, "overdue"),
     "blocks": ("blocks.receive", 3, "blocked"),
 }
 HEALTHY = ("main_loop", "naps", "idles", "computes", "serves")

@@ -31,9 +31,13 @@ class Whereabouts:
         stay = self._watch.stay(now)
         if stay is None or now - stay.since < PATIENCE_NS:
             return None, False
-        line = _described(stay, now)
+        # With no word from the board, the program may have gone on from there.
+        is_lost = stay.state == State.RUNNING and now - self._board_time >= PATIENCE_NS
+        line = _described(stay, now, is_lost)
         # Each place is news once, and a place where the program works or idles is none.
-        if stay.state not in (State.RUNNING, State.IDLE) and stay.frames not in self._told:
+        if (
+            is_lost or stay.state not in (State.RUNNING, State.IDLE)
+        ) and stay.frames not in self._told:
             self._told.add(stay.frames)
             self._news.append(line)
         return line, stay.state.is_stuck
@@ -66,9 +70,11 @@ class Whereabouts:
             )
 
 
-def _described(stay: Stay, now: int) -> str:
+def _described(stay: Stay, now: int, is_lost: bool) -> str:
     *callers, (function, line) = stay.frames
     place = f" ({function.file}:{line or function.line})" if function.file else ""
     called = f", called from {callers[-1].function.name}" if callers else ""
+    if is_lost:
+        return f"silent for {duration(now - stay.since)}, and last seen in {function.name}{place}"
     doing = _DOING.get(stay.state, "stuck")
     return f"{doing} for {duration(now - stay.since)} in {function.name}{place}{called}"

@@ -25,7 +25,7 @@ _NOTABLE_STAY_NS = 500_000_000
 _LONGEST_QUOTE = 60
 _HOW_STUCK: dict[State | None, str] = {
     State.BLOCKED: "in a call that did not return",
-    State.POLLING: "in a loop that waits",
+    State.POLLING: "in a loop that did not end",
     State.OVERDUE: "far longer than any earlier call of it took",
 }
 _AFTER = {

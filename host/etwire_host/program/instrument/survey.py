@@ -170,7 +170,9 @@ def is_counted(loop: ast.While) -> bool:
     for statement in statements(loop.body):
         match statement:
             case ast.AugAssign(ast.Name(name)) | ast.Assign([ast.Name(name)], ast.BinOp()):
-                if name in tested:
+                # A loop that adds up what a call gives, such as bytes read, may wait for ever.
+                asks = any(isinstance(node, ast.Call) for node in ast.walk(statement))
+                if name in tested and not asks:
                     return True
     return False
 

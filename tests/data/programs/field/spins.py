@@ -1,11 +1,17 @@
 import time
-def parse(data):
-    at = 0
-    while at < len(data):
-        at += data[at]
-    return at
+def walk(node):
+    total = 0
+    while node:
+        total += abs(node[0])
+        node = node[1]
+    return total
 def main():
+    chain = last = [0, None]
+    for _ in range(300):
+        chain = [1, chain]
     for i in range(100):
-        parse(b"\1\1\0" if i == 20 else b"\1\1\1" * 2000)
+        if i == 40:
+            last[1] = chain
+        walk(chain)
         time.sleep(0.005)
 main()
