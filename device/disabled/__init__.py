@@ -8,11 +8,12 @@ from etwire.scalar_type import ScalarType as ScalarType
 if False:
     from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 class Clock:
     max_idle_s = None
+    allocates = False
 
     def __init__(self, read: "Any", hz: int, period: int, coarse: "Any" = None) -> None:
         self.read = read
@@ -69,7 +70,13 @@ class Tracer(Span):
     set_event_tracer_debug_level = set_event_tracer_profiling_level = _level
     current_debug_handle = event_tracer_debug_level = event_tracer_profiling_level = _zero
     current_chain_id = bundled_input_index = _unset
-    flush = close = _true
+    flush = _true
+
+    def close(self, failed: bool = False) -> bool:
+        return True
+
+    def begin(self, number: int) -> bool:
+        return True
 
     def closed(self) -> bool:
         return False
@@ -138,7 +145,9 @@ class Tracer(Span):
         pass
 
 
-Track = Tracer
+Track = SpanTracer = Tracer
+on_open = None
+const = int
 _default = Tracer()
 
 
@@ -154,15 +163,27 @@ class Tensor:
     MAX_RANK = 16
     nbytes = 0
 
-    def __init__(self, data: "Any", dtype: int, sizes: "Any", strides: "Any" = None) -> None:
+    def __init__(
+        self,
+        data: "Any",
+        dtype: int,
+        sizes: "Any",
+        strides: "Any" = None,
+        scale: "Any" = None,
+        zero_point: int = 0,
+    ) -> None:
+        self.scale = scale
+        self.zero_point = zero_point
         self.data = data
         self.dtype = dtype
         self.sizes = sizes
         self.strides = strides
 
     @staticmethod
-    def from_array(array: "Any", sizes: "Any" = None) -> "Tensor":
-        return Tensor(array, 0, sizes or ())
+    def from_array(
+        array: "Any", sizes: "Any" = None, scale: "Any" = None, zero_point: int = 0
+    ) -> "Tensor":
+        return Tensor(array, 0, sizes or (), None, scale, zero_point)
 
 
 def use_binascii() -> bool:
@@ -184,23 +205,34 @@ class ETDumpFilter:
         return False
 
 
-class Link:
+class Outlet:
     sink = None
     binary = is_console = False
 
     def __init__(self, sink: "Any" = None, wait_ms: int = 250, binary: bool = False) -> None:
         pass
 
+    def write(self, buffer: "Any", at: int, end: int) -> bool:
+        return True
 
-class FlightRecorder(Link):
-    dump = _true
+    sync = _true
+
+
+class FlightRecorder(Outlet):
+    dump = expedite = request_dump = _true
+
+    def attach(self, tracer: "Any") -> None:
+        pass
+
+    def serve(self, phase: int) -> None:
+        pass
 
     def __init__(self, size: int = 8192, sink: "Any" = None, wait_ms: int = 250) -> None:
         pass
 
 
 # The modules that these names have in the real package need no files here.
-for _name in ("clock", "filter", "link", "recorder", "span", "tensor", "tracer", "track"):
+for _name in ("clock", "filter", "outlet", "recorder", "spans", "tensor", "tracer", "track"):
     sys.modules["etwire." + _name] = globals()[_name] = sys.modules["etwire"]
 
 

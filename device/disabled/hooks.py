@@ -1,6 +1,6 @@
 """The hooks, as ExecuTorch has them without ET_EVENT_TRACER_ENABLED."""
 
-from etwire.span import Span
+from etwire.spans import Span
 
 if False:
     from typing import Any

@@ -2,7 +2,7 @@
 
 import builtins
 
-from etwire.span import Span
+from etwire.spans import Span
 
 if False:
     from typing import Any

@@ -1,14 +1,19 @@
-"""The viper twins of Tracer's quick path and of the CRC. They write the same bytes.
+"""The viper twins of the quick path (spans.py) and of a text frame's two loops (_text.py).
+
+Viper reads an array much faster than attributes, so this quick path keeps its own state in one,
+with a stack of the newest open spans. `suspend` and `resume` trade it with the general path.
 
 Two viper bugs shape the code. MicroPython 1.26 and 1.27 clobber a bare variable that indexes a
 ptr32, on Thumb and RISC-V. Before 1.21, `ptr[constant]` clobbers a computed operand to its left.
 """
 
+import sys
 from array import array
 
 import micropython
 
-from .wire import const
+from . import const
+from ._log import window
 
 if False:
     from typing import Any
@@ -16,218 +21,306 @@ if False:
 
     from micropython import ptr8, ptr32, uint
 
-_BUSY = const(0)
-_POS = const(1)
-_LIMIT = const(2)
-_WINDOW = const(3)
-_LAST = const(4)
-_SEEN = const(5)
-_RUN = const(6)
-_CALM = const(7)
-_FREE = const(8)
-_TOP = const(9)
-_PLAIN = const(10)
-_WATCHFUL = const(11)
-_NUMBERED = const(12)
-_CHAIN = const(39)
-_HANDLE = const(40)
-_BASE = const(60)
-_ENTRY_FLAGS = const(62)
-_FIELDS = const(63)  # room for six
-_ADDRESS = const(69)
-_TOKEN = const(1)
-_START = const(2)
-_ENTRY_CHAIN = const(4)
-_ENTRY_HANDLE = const(5)
-_ENTRY_SIZE = const(6)
-_HAS_HANDLE = const(0x10000)
-_DELEGATE = const(0x20000)
-_LONGEST_RECORD = const(44)
-_FIRST_NUMBERED = const(1024)
 _CELLS = const(0x21)
 _PAGE = const(0x22)
 _SPAN = const(0x70)
+_BIAS = const(0x1000000)
+_MORE = const(31)
+_SERIAL_MASK = const(0x3FFF)
+_DELEGATE_BIT = const(0x10000)
+_DETAIL_BIT = const(0x20000)
+_CELL_NAME_BITS = const(0x3F000000)
+_MOST_YOUNG = const(32)
 
-_table: "Any" = None
+# The words of a tracer's `_words`. A number of up to 62 bits has its low 30, and then the rest.
+_MODE = const(0)  # _SUSPENDED, _READY or _IN_CALL
+_ORIGIN = const(1)  # two words: `_last` as of `resume`, from which the times below count
+_SINCE = const(3)  # two words: the window's first coarse reading
+_LOG = const(5)  # two words: the log's address
+_CALM = const(7)  # the window's length
+_LAST = const(8)
+_AT = const(9)
+_FULL = const(10)
+_SERIAL = const(11)
+_UNCOUNTED = const(12)  # words written that are not events
+_CURRENT = const(13)  # the tracer's `_instruction`
+_TOP = const(14)  # the end of the stack
+_CEILING = const(15)
+_STACK = const(16)
 
+# An open span on the stack.
+_ITS_ENTRY = const(0)
+_ITS_START = const(1)
+_ITS_DETAIL = const(2)
+_ITS_SIZE = const(3)
+_DEEPEST = const(16)
 
-@micropython.native
-def start_profiling(self: "Any", name: "Any", chain_id: int = -1, debug_handle: int = 0) -> "Any":
-    # Viper has no default arguments, and cannot return both numbers and objects.
-    if chain_id == -1:
-        try:
-            entry = _claim(self, name)
-            if entry > 0:
-                return entry
-            if entry:
-                return False
-        except Exception:
-            pass
-    return self._run(self.__class__._start, name, chain_id, debug_handle)
+_SUSPENDED = const(0)
+_READY = const(1)
+_IN_CALL = const(2)
+_BY_NAME = const(1)  # as a detail: look the name up, and take the current instruction
 
 
 @micropython.viper
-def _claim(self: object, name: object) -> int:
-    """An entry; -1 for a muted name; 0 if the general path is needed."""
-    st = ptr32(self._st)
-    if st[_PLAIN] <= st[_BUSY]:
+def push(t: object, name: object, detail: int) -> int:
+    """Open a span, by name or by key. An entry; -1 if it is muted; 0 for the general path."""
+    words = ptr32(int(t._address))
+    entry = int(t._keys[name] if detail == _BY_NAME else name)
+    # The clocks may raise, so they are read first. A callback that gets in makes `now` too early.
+    ms = int(t._coarse())
+    now = int(t._read())
+    if words[_MODE] != _READY:
         return 0
-    index = int(self._ids.get(name, _FIRST_NUMBERED))
-    if index == _FIRST_NUMBERED:
-        if not st[_NUMBERED]:
-            return 0
-        index = int(name)
-        if index < _FIRST_NUMBERED or index >= st[_NUMBERED]:
-            return 0
-    if index < 0 and not st[_WATCHFUL]:
-        return -1
-    if st[_CALM] and uint(st[_CALM]) <= uint(int(self._coarse()) - int(self._coarse_at)):
+    words[_MODE] = _IN_CALL
+    ms -= words[_SINCE] | words[_SINCE + 1] << 30
+    now -= words[_ORIGIN] | words[_ORIGIN + 1] << 30
+    if uint(words[_CALM]) <= uint(ms) or words[_LAST] > now:
+        entry = 0
+    elif entry < 0:
+        entry = -1
+    elif words[_TOP] >= words[_CEILING] or words[_AT] >= words[_FULL]:
+        entry = 0
+    else:
+        if detail == _BY_NAME:
+            detail = words[_CURRENT]
+        if detail:
+            entry |= _DETAIL_BIT
+        words[_SERIAL] = (words[_SERIAL] & _SERIAL_MASK) + 1
+        entry |= words[_SERIAL]
+        span = ptr32(int(words) + (words[_TOP] << 2))
+        span[_ITS_ENTRY] = entry
+        span[_ITS_START] = now
+        span[_ITS_DETAIL] = detail
+        words[_TOP] += _ITS_SIZE
+    words[_MODE] = _READY
+    return entry
+
+
+@micropython.viper
+def pop(t: object, entry: int) -> bool:
+    """End the newest span. False if the general path is needed."""
+    words = ptr32(int(t._address))
+    ms = int(t._coarse())
+    now = int(t._read())
+    if words[_MODE] != _READY:
+        return False
+    words[_MODE] = _IN_CALL
+    ms -= words[_SINCE] | words[_SINCE + 1] << 30
+    now -= words[_ORIGIN] | words[_ORIGIN + 1] << 30
+    span = ptr32(int(words) + (words[_TOP] - _ITS_SIZE << 2))
+    step = now - words[_LAST]
+    ticks = now - span[_ITS_START]
+    if (
+        words[_TOP] == _STACK
+        or span[_ITS_ENTRY] != entry
+        or uint(words[_CALM]) <= uint(ms)
+        or words[_AT] >= words[_FULL]
+        or (step | ticks) >> 24
+    ):
+        words[_MODE] = _READY
+        return False
+    at = words[_LOG] | words[_LOG + 1] << 30
+    at += words[_AT] << 2
+    log = ptr32(at)
+    if entry & _DETAIL_BIT:
+        log[0] = span[_ITS_DETAIL]
+        log = ptr32(int(log) + 4)
+        if entry & _DELEGATE_BIT and words[_CURRENT]:
+            log[0] = words[_CURRENT]
+            log = ptr32(int(log) + 4)
+    page = entry >> 18 & 63
+    if (step | ticks | page << 7) >> 12:
+        log[0] = (step - _BIAS << 5) + (_SPAN & 31)
+        log[1] = ticks - _BIAS << 5
+        log[2] = (page << 6 | entry >> 24) - _BIAS << 5
+        log = ptr32(int(log) + 8)
+    else:
+        if page:
+            log[0] = ((page ^ 16) - (16 + _BIAS) << 5) + (_PAGE & 31)
+            log = ptr32(int(log) + 4)
+        log[0] = entry & _CELL_NAME_BITS | step << 12 | ticks
+    at = int(log) - at >> 2
+    words[_UNCOUNTED] += at
+    words[_AT] += at + 1
+    words[_LAST] = now
+    words[_TOP] -= _ITS_SIZE
+    words[_MODE] = _READY
+    return True
+
+
+# Viper has no default arguments and no `try`, hence these three.
+
+
+@micropython.native
+def start_profiling(
+    self: "Any", name: "Any", chain_id: "Any" = -1, debug_handle: "Any" = 0
+) -> "Any":
+    """Open a span, and give its entry. With chain -1 it takes the current chain and handle."""
+    if chain_id != -1:
+        debug_handle = self._pair(chain_id, debug_handle)
+        return self._start(name, debug_handle)
+    try:
+        entry = push(self, name, _BY_NAME)
+        if entry > 0:
+            return entry
+        if entry:
+            return False
+    except Exception:  # the general path meets it again, and counts it
+        pass
+    return self._start(name, 0)
+
+
+@micropython.native
+def open_span(t: "Any", key: int, detail: int) -> int:
+    """Open a span by its name's key, with any detail. 0 if the general path is needed."""
+    try:
+        return push(t, key, detail)
+    except Exception:
         return 0
-    # The clock may raise, so it is read first. A callback that gets in makes `now` too early.
-    now = int(self._read())
-    st[_BUSY] = 1
-    now -= st[_BASE] | st[_BASE + 1] << 30
-    entry = ptr32(int(st) + (st[_FREE] << 2))
-    token = 0
-    if now >= st[_SEEN] and now < st[_WINDOW] and entry[0] & 0xFFFFFF == 0xFFFFFF:
-        token = -1
-        if index >= 0:
-            entry[_START] = now
-            st[_SEEN] = now
-            entry[0] = index | st[_ENTRY_FLAGS]
-            entry[_ENTRY_CHAIN] = st[_CHAIN]
-            entry[_ENTRY_HANDLE] = st[_HANDLE]
-            st[_FREE] += _ENTRY_SIZE
-            token = (entry[_TOKEN] + 0x1000) & 0x3FFFFF | 0x200000
-            entry[_TOKEN] = token
-    st[_BUSY] = 0
-    return token
 
 
 @micropython.native
 def end_profiling(self: "Any", entry: "Any") -> "Any":
-    if entry is False:
-        return False
+    """End a span. Entries may end in any order, and a falsy one is passed through."""
     try:
-        if _write_cell(self, entry, 0):
+        if not entry:
+            return entry
+        if pop(self, entry):
             return True
     except Exception:
         pass
-    return self._finish(entry, 0, None)
-
-
-def end_profiling_delegate(self: "Any", entry: "Any", metadata: "Any" = None) -> "Any":
-    if entry and metadata is None and _write_delegate(self, entry):
-        return True
-    return self._finish(entry, _DELEGATE, metadata)
-
-
-def _write_delegate(self: "Any", entry: "Any") -> bool:
-    try:
-        return _write_cell(self, entry, _DELEGATE)
-    except Exception:
-        return False
+    return self._finish(entry, None)
 
 
 @micropython.viper
-def _write_cell(self: object, token: int, kind: int) -> bool:
-    """Unlike its twin, it also writes the SPAN record of what does not fit a cell."""
-    st = ptr32(self._st)
-    if st[_BUSY] or token >> 21 != 1 or st[_TOP] <= token & 0xFFF:
+def _address_of(data: ptr8) -> uint:
+    return uint(data)
+
+
+@micropython.viper
+def encode(text: ptr8, to: int, words: ptr32, at: int, end: int) -> int:
+    """Write words as text from `to` on, in at most six characters each. Gives the text's end."""
+    out = ptr8(int(text) + to)
+    tag = 0
+    while at < end:
+        word = words[at + 0]
+        at += 1
+        if word >> 30:
+            tag = word & 31
+            word = (word >> 5 & 0x1FFFFFF) - _BIAS
+            if tag == _MORE:
+                word = word & 0x1FFFFFF | 0x2000000
+            elif tag:
+                out[0] = tag + (0x20 + ((tag & 16) << 2))
+                out = ptr8(int(out) + 1)
+            while word + 16 >> 5:
+                out[0] = 80 + (word & 31)
+                out = ptr8(int(out) + 1)
+                word >>= 5
+            if tag != _MORE:
+                out[0] = 48 + (word & 31)
+                out = ptr8(int(out) + 1)
+        else:
+            if tag != _PAGE & 31:
+                tag = _PAGE & 31
+                out[0] = _CELLS
+                out = ptr8(int(out) + 1)
+            out[0] = 48 + (word >> 24)
+            out[1] = 48 + (word >> 18 & 63)
+            out[2] = 48 + (word >> 12 & 63)
+            out[3] = 48 + (word >> 6 & 63)
+            out[4] = 48 + (word & 63)
+            out = ptr8(int(out) + 5)
+    return int(out) - int(text)
+
+
+@micropython.viper
+def crc(value: int, text: ptr8, end: int, table: ptr32) -> int:
+    """Continue a CRC-24 over the start of a text."""
+    end += int(text)
+    while int(text) != end:
+        value = table[(text[0] ^ value) & 127] ^ value >> 7
+        text = ptr8(int(text) + 1)
+    return value
+
+
+def prepare(t: "Any") -> None:
+    """Give a new tracer this path's state."""
+    t._words = words = array("i", bytearray(4 * (_STACK + min(_DEEPEST, t._max_open) * _ITS_SIZE)))
+    t._address = _address_of(words)  # which viper reads sooner than the array
+    words[_TOP] = _STACK
+    _set_long(words, _LOG, _address_of(t._log))
+    if not sys.maxsize >> 32 and (t.clock.period - 1) >> 30:
+        t._step = (
+            1 << 29 | 1
+        )  # closes the window for good: 32 bits would lose a reading's high ones
+
+
+def _set_long(words: "array[int]", at: int, value: int) -> None:
+    words[at] = value & 0x3FFFFFFF
+    words[at + 1] = value >> 30
+
+
+def suspend(t: "Any") -> bool:
+    """Hand the state to the general path. False if that has interrupted `push` or `pop`."""
+    words = t._words
+    if words[_MODE] == _IN_CALL:
         return False
-    entry = ptr32(int(st) + ((token & 0xFFF) << 2))
-    now = int(self._read())
-    if st[_CALM] and uint(st[_CALM]) <= uint(int(self._coarse()) - int(self._coarse_at)):
-        return False
-    st[_BUSY] = 1
-    now -= st[_BASE] | st[_BASE + 1] << 30
-    at = st[_POS]
-    index = entry[0]
-    step = now - st[_LAST]
-    ticks = now - entry[_START]
-    is_record = (step | ticks | index) >> 12
-    if (
-        entry[_TOKEN] != token
-        or index & -_DELEGATE != kind  # free, frozen, or of the other kind
-        or now < st[_SEEN]
-        or now >= st[_WINDOW]
-        or st[_LIMIT] <= at + (_LONGEST_RECORD if is_record else 0)
-    ):
-        st[_BUSY] = 0
-        return False
-    if not st[_ADDRESS]:  # the buffer never moves, and its address is quicker to find here
-        st[_ADDRESS] = int(ptr8(self._buffer))
-        st[_ADDRESS + 1] = int(ptr8(self._buffer)) >> 16 >> 16
-    buffer = ptr8(st[_ADDRESS] | st[_ADDRESS + 1] << 16 << 16)
-    if is_record:
-        field = ptr32(int(st) + 4 * _FIELDS)
-        field[0] = step
-        field[1] = ticks
-        field[2] = index & 0xFFFF
-        field[3] = entry[_ENTRY_CHAIN]
-        field[4] = entry[_ENTRY_HANDLE]
-        count = 6 if index & _HAS_HANDLE else 3
-        if kind:
-            field[3] = st[_CHAIN]
-            field[4] = st[_HANDLE]
-            field[5] = entry[_ENTRY_CHAIN]
-            count = 7
-        buffer[at] = _SPAN
-        sign = 1
-        sign <<= 31
-        for number in range(count):
-            value = 0  # the fourth field, the wraps
-            if number != 3:
-                value = (field[0] ^ sign) - sign
-                field = ptr32(int(field) + 4)
-            while uint(value + 16) > uint(31):
-                at += 1
-                buffer[at] = 80 + (value & 31)
-                value >>= 5
-            at += 1
-            buffer[at] = 48 + (value & 31)
-        buffer[at + 1] = _CELLS
-        at += 2
-    else:
-        if index > 63:
-            buffer[at] = _PAGE
-            buffer[at + 1] = 48 + (index >> 6)
-            at += 2
-        buffer[at] = 48 + (index & 63)
-        buffer[at + 1] = 48 + (step >> 6)
-        buffer[at + 2] = 48 + (step & 63)
-        buffer[at + 3] = 48 + (ticks >> 6)
-        buffer[at + 4] = 48 + (ticks & 63)
-        at += 5
-    st[_RUN] += at - st[_POS] - 5  # so that it is counted as one cell
-    entry[0] = -1
-    st[_FREE] = token & 0xFFF
-    st[_LAST] = now
-    st[_SEEN] = now
-    st[_POS] = at
-    st[_BUSY] = 0
+    if words[_MODE]:
+        words[_MODE] = _SUSPENDED
+        t._at = words[_AT]
+        t._tally -= words[_UNCOUNTED]
+        t._serial = words[_SERIAL]
+        origin = t._last
+        t._last += words[_LAST]
+        while words[_TOP] > _STACK:
+            words[_TOP] = at = words[_TOP] - _ITS_SIZE
+            t._young[words[at]] = origin + words[at + _ITS_START]
+            if words[at + _ITS_DETAIL]:
+                t._notes[words[at]] = words[at + _ITS_DETAIL]
     return True
 
 
-@micropython.viper
-def _crc(crc: int, buffer: ptr8, at: int, end: int) -> int:
-    table = ptr32(_table)
-    while at < end:
-        crc = table[(crc ^ buffer[at]) & 127] ^ crc >> 7
-        at += 1
-    return crc
+def resume(t: "Any") -> None:
+    """Take the state back."""
+    words = t._words
+    words[_CALM] = max(0, window(t))
+    if words[_CALM]:
+        _set_long(words, _ORIGIN, t._last)
+        _set_long(words, _SINCE, t._since)
+        words[_LAST] = words[_UNCOUNTED] = 0
+        words[_AT] = t._at
+        words[_FULL] = max(0, t._full)
+        words[_SERIAL] = t._serial
+        words[_TOP] = _STACK
+        free = min(_MOST_YOUNG, t._max_open - len(t._held)) - len(t._young)
+        words[_CEILING] = min(len(words), _STACK + max(0, free) * _ITS_SIZE)
+        words[_MODE] = _READY
 
 
-def install(tracer: "Any", entries: "Any", encoder: "Any") -> None:
-    global _table
-    _table = encoder._CRC_TABLE = array("i", encoder._CRC_TABLE)
-    encoder._crc = _crc
-    tracer._new_words = staticmethod(lambda words: array("i", words))
-    # The portable twins are dropped, to free their heap.
-    for name in ("start_profiling", "end_profiling", "end_profiling_delegate"):
-        setattr(tracer, name, globals()[name])
-        delattr(entries, name)
-    tracer._start_plain = entries._start_plain = start_profiling
-    for name in ("_claim", "_write_cell", "_start_quick", "_start_slowly", "_slept", "_end_slowly"):
-        delattr(tracer, name)
-        delattr(entries, name)
+def update(t: "Any", is_open: bool) -> None:
+    """Take a new instruction; and unless `is_open`, send the next event down the general path."""
+    t._words[_CURRENT] = t._instruction
+    if not is_open:
+        t._words[_CALM] = 0
+
+
+def peek(t: "Any", cut: "Any") -> int:
+    """Bring a track's cut up to date. Gives a number that each span changes; -1 in mid-call."""
+    words = t._words
+    if words[_MODE] != _READY:
+        return -1 if words[_MODE] else 0
+    cut._at = words[_AT]
+    cut._tally = t._tally - words[_UNCOUNTED]
+    cut._last = t._last + words[_LAST]
+    return words[_AT] << 16 | words[_SERIAL]
+
+
+def list_open(t: "Any", reader: "Any") -> None:
+    """Show a track's reader each span on the stack."""
+    at = _STACK
+    while at < t._words[_TOP]:
+        detail = t._words[at + _ITS_DETAIL]
+        start = t._last + t._words[at + _ITS_START]
+        reader._see(t._words[at], start, detail)
+        at += _ITS_SIZE

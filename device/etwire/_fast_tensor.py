@@ -2,37 +2,35 @@
 
 import micropython
 
-from .wire import const
+from . import const
 
 if False:
-    from typing import Any
     from typing import Any as object  # viper takes only its own type names
 
     from micropython import ptr8, ptr32
 
-_SOURCE = const(56)
-_CRC_LOW = const(57)
-_CRC_HIGH = const(58)
-
-tables: "Any" = None  # of the CRC, and base64's alphabet
+_SOURCE = const(0)
+_CRC_LOW = const(1)
+_CRC_HIGH = const(2)
 
 
 @micropython.viper
-def _pack(tracer: object, data: ptr8, count: int, binary: bool) -> int:
-    st = ptr32(tracer._st)
-    source = ptr8(int(data) + st[_SOURCE])
-    st[_SOURCE] += count
+def pack(tracer: object, data: ptr8, count: int, binary: bool, tables: object) -> int:
+    """As `_tensor_stream._pack`. `tables` holds that of the CRC, and base64's alphabet."""
+    state = ptr32(tracer._transfer)
+    source = ptr8(int(data) + state[_SOURCE])
+    state[_SOURCE] += count
     table = ptr32(tables[0])
-    crc = st[_CRC_LOW] | st[_CRC_HIGH] << 16  # in this order: see _fast.py
+    crc = state[_CRC_LOW] | state[_CRC_HIGH] << 16  # in this order: see _fast.py
     at = 0
     while at < count:
         crc = table[(crc ^ source[at]) & 255] ^ (crc >> 8 & 0xFFFFFF)
         at += 1
-    st[_CRC_LOW] = crc & 0xFFFF
-    st[_CRC_HIGH] = crc >> 16 & 0xFFFF
+    state[_CRC_LOW] = crc & 0xFFFF
+    state[_CRC_HIGH] = crc >> 16 & 0xFFFF
 
-    buffer = ptr8(tracer._buffer)
-    to = int(tracer._at)
+    buffer = ptr8(tracer._text)
+    to = int(tracer._length)
     at = 0
     if binary:
         while at < count:
@@ -57,7 +55,3 @@ def _pack(tracer: object, data: ptr8, count: int, binary: bool) -> int:
             at += 3
             to += size
     return to
-
-
-def pack(tracer: "Any", data: "Any", count: int, binary: bool) -> None:
-    tracer._at = _pack(tracer, data, count, binary)  # viper before 1.21 cannot store an int there

@@ -1,32 +1,41 @@
-"""Sending tensors: small ones inside their record, others in data frames of their own."""
+"""Writing tensors: small ones inside their record, others in data frames of their own.
+
+A tracer calls `timed`, and from within its own call `send_ahead` and then `finish`.
+"""
 
 import sys
 from array import array
 
+from . import _text, const
+from ._log import commit, fail, load, put, put_bytes, record, run, send, tick
 from .error import Error
-from .tracer import _SEQUENCES, Tracer
-from .wire import const
+from .spans import _fast
+from .tracer import _SEQUENCES
 
 if False:
     from typing import Any
 
-_SEQUENCE = const(15)
-_INVALID = const(30)
-_UNSENT = const(38)
-_SOURCE = const(56)  # the next byte of the data to send
-_CRC_LOW = const(57)  # a CRC-32 is kept in halves, which are small ints
-_CRC_HIGH = const(58)
-_FIRST_FRAME = const(59)
+_LOGGING = const(0x7B)
+_BIAS = const(0x1000000)
+_BAD_VALUE = const(10)
+_UNSENT = const(9)
 
-_INLINE_CHARACTERS = const(66)
+# The words of a tracer's `_transfer`.
+_SOURCE = const(0)  # the next byte of the data to send
+_CRC_LOW = const(1)  # a CRC-32 is kept in halves, which are small ints
+_CRC_HIGH = const(2)
+_FIRST_FRAME = const(3)  # -1 for a value that travels in its record
+_UNSENT_BEFORE = const(4)
+_BLANK_AT = const(5)  # where the last LOGGING record's blank is
+
+_BLANK = const(-0x1000000)  # a field whose value `timed` fills in
+_INLINE_WORDS = const(24)
 _FRAME_BYTES = const(1536)
 _BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
-tensor_type: "Any" = None
-
 
 def _crc_table() -> "array[int]":
-    table = array("H", [0] * 512)
+    table = array("H", bytearray(1024))
     for byte in range(256):
         low, high = byte, 0
         for _ in range(8):
@@ -39,31 +48,78 @@ def _crc_table() -> "array[int]":
 
 
 _TABLE = _crc_table()
+_TABLES = _TABLE, _BASE64
+_viper_pack: "Any" = None
+_binascii: "Any" = None  # the module, once `use_binascii` has been called
+del _crc_table
 
 
-def log_tensors(tracer: "Any", name: int, is_output: int) -> "bool | Error":
-    """Write the record for the tensor, or the list of them, in `tracer._z`."""
-    characters = _inline_size(tracer)
-    if characters < 0:
-        return tracer._fail(_INVALID)
+def timed(tracer: "Any", action: "Any", first: "Any", value: "Any") -> "bool | Error":
+    """Log a value, and tell the host how long that took, so that no span is charged for it."""
+    if not tracer._busy:
+        tracer._entered = _reading(tracer)
+    first = run(tracer, action, first, value)
+    value = tracer._transfer[_BLANK_AT]
+    if first and tracer._log[value] == _BLANK - _BIAS << 5:  # unless the record has been sent
+        action = _reading(tracer) - tracer._now
+        if 0 <= action < _BIAS:
+            tracer._log[value] = action - _BIAS << 5
+    return first
+
+
+def _reading(tracer: "Any") -> int:
+    try:
+        return tracer.clock.read() | 0
+    except Exception:  # the general path meets it again, and counts it
+        return tracer._now
+
+
+def _note_time(tracer: "Any") -> None:
+    """Record the time since logging began, or since a send, which has a record of its own."""
+    if tracer._at <= tracer._full or tracer._root is tracer:
+        tick(tracer)
+        ticks = max(0, tracer._now - max(tracer._entered, tracer._opened))
+        commit(record(tracer, _LOGGING, ticks, _BLANK))
+        tracer._transfer[_BLANK_AT] = tracer._at - 1
+
+
+def send_ahead(tracer: "Any", value: "Any") -> "bool | Error":
+    """Make room for the value's record, or send its data."""
+    words = _each(tracer, value, _measure)
+    state = tracer._transfer
+    state[_FIRST_FRAME] = -1
+    state[_UNSENT_BEFORE] = tracer._status[_UNSENT]
+    if words < 0:
+        return fail(tracer, _BAD_VALUE)
     if tracer._root is not tracer:  # only the root may write to the sink
-        return tracer._find_room(characters) and _log_inline(tracer, name, is_output)
-    if characters <= _INLINE_CHARACTERS:
-        return _log_inline(tracer, name, is_output)
-    return _log_streamed(tracer, name, is_output)
+        return tracer._find_room(words)
+    if words > _INLINE_WORDS:
+        _note_time(tracer)
+        send(tracer, _stream_all, value)
+    return True
 
 
-def _count(value: "Any") -> int:
-    return len(value) if isinstance(value, _SEQUENCES) else -1
+def finish(tracer: "Any", value: "Any") -> "bool | Error":
+    """Complete the VALUE record that the tracer has begun."""
+    first = tracer._transfer[_FIRST_FRAME]
+    put(tracer, 5 if isinstance(value, _SEQUENCES) else 4)
+    if first < 0:
+        _each(tracer, value, _put_tensor)
+    else:
+        put(put(tracer, first), tracer._transfer[_SOURCE])
+        put(tracer, len(value) if isinstance(value, _SEQUENCES) else -1)
+    commit(tracer, 1)
+    _note_time(tracer)
+    return tracer._transfer[_UNSENT_BEFORE] == tracer._status[_UNSENT] or Error.AccessFailed
 
 
-def _each(tracer: "Any", action: "Any") -> "Any":
+def _each(tracer: "Any", value: "Any", action: "Any") -> int:
     """The sum of `action(tracer, tensor)` over the value's tensors, or its first negative."""
-    if _count(tracer._z) < 0:
-        return action(tracer, tracer._z)
+    if not isinstance(value, _SEQUENCES):
+        return action(tracer, value)
     total = at = 0
-    while at < len(tracer._z):
-        result = action(tracer, tracer._z[at])
+    while at < len(value):
+        result = action(tracer, value[at])
         if result < 0:
             return result
         total += result
@@ -71,61 +127,42 @@ def _each(tracer: "Any", action: "Any") -> "Any":
     return total
 
 
-def _inline_size(tracer: "Any") -> int:
-    return _each(tracer, _measure)
-
-
 def _measure(tracer: "Any", tensor: "Any") -> int:
-    if not isinstance(tensor, tensor_type):
+    """The words that a tensor takes within a record."""
+    if not hasattr(type(tensor), "_codec"):
         return -1
-    if tensor.nbytes and not tracer._load(tensor.data, tensor.nbytes - 1, 1):
-        return -1  # its buffer has shrunk
-    return (min(tensor.nbytes, 0x10000) + len(tensor._description)) * 11 // 8 + 4
-
-
-def _begin(tracer: "Any", name: int, is_output: int) -> "Any":
-    return tracer._begin_value(name, is_output)._put(4 if _count(tracer._z) < 0 else 5)
-
-
-def _log_inline(tracer: "Any", name: int, is_output: int) -> bool:
-    _begin(tracer, name, is_output)
-    _each(tracer, _put_tensor)
-    return tracer._commit()
+    if tensor.nbytes and not load(tracer, tensor.data, tensor.nbytes - 1, 1):
+        raise ValueError  # its buffer has shrunk
+    return (min(tensor.nbytes, 0x10000) + len(tensor._description)) * 17 // 48 + 4
 
 
 def _put_tensor(tracer: "Any", tensor: "Any") -> int:
-    _put_bytes(tracer, tensor._description, len(tensor._description))
-    _put_bytes(tracer, tensor.data, tensor.nbytes)
+    _put_pieces(tracer, tensor._description, len(tensor._description))
+    _put_pieces(tracer, tensor.data, tensor.nbytes)
     return 0
 
 
-def _put_bytes(tracer: "Any", data: "Any", count: int) -> None:
+def _put_pieces(tracer: "Any", data: "Any", count: int) -> None:
     at = 0
     while at < count:
         most = min(48, count - at)
-        most = tracer._load(data, at, most)
-        tracer._put_scratch(most)
+        most = load(tracer, data, at, most)
+        put_bytes(tracer, most)
         at += 48
 
 
-def _log_streamed(tracer: "Any", name: int, is_output: int) -> "bool | Error":
-    st = tracer._st
-    unsent = st[_UNSENT]
-    tracer._send(_stream_all)
-    _begin(tracer, name, is_output)._put(st[_FIRST_FRAME])
-    tracer._put((st[_SEQUENCE] - st[_FIRST_FRAME]) & 0xFFFFFF)._put(_count(tracer._z))._commit()
-    return unsent == st[_UNSENT] or Error.AccessFailed
-
-
-def _stream_all(tracer: "Any") -> None:
-    tracer._st[_FIRST_FRAME] = tracer._st[_SEQUENCE]
-    _each(tracer, _stream)
+def _stream_all(tracer: "Any", value: "Any") -> None:
+    first = tracer._sequence
+    _each(tracer, value, _stream)
+    tracer._transfer[_FIRST_FRAME] = first
+    tracer._transfer[_SOURCE] = tracer._sequence - first & 0xFFFFFF  # now, their count
 
 
 def _stream(tracer: "Any", tensor: "Any") -> int:
     at = 0
     while True:
         if not _stream_frame(tracer, tensor, at):
+            fail(tracer, _UNSENT)
             return -1
         at += _FRAME_BYTES
         if at >= tensor.nbytes:
@@ -135,132 +172,144 @@ def _stream(tracer: "Any", tensor: "Any") -> int:
 def _stream_frame(tracer: "Any", tensor: "Any", at: int) -> bool:
     left = min(_FRAME_BYTES, tensor.nbytes - at)
     description = b"" if at else tensor._description
-    _start_frame(tracer, len(description) + left)
-    tracer._st[_SOURCE] = 0
+    _begin_frame(tracer, len(description) + left)
+    tracer._transfer[_SOURCE] = 0
     if not _stream_bytes(tracer, description, len(description)):
         return False
-    tracer._st[_SOURCE] = at
+    tracer._transfer[_SOURCE] = at
     return _stream_bytes(tracer, tensor.data, left) and _end_frame(tracer)
 
 
-def _start_frame(tracer: "Any", count: int) -> None:
-    st = tracer._st
-    tracer._start_frame(66 if tracer._link.binary else 68)
-    if tracer._link.binary:
-        tracer._put_24(count)
-    st[_SEQUENCE] = (st[_SEQUENCE] + 1) & 0xFFFFFF
-    st[_CRC_LOW] = st[_CRC_HIGH] = 0xFFFF
-    st[_SOURCE] = 0
-    count = tracer._at
-    tracer._at = 0
-    _pack(tracer, tracer._buffer, count, True)  # copies the header onto itself, for its CRC
+def _begin_frame(tracer: "Any", count: int) -> None:
+    _text.start(tracer, 66 if tracer._outlet.binary else 68)  # B or D
+    if tracer._outlet.binary:
+        _text.put(tracer, count)
+    state = tracer._transfer
+    state[_CRC_LOW] = state[_CRC_HIGH] = 0xFFFF
+    state[_SOURCE] = 0
+    count = tracer._length
+    tracer._length = 0
+    _pack(tracer, tracer._text, count, True)  # copies the header onto itself, for its CRC
 
 
 def _stream_bytes(tracer: "Any", data: "Any", left: int) -> bool:
     while left:
-        count = min(left, (len(tracer._buffer) - 16 - tracer._at) // 4 * 3)
+        count = min(left, (len(tracer._text) - 16 - tracer._length) // 4 * 3)
         if count > 0:
-            _pack(tracer, data, count, tracer._link.binary)
+            _pack(tracer, data, count, tracer._outlet.binary)
             left -= count
-        if left:
-            if not _write(tracer):
-                return False
-            tracer._at = 0
+        if left and not _flush(tracer):
+            return False
     return True
 
 
+def _flush(tracer: "Any") -> bool:
+    count = tracer._length
+    tracer._length = 0
+    return tracer._outlet.write(tracer._text, 0, count)
+
+
 def _end_frame(tracer: "Any") -> bool:
-    st = tracer._st
-    tracer._char(125)._put_24(st[_CRC_HIGH] ^ 0xFFFF)._put_24(st[_CRC_LOW] ^ 0xFFFF)._char(10)
-    return _write(tracer)
-
-
-def _write(tracer: "Any") -> bool:
-    return tracer._link._write(tracer._buffer, 0, tracer._at) or tracer._fail(_UNSENT)
+    state = tracer._transfer
+    tracer._text[tracer._length] = 125  # }
+    tracer._length += 1
+    _text.put(tracer, state[_CRC_HIGH] ^ 0xFFFF)
+    _text.put(tracer, state[_CRC_LOW] ^ 0xFFFF)
+    tracer._text[tracer._length] = 10
+    tracer._length += 1
+    return _flush(tracer)
 
 
 def _pack(tracer: "Any", data: "Any", count: int, binary: bool) -> None:
-    """Append `count` bytes of `data` to the buffer, raw or as base64, and add them to the CRC."""
+    """Append `count` bytes of `data` to the frame, raw or as base64, and add them to the CRC."""
+    if _binascii or tracer._packer is not _text:
+        _pack_with_binascii(tracer, data, count, binary)
+    elif _viper_pack:
+        tracer._length = _viper_pack(tracer, data, count, binary, _TABLES)
+    else:
+        _pack_plainly(tracer, data, count, _copy if binary else _encode)
+
+
+def _pack_plainly(tracer: "Any", data: "Any", count: int, append: "Any") -> None:
     while count:
         most = min(count, len(tracer._scratch) // 3 * 3 - 3)
-        tracer._load(data, tracer._st[_SOURCE], most)
-        _add_to_crc(tracer._st, tracer._scratch, most)
-        (_copy if binary else _encode)(tracer, tracer._scratch, most)
-        tracer._st[_SOURCE] += most
+        load(tracer, data, tracer._transfer[_SOURCE], most)
+        _add_to_crc(tracer._transfer, tracer._scratch, most)
+        append(tracer, tracer._scratch, most)
+        tracer._transfer[_SOURCE] += most
         count -= most
 
 
-def _add_to_crc(st: "Any", data: bytearray, count: int) -> None:
-    low = st[_CRC_LOW]
-    high = st[_CRC_HIGH]
+def _add_to_crc(state: "Any", data: bytearray, count: int) -> None:
+    low = state[_CRC_LOW]
+    high = state[_CRC_HIGH]
     at = 0
     while at < count:
         index = ((low ^ data[at]) & 255) << 1
         low = (low >> 8 | (high & 255) << 8) ^ _TABLE[index]
         high = high >> 8 ^ _TABLE[index + 1]
         at += 1
-    st[_CRC_LOW] = low
-    st[_CRC_HIGH] = high
+    state[_CRC_LOW] = low
+    state[_CRC_HIGH] = high
 
 
 def _copy(tracer: "Any", data: bytearray, count: int) -> None:
-    buffer = tracer._buffer
-    start = tracer._at
-    tracer._at += count
+    text = tracer._text
+    start = tracer._length
+    tracer._length += count
     while count:
         count -= 1
-        buffer[start + count] = data[count]
+        text[start + count] = data[count]
 
 
 def _encode(tracer: "Any", data: bytearray, count: int) -> None:
-    buffer = tracer._buffer
-    to = tracer._at
-    tracer._at += (count * 4 + 2) // 3
+    text = tracer._text
+    to = tracer._length
+    tracer._length += (count * 4 + 2) // 3
     data[count] = at = 0
     while at < count:
         word = data[at] << 16 | data[at + 1] << 8 | data[at + 2]
-        buffer[to] = _BASE64[word >> 18]
-        buffer[to + 1] = _BASE64[word >> 12 & 63]
-        buffer[to + 2] = _BASE64[word >> 6 & 63]
-        buffer[to + 3] = _BASE64[word & 63]
+        text[to] = _BASE64[word >> 18]
+        text[to + 1] = _BASE64[word >> 12 & 63]
+        text[to + 2] = _BASE64[word >> 6 & 63]
+        text[to + 3] = _BASE64[word & 63]
         at += 3
         to += 4
 
 
+def _pack_with_binascii(tracer: "Any", data: "Any", count: int, binary: bool) -> None:
+    state, stage = tracer._transfer, tracer._stage
+    binascii = _binascii or tracer._packer  # which has the same two functions
+    piece = bytearray(count)
+    stage.seek(0)
+    stage.write(data, state[_SOURCE], count)
+    stage.seek(0)
+    stage.readinto(piece, count)
+    crc = binascii.crc32(piece, (state[_CRC_HIGH] ^ 0xFFFF) << 16 | state[_CRC_LOW] ^ 0xFFFF)
+    state[_CRC_HIGH] = crc >> 16 ^ 0xFFFF
+    state[_CRC_LOW] = crc & 0xFFFF ^ 0xFFFF
+    state[_SOURCE] += count
+    text = piece if binary else binascii.b2a_base64(piece)[: (count * 4 + 2) // 3]
+    tracer._text[tracer._length : tracer._length + len(text)] = text
+    tracer._length += len(text)
+
+
 def use_binascii() -> bool:
     """Encode tensors with `binascii`, which is quick but allocates. False if it is missing."""
-    global _pack
+    global _binascii
     try:
-        from binascii import b2a_base64, crc32
+        import binascii
     except ImportError:
         return False
-
-    def pack(tracer: "Any", data: "Any", count: int, binary: bool) -> None:
-        st = tracer._st
-        piece = bytearray(count)
-        tracer._stage.seek(0)
-        tracer._stage.write(data, st[_SOURCE], count)
-        tracer._stage.seek(0)
-        tracer._stage.readinto(piece, count)
-        crc = crc32(piece, (st[_CRC_HIGH] ^ 0xFFFF) << 16 | st[_CRC_LOW] ^ 0xFFFF)
-        st[_CRC_HIGH] = crc >> 16 ^ 0xFFFF
-        st[_CRC_LOW] = crc & 0xFFFF ^ 0xFFFF
-        st[_SOURCE] += count
-        text = piece if binary else b2a_base64(piece)[: (count * 4 + 2) // 3]
-        tracer._buffer[tracer._at : tracer._at + len(text)] = text
-        tracer._at += len(text)
-
-    _pack = pack
-    return True
+    if hasattr(binascii, "crc32"):
+        _binascii = binascii
+    return bool(_binascii)
 
 
 if sys.implementation.name == "cpython":
     use_binascii()
-elif Tracer._new_words is not list:  # the fast path is installed
+elif _fast:
     try:
-        from . import _fast_tensor
-
-        _fast_tensor.tables = (_TABLE, _BASE64)
-        _pack = _fast_tensor.pack
-    except Exception:  # as for the fast path
+        from ._fast_tensor import pack as _viper_pack  # type: ignore[no-redef]
+    except Exception:  # as for the quick path
         pass

@@ -2,9 +2,11 @@
 
 import sys
 
-from . import encoder, wire
+from . import const
+from ._log import commit, make_room, put, record, run
 from .gate import rules_of
-from .wire import const
+from .spans import _repeat_names
+from .tracer import _choose_path
 
 if False:
     from typing import Any
@@ -23,26 +25,30 @@ USE_ID_VERDICTS = const(9)
 MAX_ID_VERDICTS = const(32)
 CRC_START = const(0x5A5A5A)  # not a frame's, so that the board's own echo is no command
 
-_CHANGED = const(20)
-_TRACK = const(23)
-_FLAGS = const(29)
-_LISTENING = const(2)
+_ACK = const(0x2D)
+_TRACK_FIELD = const(5)
+_FLAGS = const(0)
+_LISTENING_FLAG = const(2)
+_TAIL = const(24)
 _BEFORE_SEND = const(0)
-_SENT = const(6)
+_SENT = const(2)
 
 _DIGITS = const(20)
 _MOST_BYTES = const(256)  # in one poll
 
 
 class Control:
+    """A service of the root tracer, which `Tracer.enable_control` adds."""
+
     def __init__(self, tracer: "Any", stream: "Any") -> None:
-        sink = tracer._link.sink
+        sink = tracer._outlet.sink
         if stream is None:
-            stream = sys.stdin if tracer._link.is_console else sink
+            stream = sys.stdin if tracer._outlet.is_console else sink
         self._is_ready = _readiness_test(stream)
         self._stream = getattr(stream, "buffer", stream)
         self._stream = getattr(self._stream, "raw", self._stream)
         self._tracer = tracer
+        self._outlet = tracer._outlet
         self._byte = bytearray(1)
         self._digits = bytearray(_DIGITS)
         self._count = -1  # digits since the marker; -1 outside a command
@@ -52,21 +58,30 @@ class Control:
         rules.id_bounds = [0] * MAX_ID_VERDICTS
         rules.id_verdicts = bytearray(MAX_ID_VERDICTS)
         rules.id_count = 0
-        rules.listening = True
-        rules.apply()
         tracer._services = [self] + [s for s in tracer._services if not isinstance(s, Control)]
-        tracer._st[_FLAGS] |= _LISTENING
-        tracer._st[_CHANGED] = 1
+        tracer._status[_FLAGS] |= _LISTENING_FLAG
+        tracer._changed = True
         self._expedite()
         tracer.flush()
 
-    def _serve_root(self, phase: int) -> None:
+    def feed(self, commands: bytes) -> None:
+        """Obey commands as if they had just arrived."""
+        run(self._tracer, self._take_all, commands)
+
+    def _take_all(self, tracer: "Any", commands: bytes, unused: None) -> None:
+        for code in commands:
+            if not self._count:
+                make_room(tracer)
+            self._take(code)
+
+    def serve(self, phase: int) -> None:
+        """Read the input before each send, so that the frame carries the answers."""
         if phase == _SENT and self._names_wanted:
             self._names_wanted = self._may_repeat = False
-            self._tracer._repeat_names()
+            _repeat_names(self._tracer)
             self._may_repeat = True
         left = _MOST_BYTES if phase == _BEFORE_SEND else 0
-        while left and self._tracer._has_room(32) and self._read():
+        while left and self._tracer._at + 4 + _TAIL < len(self._tracer._log) and self._read():
             self._take(self._byte[0])
             left -= 1
 
@@ -96,22 +111,28 @@ class Control:
             at += 1
         return word
 
+    def _checksum(self) -> int:
+        crc = CRC_START
+        for at in range(7 * (_DIGITS - 4)):
+            crc = crc >> 1 ^ (0xDF3261 if (crc ^ self._digits[at // 7] >> at % 7) & 1 else 0)
+        return crc
+
     def _finish(self) -> None:
         tracer = self._tracer
-        if encoder._crc(CRC_START, self._digits, 0, _DIGITS - 4) != self._word(4):
+        if self._checksum() != self._word(4):
             return
         if self._word(0) and self._word(0) != tracer._boot:
             return  # meant for the tracer before a reset
         word = self._word(1)
         done = self._obey(word >> 6 & 63, word & 63)
-        tracer._begin(wire.ACK)._put(word >> 12)._put(word >> 6 & 63)._put(int(bool(done)))
-        tracer._commit()
+        record(tracer, _ACK, word >> 12, word >> 6 & 63)
+        commit(put(tracer, 1 if done else 0))
         self._expedite()
 
     def _expedite(self) -> None:
         """The host is waiting for the next frame, so a flight recorder must let it through."""
-        if hasattr(self._tracer._link, "dump"):
-            self._tracer._link._expedite()
+        if hasattr(self._outlet, "dump"):
+            self._outlet.expedite()
 
     def _obey(self, command: int, value: int) -> "Any":
         if command == PAUSE or command == RESUME:  # noqa: SIM109  (a tuple would allocate)
@@ -124,7 +145,7 @@ class Control:
         elif command == NAMES:
             self._names_wanted = self._may_repeat  # the sends of a repeat poll too
         elif command == DUMP:
-            return hasattr(self._tracer._link, "dump") and self._tracer._link._request_dump()
+            return hasattr(self._outlet, "dump") and self._outlet.request_dump()
         elif command == VERDICTS:
             self._each_gate(_take_verdicts)
         elif command == ID_VERDICT and value < MAX_ID_VERDICTS:
@@ -148,12 +169,12 @@ class Control:
 
 
 def _refresh(control: Control, gate: "Any") -> None:
-    gate.refresh()
+    _choose_path(gate.track)
 
 
 def _take_verdicts(control: Control, gate: "Any") -> None:
     """Up to six names' verdicts, from a track's name number on; the value says how many."""
-    if control._word(2) >> 12 == gate.track._st[_TRACK]:
+    if control._word(2) >> 12 == gate.track._head[_TRACK_FIELD]:
         index = min(6, control._word(1) & 63)
         while index:
             index -= 1
@@ -169,6 +190,8 @@ def _readiness_test(stream: "Any") -> "Any":
     if hasattr(stream, "any"):
         return stream.any
     if stream is sys.stdin:
+        if sys.platform == "zephyr":  # its console may claim to have input, and then block
+            raise ValueError("cannot tell when the control stream has input")
         try:
             from supervisor import runtime
 

@@ -1,63 +1,139 @@
-"""What an optional part, such as the probes, may do with a tracer beyond its public methods."""
+"""What an optional part, such as the probes, may do with a tracer beyond its public methods.
 
-# mypy: ignore-errors
-from . import wire
-from .tracer import Tracer
+docs/device-internals.md describes this interface. None of it allocates, but for `add_service`,
+`remove_service` and `quiet_tracer`.
+"""
 
-Tracer.begin = Tracer.start_profiling
-_PHASES = {0: 0, 1: 1, 6: 2, 3: 5}
+import etwire
 
+from . import _log, const
+from ._log import admit, commit, load, put, put_bytes, record
 
-class _Service:
-    def __init__(self, service):
-        self.service = service
+if False:
+    from typing import Any
 
-    def _serve_root(self, phase):
-        self.service.serve(_PHASES.get(phase))
+    from ._log import Result
 
+BEFORE_SEND = const(0)  # records may be added, as far as `has_room` allows
+AFTER_SEND = const(1)  # the service may send frames of its own
+SENT = const(2)  # the next frame is open
+CLOSING = const(5)  # the last records may be added, after `make_room`
+CLOSED = const(8)  # the stream has ended
 
-def add_service(tracer, service):
-    tracer._services = tracer._services + [_Service(service)]
-    tracer.close = lambda failed=False: tracer._close_with(failed)
-
-
-def boot_id(tracer):
-    return tracer._boot
-
-
-def open_limit(tracer):
-    tracer._st[12] = 4096
-    return (len(tracer._st) - 71) // 6
+_NAME = const(0x26)
+_LANE = const(0x27)
+_FACT = const(0x2F)
+_SPAN = const(0x70)
+_LANE_FIELD = const(6)
+_TAIL = const(24)
 
 
-def log_span_since(tracer, number, start):
-    return tracer._run(_write_span, number, start)
+def add_service(tracer: "Any", service: "Any") -> None:
+    """Have the root call `service.serve(phase)` in each phase. It must ignore unknown ones."""
+    root = tracer._root
+    root._services = root._services + [service]  # the root may be going through the old list
 
 
-def _write_span(tracer, number):
-    ticks = tracer._base + tracer._st[5] - tracer._y
-    tracer._begin(wire.SPAN)._put(ticks)._put(number)
-    if ticks < 0:
-        tracer._put(1)
-    return tracer._commit()
+def remove_service(tracer: "Any", service: "Any") -> None:
+    """Undo `add_service`."""
+    root = tracer._root
+    root._services = [each for each in root._services if each is not service]
 
 
-def run(tracer, action, argument=None):
-    return tracer._run(action, argument)
+def quiet_tracer(sink: "Any", clock: "Any", **caps: "Any") -> "Any":
+    """A Tracer of which `etwire.on_open` is not told, such as one that measures a cost."""
+    on_open, etwire.on_open = etwire.on_open, None
+    try:
+        return etwire.Tracer(sink, clock, **caps)
+    finally:
+        etwire.on_open = on_open
 
 
-def has_room(tracer, payload):
-    return tracer._has_room(payload + 40)
+def boot_id(tracer: "Any") -> int:
+    """The number that all of the tracer's frames bear."""
+    return tracer._root._boot
 
 
-def make_room(tracer):
-    return tracer._make_room()
+def open_limit(tracer: "Any") -> int:
+    """Its `max_open`."""
+    return tracer._max_open
 
 
-def write_name(tracer, number, data, at, count):
-    count = tracer._load(data, at, min(count, len(tracer._scratch) - 3))
-    tracer._begin(wire.NAME)._put(number)._put_scratch(count)._commit()
+def current_block(tracer: "Any") -> int:
+    """A number that changes with each block."""
+    return tracer._root._block
 
 
-def write_bytes(tracer, data):
-    tracer._link._write(data, 0, len(data))
+def is_busy(tracer: "Any") -> bool:
+    """Whether it is closed, or the caller has interrupted one of its calls."""
+    return bool(tracer._closed or tracer._busy)
+
+
+def sending_allocates(tracer: "Any") -> bool:
+    """Whether a send makes garbage."""
+    return hasattr(tracer._root._packer, "crc32") or not tracer._root._outlet.is_stream
+
+
+def register_name(tracer: "Any", name: str) -> None:
+    """Announce a name now, so that its first use costs no more than any other."""
+    _log.run(tracer, admit, name)
+
+
+def set_lane(tracer: "Any", lane: int, name: "str | int | None" = None) -> "Result":
+    """Later events belong to this task of the track, and 0 is none. A name may be a number."""
+    return _log.run(tracer, _write_lane, lane, name)
+
+
+def _write_lane(tracer: "Any", lane: int, name: "Any") -> "Result":
+    if not isinstance(name, int):
+        name = admit(tracer, name) and tracer._number or 0
+    tracer._head[_LANE_FIELD] = lane
+    return commit(record(tracer, _LANE, lane, name))
+
+
+def log_span_since(tracer: "Any", number: int, start: int) -> "Result":
+    """Record a span that held no entry, from a reading of `tracer.clock` until now."""
+    return _log.run(tracer, _write_span, number, start)
+
+
+def _write_span(tracer: "Any", number: int, start: int) -> "Result":
+    record(tracer, _SPAN, tracer._now - start, number)
+    return commit(put(tracer, tracer._now < start), 1)  # whether the clock wrapped
+
+
+def write_bytes(tracer: "Any", data: "Any") -> bool:
+    """Write a frame of another kind to the tracer's sink. Not within one of its sends."""
+    return tracer._root._outlet.write(data, 0, len(data))
+
+
+def run(tracer: "Any", action: "Any", argument: "Any" = None) -> "Any":
+    """Call `action(tracer, argument)` as the one writer, which may use the functions below."""
+    return _log.run(tracer, _perform, action, argument)
+
+
+def _perform(tracer: "Any", action: "Any", argument: "Any") -> "Any":
+    return action(tracer, argument)
+
+
+def has_room(tracer: "Any", payload: int) -> bool:
+    """Whether the frame can take a record with so many bytes without being sent first."""
+    return tracer._at + payload // 3 + 6 + _TAIL < len(tracer._log)
+
+
+def make_room(tracer: "Any") -> "Result":
+    """Send the frame if it is full. Not for the phases of a send."""
+    return _log.make_room(tracer)
+
+
+def write_fact(tracer: "Any", name: str, value: int) -> None:
+    """Tell the host a number by a name of up to 48 bytes. It keeps the last one."""
+    count = load(tracer, name, 0, 48)
+    commit(put_bytes(record(tracer, _FACT, value), count))
+
+
+def write_name(tracer: "Any", number: int, data: "Any", at: int, count: int) -> None:
+    """Give a numbered name its text: a part of a buffer, cut to `max_name_length`."""
+    count = min(count, tracer._max_name_length)
+    count = load(tracer, data, at, count)
+    record(tracer, _NAME, number)
+    commit(put_bytes(tracer, count))

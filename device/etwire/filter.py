@@ -19,6 +19,7 @@ class ETDumpFilter:
         self._users: list[Any] = []  # they cache its answers
 
     def add_regex(self, pattern: str) -> "bool | Error":
+        """Match the names that a pattern matches as a whole."""
         if len(self._patterns) >= self.MAX_REGEX_PATTERNS:
             return Error.OutOfResources
         if not isinstance(pattern, str) or len(pattern) >= self.MAX_PATTERN_LENGTH:
@@ -38,6 +39,7 @@ class ETDumpFilter:
         return self._changed()
 
     def get_n_regex(self) -> int:
+        """How many patterns it has."""
         return len(self._patterns)
 
     def filter(self, name: "str | None", delegate_debug_index: int) -> "bool | Error":

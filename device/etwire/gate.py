@@ -1,17 +1,15 @@
 """Which events a tracer lets through: the program's filters, the host's, and pausing."""
 
+from . import const
+from ._log import fail, key_of
 from .error import Error
-from .wire import const
+from .tracer import _choose_path
 
 if False:
     from typing import Any
 
-_PLAIN = const(10)
-_WATCHFUL = const(11)
-_NAMES = const(16)
-_INVALID = const(30)
-_CHAIN = const(39)
-_INSTRUCTION = const(45)
+_BLOCK_FIELD = const(7)
+_INVALID = const(1)
 _FIRST_NUMBERED = const(1024)
 _AS_SPAN = const(0)
 _AS_OUTPUT = const(2)
@@ -42,7 +40,6 @@ class Rules:
         self.exclude: Any = None
         self.outputs: Any = None
         self.paused = False
-        self.listening = False  # to the host, so even muted calls must watch the clock
         self.asks_always = False
         self.id_bounds: Any = ()  # from the host: where each verdict on ids begins
         self.id_verdicts: Any = ()
@@ -60,6 +57,7 @@ class Rules:
             gate.judge_all()
 
     def own_verdict(self, name: "str | None", delegate_id: int) -> int:
+        """What the program's own filters make of a name or an id."""
         if self.exclude is not None and _matches(self.exclude, name, delegate_id):
             # Every instruction has one of these around it; without them, its values still matter.
             return 0 if name == "OPERATOR_CALL" or name == "DELEGATE_CALL" else _OWN_EXCLUDED
@@ -67,6 +65,7 @@ class Rules:
         return _OWN_KEPT if kept else 0
 
     def host_verdict(self, delegate_id: int) -> int:
+        """What the host has said of an id."""
         at = self.id_count
         while at > 1 and self.id_bounds[at - 1] > delegate_id:
             at -= 1
@@ -80,54 +79,67 @@ class Gate:
         self.rules = rules
         self.track = track
         self.verdicts = bytearray([_HOST_KEEPS_ALL] * len(track._names))
-        self.judge_all()
+        self.instruction = 0  # the verdicts on the current instruction's spans, joined
+        self._block = 0  # in which that instruction ran
         rules.gates.append(self)
         track._gate = self
+        self.judge_all()
 
-    def judge(self, index: int, name: "str | None") -> bool:
-        """Match a name against the patterns, once. True if its spans are muted."""
+    def judge(self, number: int) -> None:
+        """Match a name against the patterns, once."""
         rules = self.rules
-        verdict = self.verdicts[index] & _HOST_BITS
-        verdict |= _OWN_KEPT if rules.asks_always else rules.own_verdict(name, -1)
-        if index and _is_cached(rules.outputs) and rules.outputs.filter(name, -1):
+        name = self.track._names[number]
+        verdict = _OWN_KEPT if rules.asks_always else rules.own_verdict(name, -1)
+        if number and _is_cached(rules.outputs) and rules.outputs.filter(name, -1):
             verdict |= _OWN_OUTPUT_DROPPED
-        self.verdicts[index] = verdict
-        return verdict & _BOTH_KEEP != _BOTH_KEEP
+        self._set_verdict(number, self.verdicts[number] & _HOST_BITS | verdict)
+
+    def _set_verdict(self, number: int, verdict: int) -> None:
+        self.verdicts[number] = verdict
+        key = key_of(number)
+        is_kept = verdict & _BOTH_KEEP == _BOTH_KEEP
+        self.track._keys[self.track._names[number]] = key if is_kept else ~key
 
     def judge_all(self) -> None:
-        track = self.track
-        index = 0
-        while index <= track._st[_NAMES]:
-            name = track._names[index]
-            track._ids[name] = ~index if self.judge(index, name) else index
-            index += 1
-        self.refresh()
+        """Judge every known name again."""
+        self._judged = 0
+        self._judge_new()
+        _choose_path(self.track)
 
-    def refresh(self) -> None:
-        st = self.track._st
+    def _judge_new(self) -> None:
+        while self._judged < len(self.track._keys):
+            self.judge(self._judged)
+            self._judged += 1
+
+    def is_plain(self) -> bool:
+        """Whether muting names is all that the filters need of the quick path."""
         # Within an instruction, `admit` has to see each span: its values follow them.
-        st[_PLAIN] = st[_CHAIN] == -1 and not (self.rules.paused or self.rules.asks_always)
-        st[_WATCHFUL] = self.rules.listening or not st[_PLAIN]
+        return self.track._chain == -1 and not (self.rules.paused or self.rules.asks_always)
 
-    def take_host_verdict(self, index: int, verdict: int) -> None:
-        if index <= self.track._st[_NAMES]:
-            self.verdicts[index] = verdict = self.verdicts[index] & ~_HOST_BITS | verdict
-            muted = verdict & _BOTH_KEEP != _BOTH_KEEP
-            self.track._ids[self.track._names[index]] = ~index if muted else index
+    def take_host_verdict(self, number: int, verdict: int) -> None:
+        """Replace what the host has said of a name."""
+        if number < len(self.track._keys):
+            self._set_verdict(number, self.verdicts[number] & ~_HOST_BITS | verdict)
 
-    def admit(self, index: int, delegate_id: int, use: int) -> "bool | Error":
+    def admit(self, index: int, delegate_id: int, use: "int | None") -> "bool | Error":
+        """Whether an event is recorded, by its name's number or its id, and by what it is."""
+        self._judge_new()
+        if use is None:
+            return True
         if self.rules.paused:
             return False
         if use == _AS_ALLOCATION:  # it has no name, so it meets none of the host's inclusions
             return self.verdicts[0] & KEPT != 0
         if index >= _FIRST_NUMBERED:
             return True
-        st = self.track._st
-        if use == _AS_EVALUE and st[_INSTRUCTION]:
-            return st[_INSTRUCTION] & _VALUE_BITS == _VALUE_WANTED
+        if self._block != self.track._head[_BLOCK_FIELD]:
+            self._block = self.track._head[_BLOCK_FIELD]
+            self.instruction = 0
+        if use == _AS_EVALUE and self.instruction:
+            return self.instruction & _VALUE_BITS == _VALUE_WANTED
         verdict = self._verdict(index, delegate_id)
-        if use == _AS_SPAN and st[_CHAIN] != -1:
-            st[_INSTRUCTION] |= verdict | _HAS_SPANS
+        if use == _AS_SPAN and self.track._chain != -1:
+            self.instruction |= verdict | _HAS_SPANS
         if use < _AS_OUTPUT:
             return verdict & _BOTH_KEEP == _BOTH_KEEP
         if verdict & (_VALUE_BITS | _OWN_OUTPUT_DROPPED) != _VALUE_WANTED:
@@ -150,7 +162,7 @@ class Gate:
             return True
         answer = outputs.filter(self.track._names[index], delegate_id)
         if isinstance(answer, Error):
-            self.track._fail(_INVALID)
+            fail(self.track, _INVALID)
             return answer
         return not answer
 
@@ -179,6 +191,7 @@ _plain_filter: "Any" = None
 
 
 def rules_of(tracer: "Any") -> Rules:
+    """The rules of a tracer and its tracks, which are made on first use."""
     root = tracer._root
     return root._gate.rules if root._gate else Rules(root)
 
@@ -187,7 +200,7 @@ def _install(tracer: "Any", **filters: "Any") -> "bool | Error":
     global _plain_filter
     for filter in filters.values():
         if filter is not None and not hasattr(filter, "filter"):
-            return tracer._fail(_INVALID)
+            return fail(tracer, _INVALID)
     rules = rules_of(tracer)
     for role, filter in filters.items():
         if hasattr(filter, "_users"):
@@ -203,15 +216,17 @@ def _install(tracer: "Any", **filters: "Any") -> "bool | Error":
 
 
 def set_output_filter(tracer: "Any", filter: "Any") -> "bool | Error":
+    """Does `Tracer.set_delegation_intermediate_output_filter`."""
     return _install(tracer, outputs=filter)
 
 
 def set_event_filter(tracer: "Any", include: "Any", exclude: "Any") -> "bool | Error":
+    """Does `Tracer.set_event_filter`."""
     include = _as_filter(include)
     exclude = _as_filter(exclude)
     for filter in (include, exclude):
         if isinstance(filter, Error):
-            tracer._fail(_INVALID)
+            fail(tracer, _INVALID)
             return filter
     return _install(tracer, include=include, exclude=exclude)
 

@@ -3,90 +3,105 @@
 The levels are applied here and not by the tracer's own methods, as in ExecuTorch.
 """
 
-from .encoder import OVERTAKEN
-from .span import Span
-from .tracer import Tracer
-from .wire import const
+from . import const
+from ._log import run
+from .spans import Span
+from .tracer import Tracer, _give, _identity, _log_given
 
 if False:
     from typing import Any
 
-_BUSY = const(0)
-_CHANGED = const(20)
-_FLAGS = const(29)
-_WITHHELD = const(1)
+_FLAGS = const(0)
+_WITHHELD_FLAG = const(1)
 
 
 class EventTracerDebugLogLevel:
+    """Which values the hooks record."""
+
     kNoLogging = 0
     kProgramOutputs = 1
     kIntermediateOutputs = 2
 
 
 class EventTracerProfilingLevel:
+    """Which scopes become spans."""
+
     kProfileMethodOnly = 0
     kProfileAllEvents = 1
 
 
 class LoggedEValueType:
+    """The second argument of `Tracer.log_evalue`."""
+
     kIntermediateOutput = 0
     kProgramOutput = 1
 
 
 def event_tracer_enabled() -> bool:
+    """True, but False in the disabled build."""
     return True
 
 
 def event_tracer_create_event_block(tracer: "Tracer | None", name: str) -> "Any":
+    """Begin a run."""
     return tracer and tracer.create_event_block(name)
 
 
 def event_tracer_begin_profiling_event(tracer: "Tracer | None", name: "str | None") -> "Any":
+    """Open a span, and give its entry."""
     return tracer and tracer.start_profiling(name)
 
 
 def event_tracer_end_profiling_event(tracer: "Tracer | None", entry: "Any") -> "Any":
+    """End a span."""
     return tracer and tracer.end_profiling(entry)
 
 
 def event_tracer_track_allocator(tracer: "Tracer | None", name: str) -> "Any":
+    """Declare an allocator, and give its id; 0 without a tracer."""
     return tracer.track_allocator(name) if tracer else 0
 
 
 def event_tracer_track_allocation(tracer: "Tracer | None", allocator_id: int, size: int) -> "Any":
+    """Record an allocation."""
     return tracer and tracer.track_allocation(allocator_id, size)
 
 
 def event_tracer_set_bundled_input_index(tracer: "Tracer | None", index: int) -> "Any":
+    """Say which bundled input the following blocks run."""
     return tracer and tracer.set_bundled_input_index(index)
 
 
 def event_tracer_log_evalue(tracer: "Tracer | None", evalue: "Any") -> "Any":
+    """Record an intermediate output, if the debug level is 2."""
     return tracer and _level_allows(tracer, 2) and tracer.log_evalue(evalue, 0)
 
 
 def event_tracer_log_evalue_output(tracer: "Tracer | None", evalue: "Any") -> "Any":
+    """Record a program output, if the debug level is 1 or 2."""
     return tracer and _level_allows(tracer, 1) and tracer.log_evalue(evalue, 1)
 
 
 def _level_allows(tracer: Tracer, level: int) -> bool:
     if tracer.event_tracer_debug_level() >= level:
         return True
-    if isinstance(tracer, Tracer) and not tracer._st[_FLAGS] & _WITHHELD:
-        tracer._st[_FLAGS] |= _WITHHELD  # so that the host can say why there are no values
-        tracer._st[_CHANGED] = 1
+    if isinstance(tracer, Tracer) and not tracer._status[_FLAGS] & _WITHHELD_FLAG:
+        tracer._status[_FLAGS] |= _WITHHELD_FLAG  # so that the host can say why there are no values
+        tracer._changed = True
     return False
 
 
 def event_tracer_start_profiling_delegate(
     tracer: "Tracer | None", name: "str | None", delegate_debug_id: int
 ) -> "Any":
+    """Open a delegate's event, and give its entry."""
     return tracer and tracer.start_profiling_delegate(name, delegate_debug_id)
 
 
 def event_tracer_end_profiling_delegate(
     tracer: "Tracer | None", entry: "Any", metadata: "Any" = None
 ) -> "Any":
+    """End a delegate's event."""
     return tracer and tracer.end_profiling_delegate(entry, metadata)
 
 
@@ -98,6 +113,7 @@ def event_tracer_log_profiling_delegate(
     end_time: int,
     metadata: "Any" = None,
 ) -> "Any":
+    """Record a delegate's event after the fact."""
     if not tracer:
         return None
     if type(tracer).log_profiling_delegate is not Tracer.log_profiling_delegate:
@@ -105,16 +121,12 @@ def event_tracer_log_profiling_delegate(
         name += (end_time, metadata)
         return _log_with_own_method(tracer, name)
     # Passing on five arguments would put this function's frame on the heap at every call.
-    while not tracer._st[_BUSY]:
-        tracer._action = Tracer._log_delegate
-        tracer._times[0] = start_time
-        tracer._times[1] = end_time
-        tracer._y = delegate_debug_id
-        tracer._z = metadata
-        result = tracer._guard(name)
-        if result is not OVERTAKEN:
-            return result
-    return tracer._refuse()
+    name = _identity(name, delegate_debug_id)
+    while True:
+        _give(tracer, start_time, end_time)
+        delegate_debug_id = run(tracer, _log_given, name, metadata)  # the result
+        if delegate_debug_id is not None:
+            return delegate_debug_id
 
 
 def _log_with_own_method(tracer: "Any", arguments: "Any") -> "Any":
@@ -124,6 +136,7 @@ def _log_with_own_method(tracer: "Any", arguments: "Any") -> "Any":
 def event_tracer_log_output_delegate(
     tracer: "Tracer | None", name: "str | None", delegate_debug_id: int, output: "Any"
 ) -> "Any":
+    """Record a delegate's output."""
     return tracer and tracer.log_intermediate_output_delegate(name, delegate_debug_id, output)
 
 
@@ -137,8 +150,10 @@ class EventTracerProfileMethodScope(Span):
 
     def __enter__(self) -> Span:
         tracer = self._tracer
-        wanted = tracer and tracer.event_tracer_profiling_level() >= self._LEVEL
-        return self._push(wanted and tracer.start_profiling(self._name))
+        if tracer and tracer.event_tracer_profiling_level() >= self._LEVEL:
+            return Span.__enter__(self)
+        self._skipped += 1
+        return self
 
 
 class EventTracerProfileOpScope(EventTracerProfileMethodScope):

@@ -2,8 +2,8 @@
 
 import sys
 
-from .span import Span
-from .wire import const
+from . import const
+from .spans import Span
 
 if False:
     from typing import Any
@@ -31,6 +31,7 @@ _COROUTINE = _type_of(_coroutine())  # on MicroPython, the same type
 
 
 def profile(tracer: "Any", name: "Any") -> "Any":
+    """Does `Tracer.profile`."""
     if callable(name):
         return _wrap(tracer, name, None)
     return lambda function: _wrap(tracer, function, name)
@@ -111,7 +112,7 @@ def _steps(span: Span, running: "Any") -> "Any":
 def _join_task(span: Span) -> "Any":
     """Moves the tracer to the running task's track. Gives the Tasks if no hook moves it back."""
     task = _current_task()
-    if task is None:
+    if task is None or span._tracer.closed():
         return None
     tasks = getattr(span._tracer, "_tasks", None) or _loop.Tasks(span._tracer, _MAX_TASKS)
     must_end = not tasks.state and not _loop.watch_loop()

@@ -2,31 +2,34 @@
 
 import io
 
+from . import const
+from ._log import send
 from .error import Error
-from .link import Link
-from .wire import const
+from .outlet import Outlet
+from .spans import _repeat_names
 
 if False:
     from typing import Any
 
-_CLOSING = const(3)
-_SENT = const(6)
+_SENT = const(2)
+_FAILING = const(6)
 
 
-class FlightRecorder(Link):
+class FlightRecorder(Outlet):
     """Sends its `size` bytes to `sink` on `dump()`, on the host's command, or when an exception
     ends the tracer's `with` block."""
 
     def __init__(self, size: int = 8192, sink: "Any" = None, wait_ms: int = 250) -> None:
         if not isinstance(size, int) or size < 1024:
             raise ValueError("a flight recorder needs 1024 bytes or more")
-        self._out = sink if isinstance(sink, Link) else Link(sink, wait_ms)
-        self.sink = self._out.sink
-        self.is_console = self._out.is_console
-        self.binary = False  # the ring is cut at a frame's marker, which binary data could hold
+        self._out = sink if isinstance(sink, Outlet) else Outlet(sink, wait_ms)
         self._ring = io.BytesIO()
         self._ring.write(bytes(size))
-        self._ring_link = Link(self._ring)
+        self._ring_outlet = Outlet(self._ring)
+        # Not binary: the ring is cut at a frame's marker, which binary data could hold.
+        super().__init__(self._out.sink, wait_ms)
+        self.sink = self._out.sink
+        self.is_console = self._out.is_console
         self._size = size
         self._head = 0
         self._used = 0
@@ -35,18 +38,20 @@ class FlightRecorder(Link):
         self._passing_one = True  # the first frame tells the host that a tracer is running
         self._wanted = self._ending = self._refused = False
 
-    def _attach(self, tracer: "Any") -> None:
+    def attach(self, tracer: "Any") -> None:
+        """Called by the tracer that will write here."""
         if self._tracer:
             raise ValueError("a flight recorder serves one tracer")
-        if self._size < tracer._size:
+        if self._size < tracer._caps[0]:
             raise ValueError("a flight recorder must be at least the tracer's buffer_size")
         self._tracer = tracer
         tracer._services.append(self)
 
-    def _write(self, buffer: "Any", at: int, end: int) -> bool:
+    def write(self, buffer: "Any", at: int, end: int) -> bool:
+        """Keep a frame, or a part of one, in place of the oldest bytes."""
         if self._passing or self._passing_one:
-            self._passing_one = False
-            return self._out._write(buffer, at, end)
+            self._passing_one = self._passing_one and buffer[end - 1] != 10
+            return self._out.write(buffer, at, end)
         while at < end:
             at += self._keep(buffer, at, end)
         return True
@@ -54,20 +59,23 @@ class FlightRecorder(Link):
     def _keep(self, buffer: "Any", at: int, count: int) -> int:
         count = min(count - at, self._size - self._head)
         self._ring.seek(self._head)
-        self._ring_link._write(buffer, at, at + count)
+        self._ring_outlet.write(buffer, at, at + count)
         self._head = (self._head + count) % self._size
         self._used = min(self._size, self._used + count)
         return count
 
-    def _expedite(self) -> None:
+    def expedite(self) -> None:
+        """Let the next frame through, as the host is waiting for it."""
         self._passing_one = True
 
-    def _request_dump(self) -> bool:
+    def request_dump(self) -> bool:
+        """Dump after the next send. Unlike `dump`, this may be called from within the tracer."""
         self._wanted = True
         return True
 
-    def _sync(self) -> None:
-        self._out._sync()
+    def sync(self) -> None:
+        """Pass a flush on to the sink."""
+        self._out.sync()
 
     def dump(self) -> "bool | Error":
         """Send what is kept, with all names, and go on recording."""
@@ -75,8 +83,8 @@ class FlightRecorder(Link):
             return Error.InvalidState
         self._refused = False
         if self._tracer.closed():  # the names and the end record are the last that was kept
-            self._pour()
-            self._sync()
+            _pour(self._tracer, self)
+            self.sync()
         else:
             self._wanted = True
             flushed = self._tracer.flush()
@@ -84,34 +92,32 @@ class FlightRecorder(Link):
                 return flushed
         return not self._refused or Error.AccessFailed
 
-    def _serve_root(self, phase: int) -> None:
-        if phase == _CLOSING and self._tracer._y:  # an exception is ending the tracer
+    def serve(self, phase: int) -> None:
+        """Dump between two frames, if that is wanted."""
+        if phase == _FAILING:
             self._wanted = self._ending = True
         elif phase == _SENT and self._wanted:
             self._wanted = False
-            self._tracer._send(_pour)
+            send(self._tracer, _pour, self)
             if not self._ending:
-                self._tracer._repeat_names()
+                _repeat_names(self._tracer)
                 self._passing = False
-
-    def _pour(self) -> None:
-        buffer = self._tracer._buffer
-        in_frame = False  # the oldest frame has lost its start
-        while self._used:
-            count = self._read_oldest(buffer)
-            at = 0
-            while not in_frame and at < count:
-                in_frame = buffer[at] == 126
-                at += not in_frame
-            if not self._out._write(buffer, at, count):
-                self._refused = True
-            self._used -= count
-        self._passing = True
 
     def _read_oldest(self, buffer: bytearray) -> int:
         self._ring.seek((self._head - self._used) % self._size)
         return min(self._used, self._ring.readinto(buffer))
 
 
-def _pour(tracer: "Any") -> None:
-    tracer._link._pour()
+def _pour(tracer: "Any", recorder: FlightRecorder) -> None:
+    buffer = tracer._text
+    in_frame = False  # the oldest frame has lost its start
+    while recorder._used:
+        count = recorder._read_oldest(buffer)
+        at = 0
+        while not in_frame and at < count:
+            in_frame = buffer[at] == 126
+            at += not in_frame
+        if not recorder._out.write(buffer, at, count):
+            recorder._refused = True
+        recorder._used -= count
+    recorder._passing = True

@@ -4,28 +4,28 @@
 counted at once.
 """
 
-from .link import Link
+from .outlet import Outlet
 
 if False:
     from typing import Any
 
 
-def console(wait_ms: int = 250) -> Link:
+def console(wait_ms: int = 250) -> Outlet:
     """The REPL's port, shared with `print`."""
     try:
         from usb_cdc import console as port
     except ImportError:
         port = None
     if not port:
-        return Link(None, wait_ms)
+        return Outlet(None, wait_ms)
     # CircuitPython's sys.stdout blocks for good on a port that is open but not read.
     port.write_timeout = 0
-    link = Link(port, wait_ms)
-    link.is_console = True
-    return link
+    outlet = Outlet(port, wait_ms)
+    outlet.is_console = True
+    return outlet
 
 
-def usb_data(wait_ms: int = 250, binary: bool = True) -> Link:
+def usb_data(wait_ms: int = 250, binary: bool = True) -> Outlet:
     """CircuitPython's second USB serial port."""
     try:
         from usb_cdc import data as port
@@ -34,34 +34,36 @@ def usb_data(wait_ms: int = 250, binary: bool = True) -> Link:
     if not port:
         raise ValueError("usb_cdc.data is off: run `etwire flash --usb-data`, then hard-reset")
     port.timeout = port.write_timeout = 0
-    return Link(port, wait_ms, binary)
+    return Outlet(port, wait_ms, binary)
 
 
-def uart(port: "Any", wait_ms: int = 250, binary: bool = True) -> Link:
+def uart(port: "Any", wait_ms: int = 250, binary: bool = True) -> Outlet:
     """A `machine.UART` or a `busio.UART` that carries nothing else."""
-    return Link(port, wait_ms, binary)
+    return Outlet(port, wait_ms, binary)
 
 
-class _FileLink(Link):
+class _FileOutlet(Outlet):
     room: "int | None" = None
 
-    def _write(self, buffer: "Any", at: int, end: int) -> bool:
+    def write(self, buffer: "Any", at: int, end: int) -> bool:
+        """Append to the file, unless that would pass its limit."""
         if self.room is not None:
             self.room -= end - at
             if self.room < 0:
                 self.room = 0
                 return False
-        return Link._write(self, buffer, at, end)
+        return Outlet.write(self, buffer, at, end)
 
-    def _sync(self) -> None:
+    def sync(self) -> None:
+        """Commit the file to storage."""
         self.sink.flush()
 
 
-def file(path: str, max_bytes: "int | None" = None, binary: bool = True) -> Link:
+def file(path: str, max_bytes: "int | None" = None, binary: bool = True) -> Outlet:
     """A file on the board, appended to. `flush()` and `close()` commit it to storage.
 
     Once this tracer has added `max_bytes`, or the disk is full, frames are dropped.
     """
-    link = _FileLink(open(path, "ab"), 0, binary)
-    link.room = max_bytes
-    return link
+    outlet = _FileOutlet(open(path, "ab"), 0, binary)
+    outlet.room = max_bytes
+    return outlet

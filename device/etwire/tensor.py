@@ -1,12 +1,11 @@
 """Views on buffers, to log as tensors."""
 
+import io
 import struct
 import sys
 
 from . import _tensor_stream
-from .encoder import _new_stage
 from .scalar_type import ITEM_SIZES
-from .tracer import Tracer
 
 if False:
     from collections.abc import Sequence
@@ -23,9 +22,11 @@ class Tensor:
     """A view on any buffer: what is logged is the buffer's content at that time.
 
     Strides count elements, and must leave no gaps. The buffer may be longer than the tensor.
+    With a `scale`, an element q stands for the real number scale * (q - zero_point).
     """
 
     MAX_RANK = 16
+    _codec = _tensor_stream  # how a tracer knows a tensor, and finds the code that writes it
 
     def __init__(
         self,
@@ -33,6 +34,8 @@ class Tensor:
         dtype: int,
         sizes: "Sequence[int]",
         strides: "Sequence[int] | None" = None,
+        scale: "float | None" = None,
+        zero_point: int = 0,
     ) -> None:
         if not (isinstance(dtype, int) and 0 <= dtype < len(ITEM_SIZES) and ITEM_SIZES[dtype]):
             raise ValueError("dtype is not a ScalarType")
@@ -55,20 +58,27 @@ class Tensor:
             raise ValueError("the array is not contiguous: log a copy")
         if not _holds(data, self.nbytes):
             raise ValueError("shape %r needs %d bytes of buffer" % (sizes, self.nbytes))
-        self._description = _describe(dtype, sizes + (() if strides == packed else strides), sizes)
+        self.scale = scale
+        self.zero_point = zero_point
+        self._description = _describe(self, () if strides == packed else strides)
 
     @staticmethod
-    def from_array(array: "Any", sizes: "Sequence[int] | None" = None) -> "Tensor":
+    def from_array(
+        array: "Any",
+        sizes: "Sequence[int] | None" = None,
+        scale: "float | None" = None,
+        zero_point: int = 0,
+    ) -> "Tensor":
         """A view on an `array`, `bytes`, `bytearray` or ulab array, of its type and shape."""
         dtype = _scalar_type_of(array)
-        if not hasattr(array, "shape"):
-            return Tensor(array, dtype, (len(array),) if sizes is None else sizes)
         if sizes is None and not _is_packed(array) and hasattr(array, "transpose"):
             # A transposed array refuses to be a buffer, but its own transpose is the same memory.
             strides = [stride // array.itemsize for stride in array.strides]
             if min(strides) >= 0 and _is_packed(array.transpose()):
-                return Tensor(array.transpose(), dtype, array.shape, strides)
-        return Tensor(array, dtype, array.shape if sizes is None else sizes)
+                return Tensor(array.transpose(), dtype, array.shape, strides, scale, zero_point)
+        if sizes is None:
+            sizes = array.shape if hasattr(array, "shape") else (len(array),)
+        return Tensor(array, dtype, sizes, None, scale, zero_point)
 
 
 def _dimensions(given: "Any") -> "tuple[int, ...]":
@@ -109,19 +119,31 @@ def _holds(data: "Any", count: int) -> bool:
     try:
         if isinstance(data, str):
             raise TypeError
-        return _new_stage(bytearray(1)).write(data, max(0, count - 1), 1) >= min(count, 1)
+        if sys.implementation.name == "cpython":
+            from ._cpython import byte_view
+
+            return len(byte_view(data)) >= count
+        stage: Any = io.BytesIO()  # the one way to a buffer's length in bytes
+        return stage.write(data, max(0, count - 1), 1) >= min(count, 1)
     except TypeError:
         raise ValueError("data is not a contiguous buffer")
 
 
-def _describe(dtype: int, numbers: "Sequence[int]", sizes: "Sequence[int]") -> bytes:
+def _describe(tensor: Tensor, strides: "tuple[int, ...]") -> bytes:
     """The bytes that precede a tensor's data, padded so that base64 can go straight on."""
-    description = bytearray((dtype, len(sizes) | (128 if len(numbers) > len(sizes) else 0)))
-    for number in numbers:
+    description = bytearray((tensor.dtype, len(tensor.sizes) | (128 if strides else 0)))
+    for number in tensor.sizes + strides:
         while number > 127:
             description.append(128 | number & 127)
             number >>= 7
         description.append(number)
+    scale, zero_point = tensor.scale, tensor.zero_point
+    if scale is not None or zero_point != 0:
+        is_scale = isinstance(scale, (int, float)) and scale > 0 and scale - scale == 0
+        if not (is_scale and isinstance(zero_point, int) and -1 <= zero_point >> 31 <= 0):
+            raise ValueError("scale is a number above 0, and zero_point an int that goes with it")
+        description[1] |= 64
+        description.extend(struct.pack("<di", scale, zero_point))
     return bytes(description) + bytes(-len(description) % 3)
 
 
@@ -145,7 +167,3 @@ def _scalar_type_of(array: "Any") -> int:
     if not code or len(code) != 1 or code not in "Bbhiqefd?HIQ":
         raise ValueError("cannot tell the element type: use Tensor(data, dtype, sizes)")
     return (0, 1, 2, 3, 4, 5, 6, 7, 11, 27, 28, 29)["Bbhiqefd?HIQ".index(code)]
-
-
-_tensor_stream.tensor_type = Tensor
-Tracer._log_tensors = staticmethod(_tensor_stream.log_tensors)

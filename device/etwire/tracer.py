@@ -1,66 +1,44 @@
-"""ExecuTorch's EventTracer interface."""
+"""ExecuTorch's EventTracer interface, on top of SpanTracer."""
 
-import os
-import sys
+from array import array
 
-from . import encoder, wire
-from .clock import Clock, _small, best_clock
-from .entries import Entries, _is_int32
+from . import _log, const
+from ._log import admit, commit, fail, load, put, record, run
 from .error import Error
-from .link import Link
-from .wire import const
+from .spans import SpanTracer, _put_number
 
 if False:
-    from collections.abc import Callable
     from typing import Any
 
-    from .entries import Result
-    from .span import Span
+    from ._log import Result
+    from .clock import Clock
+    from .control import Control
+    from .spans import Entry
 
-_BUSY = const(0)
-_POS = const(1)
-_SEEN = const(5)
-_RUN = const(6)
-_FREE = const(8)  # the entry to try first
-_TOP = const(9)  # the end of the entries that have ever been used
-_PLAIN = const(10)  # 1 unless the filters have to see every span
-_EMPTY = const(14)
-_NAMES = const(16)
-_OWED = const(18)
-_CHANGED = const(20)
-_TRACK = const(23)
-_BLOCK = const(25)
-_BLOCK_NAME = const(26)
-_BUNDLED = const(27)
-_FLAGS = const(29)
-_INVALID = const(30)
-_UNSENT = const(38)
-_CHAIN = const(39)
-_HANDLE = const(40)
-_NEXT_BUNDLED = const(41)
-_DEBUG_LEVEL = const(42)
-_PROFILING_LEVEL = const(43)
-_BLOCKS = const(44)
-_INSTRUCTION = const(45)
-_ENTRY_FLAGS = const(62)
-_ALLOCATORS = const(46)
-_TALLY = const(55)  # at the close: the events of all other tracks
-_ENTRIES = const(71)
-
-_NEW_BLOCK = const(2)
-_CLOSING = const(3)
-_TALLYING = const(4)
-_ANNOUNCING = const(5)
-
-_ENTRY_SIZE = const(6)
-
-_HAS_HANDLE = const(0x10000)
+_ALLOCATOR = const(0x2C)
+_SPAN = const(0x70)
+_VALUE = const(0x71)
+_ALLOCATION = const(0x72)
+_DELEGATE = const(0x79)
+_INSTRUCTION = const(0x7C)
+_BIAS = const(0x1000000)
+_HANDLE_BITS = const(18)
 _FIRST_NUMBERED = const(1024)
+_LAST_NUMBERED = const(4095)
+_BLOCK_FIELD = const(7)
+_INVALID = const(1)
+_BAD_METADATA = const(2)
+_REENTERED = const(7)
+_BAD_VALUE = const(10)
+_OUTER_BIT = const(0x8000)
+_DELEGATE_BIT = const(0x10000)
+_DETAIL_BIT = const(0x20000)
 _AS_SPAN = const(0)
-_AS_INSTANT = const(1)
 _AS_OUTPUT = const(2)
 _AS_EVALUE = const(3)
 _AS_ALLOCATION = const(4)
+
+_NAMED_ALLOCATORS = const(8)  # an allocation repeats the name of so many in a block
 
 # Made once, as writing a tuple of types allocates. MicroPython's bool is not an int.
 _NUMBERS = (int, float, bool)
@@ -74,19 +52,24 @@ except ImportError:
     _creating_track = None
 
 
-def _boot_id(clock: Clock) -> int:
-    try:
-        return int.from_bytes(os.urandom(3), "little")
-    except Exception:  # not `random`, which would disturb a seeded program
-        return (clock.read() ^ id(clock) >> 4) & 0xFFFFFF
+class Tracer(SpanTracer):
+    """Records events and streams them to a sink. No recording call raises.
 
+    A span's *detail* is the word that is written before its cell. Values that are too large for
+    one are kept in `_notes` as they are: the first under the entry, the second under its inverse.
+    """
 
-class Tracer(Entries):
-    """Records events and streams them to a sink. No recording call raises."""
+    # A method of the instance's own class is found at half the cost of an inherited one.
+    start_profiling = SpanTracer.start_profiling
+    end_profiling = _end_any = SpanTracer.end_profiling
 
-    _new_words: "Any" = list
-    _on_open: "Callable[[Tracer], None] | None" = None  # how `etwire run` finds the tracers
-    _log_tensors: "Any" = None  # set by the tensor module
+    _chain: int
+    _handle: int
+    _levels: "list[int]"  # on the root: the debug level and the profiling level
+    _allocators: "list[int]"  # their block, their count, and the names of the first few
+    _given: "list[Any]"  # two arguments more than `run` can pass, and whether they are unused
+    _transfer: "Any"  # for _tensor_stream.py: how far the tensor that is being sent has got
+    _entered: int  # for the same: the reading at which logging it began
 
     def __init__(
         self,
@@ -100,140 +83,148 @@ class Tracer(Entries):
         max_open: int = 32,
         max_metadata: int = 64,
         wait_ms: int = 250,
+        may_allocate: "bool | None" = None,
     ) -> None:
-        encoder._make_sparse(self, Tracer)
-        try:
-            from ._board import configure  # written by `etwire flash`
-
-            sink, buffer_size = configure(sink, buffer_size)
-        except ImportError:
-            pass
-        self._link = sink if isinstance(sink, Link) else Link(sink, wait_ms)
-        self._root = self
-        self._services = []
-        self._max_age_ms = max_age_ms
-        self._max_name_length = max_name_length
         self._max_metadata = max_metadata
-        self._set_up(clock or best_clock(), buffer_size, max_names, max_open)
-        self._boot = _boot_id(self.clock)
-        self._link._attach(self)
-        if Tracer._on_open:
-            Tracer._on_open(self)
-        self._run(Tracer._send)  # tells the host that a tracer is running
-
-    def _set_up(self, clock: Clock, size: "int | None", max_names: int, max_open: int) -> None:
-        size = 1024 if size is None else size
-        for name, value, least, most in (
-            ("buffer_size", size, 128, 8192),
-            ("max_age_ms", self._max_age_ms, 0, 1000000),
-            ("max_names", max_names, 1, _FIRST_NUMBERED - 1),
-            ("max_name_length", self._max_name_length, 1, 1024),
-            ("max_open", max_open, 1, 512),
-            ("max_metadata", self._max_metadata, 0, 1024),
-            ("clock", 0 if isinstance(clock, Clock) else None, 0, 0),
-        ):
-            if not (isinstance(value, int) and least <= value <= most):
-                raise ValueError("bad " + name)
-        self._st = st = Tracer._new_words([0] * _ENTRIES + [-2, 0, 0, 0, 0, 0] * max_open + [-2])
-        st[_POS] = st[_RUN] = 11
-        st[_FREE] = st[_TOP] = _ENTRIES
-        st[_PLAIN] = st[_CHANGED] = st[_PROFILING_LEVEL] = 1
-        st[_EMPTY] = st[_BLOCK_NAME] = st[_BUNDLED] = st[_NEXT_BUNDLED] = st[_CHAIN] = -1
-        st[_FLAGS] = 4 if sys.maxsize >> 32 else 0
-        self._starts = [0] * (len(st) // _ENTRY_SIZE)
-        self._names = [None] * (max_names + 1)
-        # A dict keeps its room when emptied, so a name's first use does not allocate either.
-        self._ids = dict.fromkeys(range(max_names + 1))
-        while max_names >= 0:
-            del self._ids[max_names]
-            max_names -= 1
-        self._ids[None] = 0
-        self._error = False
-        self._times: list[Any] = [0, 0]
-        payload = max(48, self._max_name_length, self._max_metadata)
-        self._allocate(clock, size, _small(clock.hz * self._max_age_ms // 1000), payload)
-        if Tracer._new_words is not list and not (st[_FLAGS] or (clock.period - 1) >> 30 == 0):
-            self._window = 0  # viper would lose this clock's high bits
-
-    def __enter__(self) -> "Tracer":
-        return self
-
-    def __exit__(self, kind: "Any", value: "Any", traceback: "Any") -> None:
-        self._close_with(bool(kind) and kind is not SystemExit)
-
-    # Blocks and settings
-
-    def create_event_block(self, name: "str | None") -> "Result":
-        return self._run(Tracer._new_block, name)
-
-    def _new_block(self, name: "Any") -> "Result":
-        st = self._st
-        # A block whose name is refused must still part one run from the next.
-        name = (
-            self._intern(name) if name is None or isinstance(name, str) else self._reject(_INVALID)
+        super().__init__(
+            sink,
+            clock,
+            buffer_size=buffer_size,
+            max_age_ms=max_age_ms,
+            max_names=max_names,
+            max_name_length=max_name_length,
+            max_open=max_open,
+            wait_ms=wait_ms,
+            may_allocate=may_allocate,
         )
-        st[_BLOCKS] = (st[_BLOCKS] + 1) & 0xFFFFFF
-        self._write_block(st[_BLOCKS] << 5 | st[_TRACK], name, st[_NEXT_BUNDLED])
-        self._root._block = st[_BLOCK]
-        self._root._serve(_NEW_BLOCK)
-        return name >= 0 or self._error
 
-    def _set(self, word: int, value: int, most: int = 0) -> "Result":
-        if not _is_int32(value) or most and not 0 <= value <= most:
-            return self._fail(_INVALID)
-        self._st[word] = value
-        return True
+    def _prepare(self) -> None:
+        self._chain = -1
+        self._handle = self._entered = 0
+        self._levels = [0, 1]
+        self._allocators = [0] * (2 + _NAMED_ALLOCATORS)
+        self._given = [0, 0, False]
+        self._transfer = array("i", bytearray(24))
+
+    # Settings
 
     def set_chain_debug_handle(self, chain_id: int, debug_handle: int) -> "Result":
-        if not (_is_int32(chain_id) and _is_int32(debug_handle)):
-            return self._fail(_INVALID)
-        st = self._st
-        if chain_id != st[_CHAIN] or debug_handle != st[_HANDLE]:
-            st[_INSTRUCTION] = 0
-        st[_CHAIN] = chain_id
-        st[_HANDLE] = debug_handle
-        st[_ENTRY_FLAGS] = _HAS_HANDLE if chain_id != -1 or debug_handle else 0
-        if self._gate:
-            self._gate.refresh()
+        """Say which instruction is running. Chain -1 and handle 0 mean none."""
+        word = _instruction_word(chain_id, debug_handle)
+        if word > 0 and not (_is_int32(chain_id) and _is_int32(debug_handle)):
+            return fail(self, _INVALID)
+        if self._gate and (chain_id != self._chain or debug_handle != self._handle):
+            self._gate.instruction = 0
+        self._chain = chain_id
+        self._handle = debug_handle
+        self._instruction = word if word < 0 else 0
+        if word > 0 or self._gate or not self._is_plain:
+            _choose_path(self)
+        elif self._viper:
+            (self._viper.update)(self, True)
         return True
 
     def current_chain_id(self) -> int:
-        return self._st[_CHAIN]
+        """The chain that `set_chain_debug_handle` set."""
+        return self._chain
 
     def current_debug_handle(self) -> int:
-        return self._st[_HANDLE]
+        """The handle that `set_chain_debug_handle` set."""
+        return self._handle
 
     def set_bundled_input_index(self, index: int) -> "Result":
-        return self._set(_NEXT_BUNDLED, index)
+        """Say which bundled input the following blocks run."""
+        if not _is_int32(index):
+            return fail(self, _INVALID)
+        self._bundled = index
+        return True
 
     def bundled_input_index(self) -> int:
-        return self._st[_NEXT_BUNDLED]
+        """The index that `set_bundled_input_index` set, or -1."""
+        return self._bundled
+
+    def _set_level(self, which: int, level: int) -> "Result":
+        if not (isinstance(level, int) and 0 <= level <= 2 - which):
+            return fail(self, _INVALID)
+        self._root._levels[which] = level
+        return True
 
     def set_event_tracer_debug_level(self, level: int) -> "Result":
         """For the hooks: 0 logs no values, 1 program outputs, 2 intermediate outputs too."""
-        return self._root._set(_DEBUG_LEVEL, level, 2)
+        return self._set_level(0, level)
 
     def event_tracer_debug_level(self) -> int:
-        return self._root._st[_DEBUG_LEVEL]
+        """The level that `set_event_tracer_debug_level` set. It starts at 0."""
+        return self._root._levels[0]
 
     def set_event_tracer_profiling_level(self, level: int) -> "Result":
         """For the hooks: 0 profiles methods only, 1 operators too."""
-        return self._root._set(_PROFILING_LEVEL, level, 1)
+        return self._set_level(1, level)
 
     def event_tracer_profiling_level(self) -> int:
-        return self._root._st[_PROFILING_LEVEL]
+        """The level that `set_event_tracer_profiling_level` set. It starts at 1."""
+        return self._root._levels[1]
 
-    def set_delegation_intermediate_output_filter(self, filter: "Any") -> "Result":
-        from .gate import set_output_filter
+    # Spans
 
-        return set_output_filter(self, filter)
+    def begin(self, number: int) -> "Entry":
+        """As `start_profiling`, for a name that the host numbers, from 1024 to 4095."""
+        key = (number & 63) << 24 | number >> 6 << 18
+        return _open(self, key, self._instruction) or run(self, _start_numbered, number)
 
-    def set_event_filter(self, include: "Any" = None, exclude: "Any" = None) -> "Result":
-        from .gate import set_event_filter
+    def _pair(self, chain_id: int, debug_handle: int) -> "Any":
+        """Their word; or 1, with the two in `_given`."""
+        word = _instruction_word(chain_id, debug_handle)
+        if word > 0:
+            if not (_is_int32(chain_id) and _is_int32(debug_handle)):
+                return fail(self, _INVALID)
+            _give(self, chain_id, debug_handle)
+        return word
 
-        return set_event_filter(self, include, exclude)
+    def _start(self, name: "Any", detail: "Any") -> "Entry":
+        if detail and detail < 0 and not self._gate:
+            entry = _open(self, _key(self, name), detail)
+            if entry:
+                return entry
+        return run(self, _start_span, name, detail) if detail or detail == 0 else detail
 
-    # Events logged after the fact
+    def start_profiling_delegate(self, name: "str | None", delegate_debug_index: int) -> "Entry":
+        """Open a delegate's event, which has either a name and the id -1, or None and an id."""
+        index = delegate_debug_index
+        entry: Any = 0
+        if type(index) is int and not self._gate:
+            if name is None and not index >> 24:
+                entry = _open(self, _DELEGATE_BIT, (index - _BIAS << 5) + (_DELEGATE & 31))
+            elif index == -1 and name is not None:
+                entry = _key(self, name) | _DELEGATE_BIT
+                entry = _open(self, entry, (-1 - _BIAS << 5) + (_DELEGATE & 31))
+        if not entry:
+            name = _identity(name, index)
+            entry = run(self, _start_delegate, name)
+        return entry and entry ^ _OUTER_BIT  # so that `end_profiling` does not know it
+
+    def end_profiling_delegate(self, entry: "Any", metadata: "Any" = None) -> "Result":
+        """End a delegate's event, with the chain and handle current now. Metadata is any buffer."""
+        if type(entry) is int and entry:
+            entry ^= _OUTER_BIT
+            if metadata is None:
+                return self._end_any(entry)
+        return self._finish(entry, metadata)
+
+    def _commit_span(self, entry: int, metadata: "Any") -> "Result":
+        if entry & _DELEGATE_BIT:
+            put(put(put(self, self._chain), self._handle), self._delegate_id(entry))
+            self._notes.pop(~entry, 0)
+            return _commit_with(self, metadata)
+        first = self._notes[entry]
+        if ~entry in self._notes:
+            return commit(put(put(self, first), self._notes.pop(~entry)), 1)
+        first = (first >> 5) + _BIAS
+        return commit(put(put(self, first >> _HANDLE_BITS), first & (1 << _HANDLE_BITS) - 1), 1)
+
+    def _delegate_id(self, entry: int) -> int:
+        first = self._notes.get(entry, -1 - _BIAS << 5)
+        return first if ~entry in self._notes else (first >> 5) + _BIAS
 
     def log_profiling_delegate(
         self,
@@ -243,117 +234,50 @@ class Tracer(Entries):
         end_time: int,
         metadata: "Any" = None,
     ) -> "Result":
-        # This is `_run`, spelled out: one more call with this many arguments would allocate.
-        while not self._st[_BUSY]:
-            self._action = Tracer._log_delegate
-            self._times[0] = start_time
-            self._times[1] = end_time
-            self._y = delegate_debug_index
-            self._z = metadata
-            result = self._guard(name)
-            if result is not encoder.OVERTAKEN:
-                return result
-        return self._refuse()
+        """Record a delegate's event after the fact. The times are readings of `clock.read()`."""
+        name = _identity(name, delegate_debug_index)
+        while True:
+            _give(self, start_time, end_time)
+            delegate_debug_index = run(self, _log_given, name, metadata)  # the result
+            if delegate_debug_index is not None:
+                return delegate_debug_index  # type: ignore[return-value]
 
-    def _log_delegate(self, name: "Any") -> "Result":
-        name = self._admit_delegate(name, _AS_SPAN)
-        if name < 0:
-            return self._error
-        self._begin(wire.SPAN)._put_past(self._times[0])._put(name)._put(0)
-        self._put_instruction()._put(self._y)._put_past(self._times[1])
-        return self._commit_with_metadata()
-
-    def _put_past(self, time: int) -> "Any":
-        if time < 0 or time >> 63:
-            raise ValueError
-        return self._put(self._base + self._st[_SEEN] - time)
-
-    # Values
+    # Values and allocations
 
     def log_intermediate_output_delegate(
         self, name: "str | None", delegate_debug_index: int, output: "Any"
     ) -> "Result":
-        return self._run(Tracer._log_output, name, delegate_debug_index, output)
-
-    def _log_output(self, name: "Any") -> "Result":
-        return self._log_value(self._admit_delegate(name, _AS_OUTPUT), 0)
+        """Record a delegate's output: a number, a Tensor, or a list of Tensors."""
+        name = _identity(name, delegate_debug_index)
+        codec = _codec_of(output)
+        return (codec.timed if codec else run)(self, _log_output, name, output)
 
     def log_evalue(self, evalue: "Any", evalue_type: int = 0) -> "Result":
-        return self._run(Tracer._log_evalue, evalue_type, -1, evalue)
-
-    def _log_evalue(self, evalue_type: int) -> "Result":
-        if evalue_type not in (0, 1):
-            return self._fail(_INVALID)
-        return self._log_value(self._admit(None, -1, _AS_EVALUE), evalue_type)
-
-    def _log_value(self, name: int, is_output: int) -> "Result":
-        value = self._z
-        if name < 0:
-            return self._error
-        if isinstance(value, _NUMBERS):
-            return self._begin_value(name, 0)._put_number(value)._commit()
-        if Tracer._log_tensors:
-            return Tracer._log_tensors(self, name, is_output)
-        if isinstance(value, _SEQUENCES) and not value:
-            return self._begin_value(name, is_output)._put(5)._commit()
-        return self._fail(_INVALID)
-
-    def _begin_value(self, name: int, is_output: int) -> "Any":
-        return self._begin(wire.VALUE)._put(name)._put(self._y)._put_instruction()._put(is_output)
-
-    def counter(self, name: str, value: "int | float") -> "Result":
-        return self._run(Tracer._instant, name, wire.COUNTER, value)
-
-    def mark(self, name: str) -> "Result":
-        return self._run(Tracer._instant, name, wire.MARK)
-
-    def _instant(self, name: "Any") -> "Result":
-        name = self._admit(name, -1, _AS_INSTANT)
-        if name < 0:
-            return self._error
-        self._begin(self._y)._put(name)
-        if self._y == wire.COUNTER:
-            self._put_number(self._z)
-        return self._commit()
-
-    # Allocations
+        """Record a value of the current instruction. Type 1 marks it as a program output."""
+        codec = _codec_of(evalue)
+        return (codec.timed if codec else run)(self, _log_evalue, evalue_type, evalue)
 
     def track_allocator(self, name: "str | None") -> "int | Error":
-        return self._run(Tracer._new_allocator, name)
-
-    def _new_allocator(self, name: "Any") -> "Any":
-        st = self._st
-        name = self._intern(name)
-        if name < 0:
-            return self._error
-        st[_ALLOCATORS] = number = st[_ALLOCATORS] + 1
-        if number <= 8:
-            st[_ALLOCATORS + number] = name
-        self._begin(wire.ALLOCATOR)._put(number)._put(name)._commit()
-        return number
+        """Declare an allocator, and give its id. Ids count from 1 in each block."""
+        return run(self, _declare_allocator, name)
 
     def track_allocation(self, allocator_id: int, size: int) -> "Result":
-        return self._run(Tracer._log_allocation, allocator_id, size)
-
-    def _log_allocation(self, number: int) -> "Result":
-        st = self._st
-        # Sizes past 64 bits are sent, so that the host can name the overflow.
-        if not _is_int32(number) or number < 0 or self._y < 0 or self._y >> 200:
-            return self._fail(_INVALID)
-        if self._admit(None, -1, _AS_ALLOCATION) < 0:
-            return self._error
-        self._begin(wire.ALLOCATION)._put(number)._put(self._y)
-        # The name again, in case the frame that declared the allocator is lost.
-        known = 0 < number <= min(8, st[_ALLOCATORS])
-        return self._put(st[_ALLOCATORS + number] if known else -1)._commit()
+        """Record that an allocator gave out so many bytes."""
+        return run(self, _log_allocation, allocator_id, size)
 
     # Parts that are loaded when they are asked for
 
-    def span(self, name: "str | None") -> "Span":
-        """A context manager to make once and enter many times."""
-        from .span import Span
+    def set_delegation_intermediate_output_filter(self, filter: "Any") -> "Result":
+        """Drop the delegate outputs that an ETDumpFilter matches. None lifts it."""
+        from .gate import set_output_filter
 
-        return Span(self, name)
+        return set_output_filter(self, filter)
+
+    def set_event_filter(self, include: "Any" = None, exclude: "Any" = None) -> "Result":
+        """Record only what `include` matches and `exclude` does not: patterns, or filters."""
+        from .gate import set_event_filter
+
+        return set_event_filter(self, include, exclude)
 
     def profile(self, name: "Any" = None) -> "Any":
         """A decorator that makes each call a span: `@profile` or `@profile("name")`."""
@@ -373,65 +297,224 @@ class Tracer(Entries):
             if _creating_track:
                 _creating_track.release()
 
-    def enable_control(self, stream: "Any" = None) -> None:
+    def enable_control(self, stream: "Any" = None) -> "Control":
         """Take the host's commands from `stream`; by default, from the other side of the sink."""
         from .control import Control
 
-        Control(self._root, stream)
+        return Control(self._root, stream)
 
-    # Sending
 
-    def flush(self) -> "Result":
-        """Send what is buffered, and tell the host which spans are open."""
-        return Error.InvalidState if self._st[_BUSY] else self._run(Tracer._flush)
+def _is_int32(value: int) -> bool:
+    return isinstance(value, int) and -1 <= value >> 31 <= 0
 
-    def _flush(self, closing: "Any") -> "Result":
-        st = self._st
-        unsent = st[_UNSENT]
-        while not self._report_entries():
-            self._send()
-        if closing:
-            self._serve(_CLOSING)
-            self._repeat_names()
-            self._serve(_TALLYING)
-            self._begin(wire.END)._put(st[_TALLY])._commit()
-        self._send()
-        self._link._sync()
-        return unsent == st[_UNSENT] or Error.AccessFailed
 
-    def _repeat_names(self) -> None:
-        st = self._st
-        st[_OWED] = st[_NAMES]
-        self._serve(_ANNOUNCING)
-        while True:
-            st[_CHANGED] = 1
-            self._send()
-            if not st[_OWED]:
-                break
+def _instruction_word(chain_id: int, debug_handle: int) -> int:
+    """Their INSTRUCTION record; 0 if they mean no instruction; 1 if they do not fit a word."""
+    try:
+        if debug_handle >> _HANDLE_BITS or chain_id >> 6:
+            return 0 if chain_id == -1 and not debug_handle else 1
+        return ((chain_id << _HANDLE_BITS | debug_handle) - _BIAS << 5) + (_INSTRUCTION & 31)
+    except TypeError:
+        return 1
 
-    def close(self) -> "Result":
-        """Send everything, with all names, and end the stream."""
-        return self._close_with(False)
 
-    def _close_with(self, failed: bool) -> "Result":
-        if self._st[_BUSY]:
-            return self.closed() or Error.InvalidState
-        result = self._run(Tracer._flush, True, failed)
-        self._st[_BUSY] = 2
+def _identity(name: "Any", number: "Any") -> "Any":
+    """A delegate's event has either a name or an id. Gives that one, or None."""
+    if name is None:
+        return number if _is_int32(number) and number != -1 else None
+    return name if isinstance(name, str) and _is_int32(number) and number == -1 else None
+
+
+def _give(t: "Any", first: "Any", second: "Any") -> None:
+    """Set two arguments aside for the action that is about to run."""
+    if not t._busy:  # else they are another call's, and this one will be refused
+        t._given[2] = True  # first, so that a callback that replaces the others shows
+        t._given[0] = first
+        t._given[1] = second
+
+
+def _choose_path(t: "Any") -> None:
+    """Have the next event take the general path, and all of them while the quick one will not do.
+
+    That knows nothing of filters but muted names, nor of very large handles.
+    """
+    fits = t._instruction or t._chain == -1 and not t._handle
+    t._is_plain = fits and (not t._gate or t._gate.is_plain())
+    t._ms = None
+    if t._viper:
+        t._viper.update(t, False)
+
+
+def _key(t: "Any", name: "Any") -> int:
+    try:
+        return t._keys[name]
+    except Exception:
+        return -1
+
+
+def _open(t: "Any", key: int, detail: int) -> int:
+    """The quick path of any span's start. 0 if the general path is needed."""
+    if key < 0:
+        return 0
+    if t._viper:
+        return (t._viper.open_span)(t, key, detail)
+    key = _open_quickly(t, key | _DETAIL_BIT if detail else key)
+    if key and detail:
+        t._notes[key] = detail
+    return key
+
+
+def _open_quickly(t: "Any", entry: int) -> int:
+    try:
+        if t._serial < t._limit and (t._coarse)() == t._ms or t._renew():
+            t._serial += 1
+            entry |= t._serial
+            t._young[entry] = (t._read)()
+            return entry
+    except Exception:  # the general path meets it again, and counts it
+        pass
+    return 0
+
+
+def _start_span(t: "Any", name: "Any", detail: int) -> "Entry":
+    if detail > 0 and not t._given[2]:
+        return fail(t, _REENTERED)
+    return admit(t, name, _AS_SPAN) and _start_at(t, t._number, detail)
+
+
+def _start_numbered(t: "Any", number: int, value: None) -> "Entry":
+    if not _FIRST_NUMBERED <= number <= _LAST_NUMBERED:
+        raise ValueError
+    return (not t._gate or t._gate.admit(number, -1, _AS_SPAN)) and _start_at(t, number, 0)
+
+
+def _start_at(t: "Any", number: int, detail: int) -> "Entry":
+    t._given[2] = False
+    detail = detail or t._instruction
+    if not detail and (t._chain != -1 or t._handle):
+        detail = 1
+        t._given[0] = t._chain
+        t._given[1] = t._handle
+    entry = _log.start(t, _log.key_of(number) | (_DETAIL_BIT if detail else 0))
+    if entry and detail:
+        t._notes[entry] = detail if detail < 0 else t._given[0]
+        if detail > 0:
+            t._notes[~entry] = t._given[1]  # type: ignore[operator]
+    return entry
+
+
+def _admit_delegate(t: "Any", who: "Any", use: int) -> "Result":
+    if who is None:
+        raise ValueError
+    if isinstance(who, str):
+        return admit(t, who, use)
+    t._number = 0
+    return not t._gate or t._gate.admit(0, who, use)
+
+
+def _start_delegate(t: "Any", who: "Any", value: None) -> "Entry":
+    entry: Any = _admit_delegate(t, who, _AS_SPAN)
+    entry = entry and _log.start(t, _log.key_of(t._number) | _DETAIL_BIT | _DELEGATE_BIT)
+    if entry:
+        who = -1 if isinstance(who, str) else who
+        if -1 <= who < _BIAS:
+            t._notes[entry] = (who - _BIAS << 5) + (_DELEGATE & 31)
+        else:
+            t._notes[entry] = t._notes[~entry] = who
+    return entry
+
+
+def _commit_with(t: "Any", metadata: "Any") -> "Result":
+    """Metadata that is refused costs only itself: the span is kept."""
+    count = 0 if metadata is None else _load_metadata(t, metadata)
+    commit(_log.put_bytes(t, count) if 0 < count <= t._max_metadata else t, 1)
+    return 0 <= count <= t._max_metadata or fail(t, _BAD_METADATA)
+
+
+def _load_metadata(t: "Any", metadata: "Any") -> int:
+    try:
+        return load(t, metadata, 0, t._max_metadata + 1)
+    except TypeError:
+        return -1
+
+
+def _log_given(t: "Any", who: "Any", metadata: "Any") -> "Any":
+    """The action of `log_profiling_delegate`."""
+    if not t._given[2]:
+        return None  # a callback has replaced them: the caller tries again
+    t._given[2] = False
+    start = t._given[0]
+    end = t._given[1]
+    if start < 0 or end < 0 or start >> 63 or end >> 63:
+        raise ValueError
+    result = _admit_delegate(t, who, _AS_SPAN)
+    if not result:
         return result
+    record(t, _SPAN, t._now - start, t._number)
+    put(put(put(t, 0), t._chain), t._handle)
+    put(put(t, -1 if t._number else who), t._now - end)
+    return _commit_with(t, metadata)
 
-    def closed(self) -> bool:
-        return self._st[_BUSY] == 2
+
+def _codec_of(value: "Any") -> "Any":
+    """The module that writes a Tensor, or a list of them. This one must not have to load it."""
+    first = value[0] if isinstance(value, _SEQUENCES) and value else value
+    return getattr(type(first), "_codec", None)
 
 
-# A method that is found in the first class costs half as much to call as an inherited one.
-for _name in dir(Entries):
-    if _name[1] != "_":
-        setattr(Tracer, _name, getattr(Tracer, _name))
+def _log_output(t: "Any", who: "Any", value: "Any") -> "Result":
+    return _admit_delegate(t, who, _AS_OUTPUT) and _log_value(t, -1 if t._number else who, 0, value)
 
-try:
-    from ._fast import install
-except Exception:  # no viper here, code for another processor, or no memory for machine code
-    pass
-else:
-    install(Tracer, Entries, encoder)
+
+def _log_evalue(t: "Any", evalue_type: int, value: "Any") -> "Result":
+    if evalue_type not in (0, 1):
+        raise ValueError
+    return admit(t, None, _AS_EVALUE) and _log_value(t, -1, evalue_type, value)
+
+
+def _log_value(t: "Any", delegate_id: int, is_output: int, value: "Any") -> "Result":
+    codec = _codec_of(value)
+    if codec:
+        result = codec.send_ahead(t, value)
+        if not result:
+            return result
+    elif isinstance(value, _NUMBERS):
+        is_output = 0  # as in ETDumpGen
+    elif not isinstance(value, _SEQUENCES) or value:
+        return fail(t, _BAD_VALUE)
+    record(t, _VALUE, t._number, delegate_id)
+    put(put(put(t, t._chain), t._handle), is_output)
+    if codec:
+        return codec.finish(t, value)
+    return _put_number(t, value) if isinstance(value, _NUMBERS) else commit(put(t, 5), 1)
+
+
+def _count_allocators(t: "Any") -> int:
+    if t._allocators[0] != t._head[_BLOCK_FIELD]:
+        t._allocators[0] = t._head[_BLOCK_FIELD]
+        t._allocators[1] = 0
+    return t._allocators[1]
+
+
+def _declare_allocator(t: "Any", name: "Any", value: None) -> "Any":
+    result = admit(t, name)
+    if not result:
+        return result
+    t._allocators[1] = number = _count_allocators(t) + 1
+    if number <= _NAMED_ALLOCATORS:
+        t._allocators[1 + number] = t._number
+    commit(record(t, _ALLOCATOR, number, t._number))
+    return number
+
+
+def _log_allocation(t: "Any", number: int, size: int) -> "Result":
+    # Sizes past 64 bits are sent, so that the host can name the overflow.
+    if not _is_int32(number) or number < 0 or size < 0 or size >> 200:
+        raise ValueError
+    result = admit(t, None, _AS_ALLOCATION)
+    if not result:
+        return result
+    record(t, _ALLOCATION, number, size)
+    # The name again, in case the frame that declared the allocator is lost.
+    size = min(_NAMED_ALLOCATORS, _count_allocators(t))
+    return commit(put(t, t._allocators[1 + number] if 0 < number <= size else -1), 1)

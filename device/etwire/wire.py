@@ -1,13 +1,15 @@
-"""The record types of the wire format (docs/wire-format.md), for the board and the host."""
+"""Every number that two modules, or the board and the host, must agree on.
 
-try:
-    from micropython import const as const
-except ImportError:
+The host imports this module. The board's core does not, as a module's public names cost heap:
+it repeats the numbers that it needs as private constants, `_HEAD` for `HEAD`, which the compiler
+folds away. tests/device/test_layout.py checks each of them against this file.
+"""
 
-    def const(value: int) -> int:
-        return value
+from . import const as const
 
+VERSION = 2
 
+# Record types, as the characters that they are in a text frame (docs/wire-format.md).
 CELLS = 0x21  # !
 PAGE = 0x22  # "
 HEAD = 0x23  # #
@@ -30,3 +32,73 @@ VALUE = 0x71  # q
 ALLOCATION = 0x72  # r
 COUNTER = 0x73  # s
 MARK = 0x74  # t
+
+PAYLOAD = 0x78  # x
+DELEGATE = 0x79  # y
+LOGGING = 0x7B  # {
+INSTRUCTION = 0x7C  # |
+
+# A word of the log is a cell if it is not negative. Otherwise it is a field:
+# (value - BIAS << 5) + tag, where the tag is 0, the low five bits of a record type, or MORE.
+BIAS = 0x1000000
+MORE = 31  # the word holds a field's low 25 bits, and the rest follow
+HANDLE_BITS = 18  # an INSTRUCTION record holds the chain above the handle
+FIRST_NUMBERED = 1024  # names from here up are numbered by the host, and alike on all tracks
+LAST_NUMBERED = 4095
+COUNT_MASK = 0xFFFFFFF  # events are counted modulo 2**28
+
+# The fields of a HEAD record after the four that describe the clock.
+EVENTS_FIELD = 4
+TRACK_FIELD = 5
+LANE_FIELD = 6
+BLOCK_FIELD = 7
+BLOCK_NAME_FIELD = 8
+BUNDLED_FIELD = 9
+
+# The fields of a STATUS record: flags, and then a count for each cause of refusal.
+FLAGS = 0
+INVALID = 1
+BAD_METADATA = 2
+LONG_NAME = 3
+NAMES_FULL = 4
+ENTRIES_FULL = 5
+TRACK_FULL = 6
+REENTERED = 7
+FAILED = 8
+UNSENT = 9
+BAD_VALUE = 10
+
+WITHHELD_FLAG = 1
+LISTENING_FLAG = 2
+WIDE_FLAG = 4  # the board has 64-bit addresses
+
+# The rest never reaches the host. docs/device-internals.md explains it.
+
+# An entry is a small int: from the top, its name's key, two flags, a spare bit and a serial number.
+CELL_NAME_BITS = 0x3F000000  # the name's low six bits; the six below them are its page
+DETAIL_BIT = 0x20000  # the span has a chain and a handle, or a delegate's id
+DELEGATE_BIT = 0x10000
+WIDE_BITS = 0xFE0000  # a page or a detail: either needs a word before the span's cell
+OUTER_BIT = 0x8000  # never set in an entry, so flipping it gives a number that is none
+SERIAL_MASK = 0x3FFF
+
+MOST_YOUNG = 32  # spans that the quick path keeps open at once
+TAIL = 24  # words that are kept free for a status record and an end record
+
+# The phases in which a service is called.
+BEFORE_SEND = 0
+AFTER_SEND = 1
+SENT = 2
+NEW_BLOCK = 3
+ANNOUNCING = 4
+CLOSING = 5
+FAILING = 6
+TALLYING = 7
+CLOSED = 8
+
+# What an event is, for the filters.
+AS_SPAN = 0
+AS_INSTANT = 1
+AS_OUTPUT = 2
+AS_EVALUE = 3
+AS_ALLOCATION = 4

@@ -143,7 +143,7 @@ def test_the_fast_path_writes_the_portable_paths_bytes(board):
         pytest.skip("this board has no viper")
     program = STEPPED_CLOCK.format(start=(1 << 29) - 30000, period=1 << 29, coarse=None)
     program += """
-etwire.tracer._boot_id = lambda clock: 5
+etwire.on_open = lambda tracer: setattr(tracer, "_boot", 5)
 with Tracer(clock=clock) as tracer:
     for i in range(200):
         entry = tracer.start_profiling("op%d" % (i % 70))

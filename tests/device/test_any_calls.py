@@ -1,12 +1,10 @@
 """Whatever is called, the host decodes what was recorded."""
 
-import re
-
 import pytest
 
 from etwire_host.wire.decoder import decode
 from support import random_calls, replay
-from support.boards import FAST, PORTABLE
+from support.boards import NARROW, PORTABLE
 
 
 @pytest.mark.parametrize("first_seed", [0, 40])
@@ -23,10 +21,10 @@ def test_the_host_decodes_what_was_called(board, first_seed):
         assert trace.boots[0].terminated and not trace.blocks.damaged.any()
 
 
-def test_both_paths_write_the_same_bytes():
-    program = "etwire.tracer._boot_id = lambda clock: 7\n" + replay.program(
-        *(random_calls.script(seed, 400).run for seed in range(30))
-    )
-    fast, portable = (re.sub(rb"results: .*", b"", b.output(program)) for b in (FAST, PORTABLE))
-    assert fast.count(b"~D1") > 50 and fast.count(b'"') > 20  # tensors, and cells of late names
-    assert fast == portable
+@pytest.mark.parametrize("board", [PORTABLE, NARROW], ids=lambda board: board.name)
+def test_words_sent_through_binascii_decode_to_the_same(board):
+    scripts = [random_calls.script(seed, 300, may_allocate=True) for seed in range(80, 110)]
+    runs = replay.split(board.output(replay.program(*(script.run for script in scripts))))
+    for script, (stream, _) in zip(scripts, runs, strict=True):
+        assert b"~W2" in stream and b"~E2" not in stream
+        assert random_calls.events_of(decode(stream)) == script.events

@@ -15,7 +15,7 @@ class Input:
         buffer[0] = self.data[self.at]
         self.at += 1
         return 1
-etwire.tracer._boot_id = lambda clock: 77
+rig.fix_boot(77)
 source = Input()
 with Tracer() as tracer:
     tracer.track("other")

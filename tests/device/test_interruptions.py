@@ -104,6 +104,6 @@ def test_a_fast_path_that_fails_to_load_gives_way_to_the_portable_one(micropytho
         import etwire
         with etwire.Tracer() as tracer:
             logged = tracer.end_profiling(tracer.start_profiling("a"))
-        print(json.dumps([logged, etwire.Tracer._new_words is list]))
+        print(json.dumps([logged, not etwire.spans._fast]))
     """
     assert micropython.result(program) == [True, True]

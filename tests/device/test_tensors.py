@@ -35,7 +35,7 @@ def test_tensors_of_any_size_arrive(board, binary, buffer_size):
 
 @pytest.mark.parametrize("binary", [False, True])
 def test_viper_portable_and_binascii_write_the_same_bytes(binary):
-    same_boot = "etwire.tracer._boot_id = lambda clock: 7\n"
+    same_boot = "rig.fix_boot(7)\n"
     with_binascii = same_boot + "assert etwire.tensor.use_binascii()"
     fast = streamed(FAST, binary=binary, before=same_boot)
     assert fast == streamed(PORTABLE, binary=binary, before=same_boot)

@@ -72,7 +72,7 @@ def run_program(
                 f"the board on {repl.port} lacks the etwire package: install it with `etwire flash`"
             )
         opening = control.opening_commands() if control and enable_control else None
-        harness = _tracing_harness(program, opening, sends_package=not facts)
+        harness = _tracing_harness(program, opening, facts)
         facts = facts or _Facts(__version__, "console", None)
         if facts.version != __version__:
             watcher.notice(f"the board has etwire {facts.version}: `etwire flash` updates it")
@@ -123,8 +123,14 @@ def check_capture_path(program: Program, path: StrPath, force: bool) -> None:
     check_output(path, force=force)
 
 
-def _tracing_harness(program: Program, opening: list[bytes] | None, sends_package: bool) -> Harness:
-    set_up = f"{on_board('tracers')}_etwire_tracers=_EtwireTracers({opening!r})\n"
+def _tracing_harness(
+    program: Program, opening: list[bytes] | None, facts: "_Facts | None"
+) -> Harness:
+    """Without `facts`, the board has no package of its own."""
+    set_up, keeper = on_board("tracers"), "_EtwireTracers"
+    if facts and facts.version.startswith("0.1."):
+        set_up, keeper = set_up + on_board("tracers_0_1"), "_EtwireOldTracers"
+    set_up += f"_etwire_tracers={keeper}({opening!r})\n"
     tear_down = "_etwire_tracers.close(_etwire_error is not None)"
     if _PROBES_MODULE in program.modules:
         set_up += (
@@ -133,7 +139,7 @@ def _tracing_harness(program: Program, opening: list[bytes] | None, sends_packag
             "_etwire_ask=_etwire_runner.as_overhead(_etwire_ask)\n"
         )
         tear_down = f"_etwire_runner.finish(_etwire_error,None)\n{tear_down}"
-    return Harness(set_up, tear_down, sends_package=sends_package)
+    return Harness(set_up, tear_down, sends_package=not facts)
 
 
 def _started(

@@ -111,7 +111,7 @@ class Batch:
         """Each item's unwrapped time: a TIME record's, plus the steps since."""
         records = self._records
         steps = np.zeros(records.item_count, np.int64)
-        timed = np.flatnonzero(records.field_counts)
+        timed = np.flatnonzero(records.is_timed)
         steps[records.first_item[timed]] = records.field(timed, 0)
         steps[cell_items] = cell_steps
         ticks = np.cumsum(steps, out=steps)
@@ -167,7 +167,7 @@ class Batch:
         for at in np.flatnonzero(records.has_payload(rows)).tolist():
             metadata[at] = len(self.metadata)
             self.metadata.append(records.payload(rows[at]))
-        return spans, SpanDetails.of(
+        details = SpanDetails.of(
             item=records.first_item[rows] + self._first_item,
             chain=records.bounded(rows, 4, *_INT32),
             handle=records.bounded(rows, 5, *_INT32),
@@ -175,6 +175,36 @@ class Batch:
             delegate_id=records.bounded(rows, 6, *_INT32, default=NONE),
             end_offset=self._nearest(records.field(rows, 7)),
             metadata=metadata,
+        )
+        if len(prefixed := self._read_prefixes(numbers != NONE, details)):
+            details = SpanDetails.concatenate([details, prefixed])
+            details = details.take(np.argsort(details.item, kind="stable"))
+        return spans, details
+
+    def _read_prefixes(self, is_span: Column, own: SpanDetails) -> SpanDetails:
+        """What DELEGATE and INSTRUCTION records say of the span that follows them."""
+        records = self._records
+        rows = np.flatnonzero((records.tags == wire.DELEGATE) | (records.tags == wire.INSTRUCTION))
+        items = records.first_item[rows]
+        records.require(rows, np.append(is_span, False)[items])
+        records.require(rows, ~np.isin(items + self._first_item, own.item))
+        values = records.bounded(rows, 0, NONE, _INT32[1])
+        is_new = np.diff(items, prepend=NONE) != 0
+        place, count = np.cumsum(is_new) - 1, int(is_new.sum())
+        of_delegate = records.tags[rows] == wire.DELEGATE
+        is_delegate = np.zeros(count, np.bool_)
+        ids, chains, handles = np.full(count, NONE), np.full(count, NONE), np.zeros(count, np.int64)
+        is_delegate[place[of_delegate]], ids[place[of_delegate]] = True, values[of_delegate]
+        place, values = place[~of_delegate], values[~of_delegate]
+        chains[place], handles[place] = np.divmod(values, 1 << wire.HANDLE_BITS)
+        return SpanDetails.of(
+            item=items[is_new] + self._first_item,
+            chain=chains,
+            handle=handles,
+            is_delegate=is_delegate,
+            delegate_id=ids,
+            end_offset=np.zeros(count, np.int64),
+            metadata=np.full(count, NONE),
         )
 
     def _of_items(self, by_record: Column, items: Column) -> Column:
@@ -198,7 +228,16 @@ class Batch:
         records = self._records
         rows = records.rows(wire.SEND)
         starts = self._ticks[records.first_item[records.heads[records.frame[rows]]]]
-        return RawSpans.of(start=starts, **self._placed(rows, None))
+        sends = RawSpans.of(start=starts, **self._placed(rows, None))
+        rows = records.rows(wire.LOGGING)
+        if not len(rows):
+            return sends
+        placed = self._placed(rows, None)
+        starts = placed["tick"] - records.bounded(rows, 1, 0, 1 << 62)
+        placed["tick"] = placed["tick"] + records.field(rows, 2).clip(0, wire.BIAS)
+        logging = RawSpans.of(start=starts, **placed)
+        sends = RawSpans.concatenate([sends, logging.take(logging.tick > logging.start)])
+        return sends.take(np.argsort(sends.item))
 
     def _number(self, row: int, kind: int, value: int) -> bool | int | float:
         if kind in (_INT, _BOOL):
@@ -302,7 +341,7 @@ class Batch:
 
         rows = records.rows(wire.STATUS)
         for told, track, row in self._latest(rows, self._track[rows]):
-            told.statuses[track] = Status(*records.fields(row)[1:11])
+            told.statuses[track] = Status(*records.fields(row)[1 : len(Status._fields) + 1])
         dropped = np.full(len(records.heads), NONE)
         causes = range(1, len(Status._fields) + 1)[DROPS]
         dropped[records.frame[rows]] = sum(records.bounded(rows, i, 0, 1 << 40) for i in causes)

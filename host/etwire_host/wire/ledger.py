@@ -34,6 +34,8 @@ _ERROR_OF = {
     "reentered": "a callback re-entered the tracer",
     "failed": "the clock or a filter raised, or the heap or the stack ran out",
     "unsent": "the sink did not take a frame",
+    "bad_value": "a value is neither a number nor a Tensor: "
+    "log an array as etwire.Tensor.from_array(array)",
 }
 
 

@@ -115,6 +115,7 @@ class Status(NamedTuple):
     reentered: int = 0
     failed: int = 0
     unsent: int = 0
+    bad_value: int = 0
 
     @property
     def dropped(self) -> int:

@@ -9,12 +9,14 @@ import numpy as np
 from etwire import wire
 
 from ..model.columns import Column
+from .words import as_text
 
 CELL = 5
-COUNT_MASK = 0xFFFFFFF
+COUNT_MASK = wire.COUNT_MASK
 _LAST_EVENT = 0x77
+_CARRIERS = wire.PAYLOAD, wire.BYTES
 _EXACT_DIGITS = 12  # fields up to this long fit 64 bits
-_OPENING = re.compile(rb"#[0-o]+!\$[0-o]+!")  # a HEAD and a TIME
+_OPENING = re.compile(rb"#[0-o]+!?\$[0-o]")  # a HEAD and a TIME
 _TO_BASE64 = bytes.maketrans(
     bytes(range(48, 112)), b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 )
@@ -38,8 +40,15 @@ for _tag, _count in {
     wire.ALLOCATION: 4,
     wire.COUNTER: 3,
     wire.MARK: 2,
+    wire.PAYLOAD: 1,
+    wire.DELEGATE: 1,
+    wire.INSTRUCTION: 1,
+    wire.LOGGING: 3,
 }.items():
     _FEWEST_FIELDS[_tag] = _count
+
+_HAS_STEP = np.ones(256, np.bool_)
+_HAS_STEP[[wire.PAYLOAD, wire.DELEGATE, wire.INSTRUCTION]] = False
 
 
 class Malformed(Exception):
@@ -56,6 +65,7 @@ class Records:
     """
 
     def __init__(self, bodies: Sequence[bytes]) -> None:
+        bodies = as_text(bodies)
         if unopened := [at for at, body in enumerate(bodies) if not _OPENING.match(body)]:
             raise Malformed(unopened)
         self.text = b"".join(bodies)
@@ -74,7 +84,8 @@ class Records:
         is_paged = self.tags[self._runs] == wire.PAGE
         cells, odd = np.divmod(self._lengths[self._runs] - is_paged, CELL)
         self.require(self._runs, (odd == 0) & (cells >= is_paged))
-        self.items = has_fields.astype(np.int64)
+        self.is_timed = has_fields & _HAS_STEP[self.tags]
+        self.items = self.is_timed.astype(np.int64)
         self.items[self._runs] = cells
         self.first_item = np.cumsum(self.items) - self.items
         self.item_count = int(self.items.sum())
@@ -134,18 +145,30 @@ class Records:
         return self._sizes[self._first_field[rows] + index] > _EXACT_DIGITS
 
     def has_payload(self, rows: Column) -> Column:
-        return self.tags.take(rows + 1, mode="clip") == wire.BYTES
+        following = self.tags.take(rows + 1, mode="clip")
+        return (following == wire.BYTES) | (following == wire.PAYLOAD)
 
     def payload(self, row: int) -> bytes:
-        """The bytes of the BYTES records that follow a record."""
+        """The bytes of the PAYLOAD or BYTES records that follow a record."""
         parts = []
-        while (row := row + 1) < len(self.tags) and self.tags[row] == wire.BYTES:
-            at, length = int(self._at[row]) + 1, int(self._lengths[row])
-            if length % 4 == 1:
-                raise Malformed([self.frame[row]])
-            digits = self.text[at : at + length].translate(_TO_BASE64)
-            parts.append(binascii.a2b_base64(digits + b"=="))
+        while (row := row + 1) < len(self.tags) and self.tags[row] in _CARRIERS:
+            is_text = self.tags[row] == wire.BYTES
+            parts.append(self._digit_bytes(row) if is_text else self._field_bytes(row))
         return b"".join(parts)
+
+    def _field_bytes(self, row: int) -> bytes:
+        first, count = int(self._first_field[row]), int(self.field_counts[row])
+        size = int(self._fields[first])
+        if (size + 2) // 3 != count - 1 or size < 0:
+            raise Malformed([self.frame[row]])
+        triples = self._fields[first + 1 : first + count].astype("<i8").view(np.uint8)
+        return triples.reshape(-1, 8)[:, :3].tobytes()[:size]
+
+    def _digit_bytes(self, row: int) -> bytes:
+        at, length = int(self._at[row]) + 1, int(self._lengths[row])
+        if length % 4 == 1:
+            raise Malformed([self.frame[row]])
+        return binascii.a2b_base64(self.text[at : at + length].translate(_TO_BASE64) + b"==")
 
     def cells(self) -> tuple[Column, Column, Column, Column]:
         """Each cell's item, name number, step and duration."""

@@ -1,11 +1,15 @@
 """Tensors from the bytes that a board sends: for each, a description and then its data."""
 
+import math
+import struct
 from collections.abc import Iterator, Mapping
 
 from ..model.tensors import Tensor, contiguous_strides
 from .raw import TensorBytes
 
 _HAS_STRIDES = 128
+_HAS_SCALE = 64
+_QUANTIZATION = struct.Struct("<di")
 _SEQUENCE_MASK = 0xFFFFFF
 
 
@@ -17,7 +21,7 @@ def read_tensors(
     try:
         streamed = [data_frames[number] for number in range(first, first + sent.frames)]
         tensors = list(_split(memoryview(b"".join([sent.inline, *streamed]))))
-    except (KeyError, IndexError, ValueError):
+    except (KeyError, IndexError, ValueError, struct.error):
         return None
     if sent.count not in (None, len(tensors)):
         return None
@@ -26,11 +30,17 @@ def read_tensors(
 
 def _split(data: memoryview) -> Iterator[Tensor]:
     while data:
-        scalar_type, rank = data[0], data[1] & ~_HAS_STRIDES
+        scalar_type, rank = data[0], data[1] & ~(_HAS_STRIDES | _HAS_SCALE)
         numbers, at = [], 2
         for _ in range(rank * (2 if data[1] & _HAS_STRIDES else 1)):
             number, at = _varint(data, at)
             numbers.append(number)
+        scale, zero_point = None, 0
+        if data[1] & _HAS_SCALE:
+            scale, zero_point = _QUANTIZATION.unpack_from(data, at)
+            at += _QUANTIZATION.size
+            if not 0 < scale < math.inf:
+                raise ValueError("not a scale")
         at += -at % 3
         sizes = tuple(numbers[:rank])
         strides = tuple(numbers[rank:]) or contiguous_strides(sizes)
@@ -38,7 +48,9 @@ def _split(data: memoryview) -> Iterator[Tensor]:
         end = at + shape.byte_count
         if end > len(data) or shape.layout_fault():
             raise ValueError("not a whole tensor")
-        yield Tensor(scalar_type, sizes, strides, bytes(data[at:end]))
+        yield Tensor(
+            scalar_type, sizes, strides, bytes(data[at:end]), scale=scale, zero_point=zero_point
+        )
         data = data[end:]
 
 

@@ -13,7 +13,7 @@ from support.boards import FAST, names_of
 
 CASES = DATA / "joined"
 SAME_ID = """
-    etwire.tracer._boot_id = lambda clock: 1
+    rig.fix_boot(1)
     with Tracer(clock=rig.FakeTime().clock) as tracer:
         tracer.end_profiling(tracer.start_profiling("own"))
 """

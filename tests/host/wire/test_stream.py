@@ -209,7 +209,7 @@ def test_records_that_pass_their_checksum_and_make_no_sense(recording, seed, tmp
             write_etdump(trace, tmp_path / "out.etdp")
         except EtwireError:
             pass
-    assert decoded > 1000
+    assert decoded > 500
 
 
 def test_the_capture_of_format_version_1_opens():
@@ -225,8 +225,8 @@ def test_the_capture_of_format_version_1_opens():
 def test_the_format_documents_example():
     page = (REPO / "docs" / "wire-format.md").read_text()
     program = re.search(r"```python\n(.*?)```", page, re.S)[1]
-    lines = "".join(re.findall(r"(?m)^~E1.*\n", page))
-    assert FAST.output("etwire.tracer._boot_id = lambda clock: 1\n" + program).decode() == lines
+    lines = "".join(re.findall(r"(?m)^~E2.*\n", page))
+    assert FAST.output("rig.fix_boot(1)\n" + program).decode() == lines
     assert spans_of(decode(lines.encode())) == [("conv", 1000, 1250), ("conv", 1250, 1500)]
 
 

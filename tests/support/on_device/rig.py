@@ -9,6 +9,16 @@ def use_portable_path():
     sys.modules["etwire._fast"] = sys
 
 
+def fix_boot(number):
+    """Give every later tracer this boot id."""
+    import etwire
+
+    def on_open(tracer):
+        tracer._boot = number
+
+    etwire.on_open = on_open
+
+
 class FakeTime:
     """A clock that moves when told to, and allocates nothing while its readings are small."""
 

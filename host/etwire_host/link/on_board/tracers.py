@@ -11,24 +11,29 @@ class _EtwireTracers:
         """With `commands`, every tracer listens to the host, and obeys these before any event."""
         self.commands = commands
         self.tracers: list[Any] = []
-        etwire.Tracer._on_open = self.adopt
+        self.watch(self.adopt)
+
+    def watch(self, adopt: "Any") -> None:
+        etwire.on_open = adopt
 
     def adopt(self, tracer: "Any") -> None:
         self.tracers = [each for each in self.tracers if not each.closed()] + [tracer]
-        if self.commands is None:
+        if self.commands is None or not hasattr(tracer, "enable_control"):  # as on a SpanTracer
             return
         try:
-            tracer.enable_control()
+            control = tracer.enable_control()
         except ValueError:  # its sink gives no input; the host says that nothing listens
             return
         for command in self.commands:
-            tracer._run(self.obey, command)
+            self.obey(tracer, control, command)
 
-    def obey(self, tracer: "Any", command: bytes) -> None:
-        for code in command:
-            tracer._services[0]._take(code)
+    def obey(self, tracer: "Any", control: "Any", command: bytes) -> None:
+        control.feed(command)
+
+    def end(self, tracer: "Any", failed: bool) -> None:
+        tracer.close(failed)
 
     def close(self, failed: bool) -> None:
-        etwire.Tracer._on_open = None
+        self.watch(None)
         for tracer in self.tracers:
-            tracer._close_with(failed)
+            self.end(tracer, failed)
