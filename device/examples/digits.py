@@ -30,7 +30,9 @@ class Layer:
         for size in sizes:
             count *= size
         self.output = array("b", bytes(count))
-        self.tensor = etwire.Tensor(self.output, etwire.ScalarType.CHAR, sizes)
+        # The scale travels with the values, so `etwire compare` can take a float reference.
+        scale = model.SCALES[name]
+        self.tensor = etwire.Tensor(self.output, etwire.ScalarType.CHAR, sizes, scale=scale)
 
     def run(self, inputs: array) -> array:
         # The handle ties together the events and values of one layer.

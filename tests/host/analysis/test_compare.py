@@ -108,6 +108,9 @@ def test_each_layer_takes_its_own_scale(demo, tmp_path, etwire_command):
     scales = digits.MODEL.SCALES
     real = {name: q * scales[name] for name, q in digits.layer_outputs(RUNS).items()}
     plain = saved(tmp_path / "real.npz", real)
+    assert etwire_command("compare", demo, plain, "--min-snr", "100")[0] == 0
+    etwire_command("decode", demo, "-o", tmp_path / "demo.etdp")
+    demo = tmp_path / "demo.etdp"  # It cannot hold the scales that the board sent.
     options = [f"--scale={name}={scale}" for name, scale in scales.items()]
     assert etwire_command("compare", demo, plain, "--min-snr", "100", *options)[0] == 0
     status, out, _ = etwire_command("compare", demo, plain, "--min-snr", "100", *options[:3])
