@@ -50,7 +50,7 @@ def plain(board, tmp_path_factory):
     return script, 1000 * int(re.search(r"spent (\d+)", watcher.said)[1]), is_desktop
 
 
-@pytest.mark.parametrize("mode", ["auto", "totals"])
+@pytest.mark.parametrize("mode", ["auto", "totals", "trace"])
 def test_the_figures_are_those_of_the_program_alone(board, plain, mode):
     script, truth, is_desktop = plain
     result = profile_program(script, options=board.options, mode=mode)

@@ -195,7 +195,7 @@ def _whole(whole: ProfileSummary, has_threads: bool) -> Section:
         if ns
     ]
     notes = []
-    if whole.importing_ns:
+    if whole.importing_ns and whole.importing_ns > _SLIGHT * whole.duration_ns:
         notes.append(f"Imports make up {duration(whole.importing_ns)} of that.")
     if whole.loading_ns > _SLIGHT * whole.duration_ns:
         notes.append(f"Loading modules from the host took another {duration(whole.loading_ns)}.")

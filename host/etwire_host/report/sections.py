@@ -9,6 +9,7 @@ from ..analysis.runs import Run
 from ..analysis.statistics import SpanStatistics
 from ..analysis.values import ValueStatistics
 from ..core.text import byte_size, counted, duration, listing
+from ..model.profile import TRACE
 from .layout import Heading, Place, Row, Section, Sentence, cut, number, percent
 from .model import Figures, of_rank
 from .topics import TOPICS
@@ -90,9 +91,13 @@ def _spans(report: Figures, top: int | None) -> Iterator[Section]:
 
 
 def _by_hand(report: Figures, table: Sequence[SpanStatistics]) -> list[SpanStatistics]:
-    """The spans that are not in the table of functions."""
-    functions = {row.name for row in report.functions}
-    return [row for row in table if row.name not in functions]
+    """The spans that no probe made. The others are in the tables of the profile."""
+    probed: set[str] = set()
+    for each in report.profiles:
+        if each.profile.mode == TRACE:
+            probed |= {function.name for function in each.profile.functions}
+            probed |= report.graph.traces[each.rank].boots[each.boot].probe_numbers.keys()
+    return [row for row in table if row.name not in probed]
 
 
 def span_section(title: str, table: Sequence[SpanStatistics], top: int | None) -> Section:

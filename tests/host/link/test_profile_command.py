@@ -19,7 +19,7 @@ from support.interpreters import UNIX
 from support.links import PATIENCE, BarePort, etwire_process, wait_until
 from support.sim_board import SimBoard
 
-in_each_mode = pytest.mark.parametrize("mode", ["sample", "totals"])
+in_each_mode = pytest.mark.parametrize("mode", ["sample", "totals", "trace"])
 
 # Each function works by the clock, so a loaded machine does not change the shares much.
 SPIN = "    end = time.ticks_add(time.ticks_ms(), {})\n    while time.ticks_diff(end, time.ticks_ms()) > 0:\n        pass\n"  # noqa: E501
