@@ -9,6 +9,7 @@ from ..model.trace import Loss, Trace
 from .assemble import assemble
 from .boot_stream import BATCH_CHARACTERS, BootStream, read_together
 from .frames import DATA, FrameScanner, Piece, Text
+from .heap_events import with_heap_events
 from .kinds import FURTHER_KINDS
 from .ledger import BootAccount, Ledger
 from .profile_stream import tie_profiles
@@ -55,7 +56,8 @@ class Decoder:
                 progress(done, total)
 
         if any(stream.bodies.keys() & FURTHER_KINDS.keys() for stream in streams):
-            pieces = iter(tie_profiles([_alone(stream, advance) for stream in streams]))
+            boots = tie_profiles([_alone(stream, advance) for stream in streams])
+            pieces = (with_heap_events(boot) for boot in boots)
         else:
             pieces = (piece for group in _short_runs(streams) for piece in _read(group, advance))
         trace = self._selection.join(pieces) if self._selection else join_boots(list(pieces))
