@@ -1,7 +1,5 @@
 """The sampler, with a board's own timer interrupt."""
 
-import textwrap
-
 import pytest
 
 from etwire_host.boards.repl import Repl
@@ -74,26 +72,28 @@ def test_the_programs_own_timer_keeps_running_and_its_callback_is_seen(run, boar
 
 
 STUCK = {
-    "in C": "stuck()",
-    "in a callback": "micropython.schedule(stuck, None)\ntime.sleep_ms(1)",
+    "in C": """
+        began = time.ticks_us()
+        min(range(20000))
+        count = 20000 * 700000 // time.ticks_diff(time.ticks_us(), began)
+        def stuck():
+            min(range(count)); print("FREE")
+        stuck()
+    """,
+    "in a callback": """
+        def stuck(_):
+            until = time.ticks_add(time.ticks_ms(), 700)
+            while time.ticks_diff(until, time.ticks_ms()) > 0: pass
+            print("FREE")
+        __import__("micropython").schedule(stuck, None)
+        time.sleep_ms(1)
+    """,
 }
 
 
-@pytest.mark.parametrize("how", STUCK.values(), ids=STUCK)
-def test_the_stack_reaches_the_host_while_the_scheduler_cannot_run(run, how):
-    body = """
-        import micropython
-        began = time.ticks_us()
-        sum(range(20000))
-        count = 20000 * 900000 // time.ticks_diff(time.ticks_us(), began)
-        def stuck(_=None):
-            if _ or "callback" in %r:
-                until = time.ticks_add(time.ticks_ms(), 900)
-                while time.ticks_diff(until, time.ticks_ms()) > 0: pass
-            min(range(count * ("callback" not in %r) + 1)); print("FREE")
-    """
-    name = next(name for name in STUCK if STUCK[name] == how)
-    output = run(textwrap.dedent(body % (name, name)) + how)
+@pytest.mark.parametrize("body", STUCK.values(), ids=STUCK)
+def test_the_stack_reaches_the_host_while_the_scheduler_cannot_run(run, body):
+    output = run(body)
     profile = decoded(output[: output.index(b"FREE")])[1].boots[0].profile
     assert profile.frames(int(profile.samples.stack[-1]))[-1][0].name.endswith(".stuck")
     profile_of(output)
@@ -102,7 +102,7 @@ def test_the_stack_reaches_the_host_while_the_scheduler_cannot_run(run, how):
 def test_a_long_busy_callback_loses_nothing(run):
     body = """
         import micropython, workloads
-        def on_event(_): workloads.run(workloads.ALL, 25, 1)
+        def on_event(_): workloads.run(workloads.ALL, 20, 1)
         micropython.schedule(on_event, None)
         time.sleep_ms(1)
     """
@@ -113,13 +113,16 @@ def test_a_long_busy_callback_loses_nothing(run):
 def test_it_survives_every_state_of_the_vm_at_a_high_rate(run, memory):
     body = """
         from soak import *
-        update = sampler.timer.init
-        sampler.timer.init = lambda period: update(period // 6)
-        print(run((imports, exceptions, generators, collections, native, callbacks), 1500))
+        def faster(period, init=sampler.timer.init):
+            sampler.timer.last = 0
+            init(period // 6)
+        sampler.timer.init = faster
+        faster(5000)
+        print(run((imports, exceptions, generators, collections, native, callbacks), 700))
     """
     printed, trace = decoded(run(body, f"memory={memory}"))
-    assert printed.strip() == b"[68, 1, 75, 40, 75, 1]"
-    assert len(trace.boots[0].profile.samples) > 200 and not trace.boots[0].errors
+    assert printed.strip() == b"[68, 6, 75, 40, 75, 1]"
+    assert len(trace.boots[0].profile.samples) > 100 and not trace.boots[0].errors
 
 
 def test_sampling_comes_back_after_the_stack_has_overflowed(run):

@@ -47,7 +47,7 @@ timer: "Any" = None
 flags = 0  # what the host must know about this run
 skip: "Any" = None  # names whose import is not worth two collections
 
-position = _SAMPLES  # of the first word that has not been sent
+position = 0  # the number of the next piece, while a batch of samples is sent in several
 waiting = 0  # samples since a send was asked for
 seed = 1
 
@@ -134,7 +134,7 @@ def write(limit: int) -> bool:
     global position
     state, held, buffer = core.state, core.held, profiler.buffer
     index = state[_NEW] - 2
-    if index:
+    if index and (limit > _SMALL or state[_AT] < _SAMPLES + 2 * _SMALL):
         state[_NEW] = index
         if not held[index]:  # The interrupt and a send from another thread have crossed.
             return True
@@ -160,18 +160,20 @@ def write(limit: int) -> bool:
         held[index] = None
         return True
 
-    size = min(state[_AT] - position, limit)
+    size = min(state[_AT] - _SAMPLES, limit)
     at = profiler.reserve(_SAMPLES_RECORD, 12 + 4 * size)
-    end = state[_AT] - position - size
-    ticks = min(state[_TICKS], 0xFFFF)
-    pack_into("<BBHII", buffer, at, position - _SAMPLES, end, ticks, state[_LOST], flags)
-    core.find(state, held, 0, 4 * position)
+    end = state[_AT] - _SAMPLES - size
+    pack_into("<BBHII", buffer, at, position, end, min(state[_TICKS], 0xFFFF), state[_LOST], flags)
+    core.find(state, held, 0, 4 * _SAMPLES)
     core.copy(state, buffer, at + 12, 4 * size)
-    position += size
+    state[_AT] -= size
     state[_HEADER] = 0xFFFF  # A sample that has been sent cannot be made longer.
-    if not end:
-        position = state[_AT] = _SAMPLES
-        state[_TICKS] = 0
+    if end:
+        position = position % 255 + 1
+        core.find(state, held, 0, 4 * (_SAMPLES + size))
+        core.copy(state, state, 4 * _SAMPLES, 4 * end)
+    else:
+        position = state[_TICKS] = 0
         pack_into("96s", state, 4 * _BEFORE, b"")  # The next samples make sense without these.
     return end > 0
 

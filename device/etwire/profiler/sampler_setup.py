@@ -123,7 +123,7 @@ def init(memory: bool, sleeps: bool) -> None:
     gc.collect()
     state[_PATIENCE] = 30
     state[_LAST] = time.ticks_diff(time.ticks_us(), core.session[_SPENT]) & 0x3FFFFFFF
-    sampler.timer, sampler.waiting, sampler.position = timer, 0, _SAMPLES
+    sampler.timer, sampler.waiting, sampler.position = timer, 0, 0
     timer.last = 0
     timer.init(4000 + (sampler.seed >> 5))
 

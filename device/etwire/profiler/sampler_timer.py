@@ -74,11 +74,11 @@ def poll() -> bool:
         stands_still = header >> 11 == header >> 6 & 31  # It shares all of its frames.
         is_safe = doubt < 2 and stands_still and sampler.waiting > 16
     if is_safe and stdout:
-        # Each poll lets USB send a packet, so six in a row have emptied its queue.
+        # Each poll lets USB send a packet, so four in a row have emptied its queue.
         before, count = count, 0
         for _ in stdout.ipoll(0):
             count = before + 1
-        if count > 5 and (state[_TICKS] > 30 or state[_AT] > _SAMPLES + 32 or state[_NEW] > 2):
+        if count > 3 and (state[_TICKS] > 30 or state[_AT] > _SAMPLES + 32 or state[_NEW] > 2):
             count = 0
             return True
     return False

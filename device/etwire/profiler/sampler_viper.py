@@ -207,9 +207,8 @@ def find(s: ptr32, things: ptr8, index: int, start: int):  # type: ignore[no-unt
 @micropython.viper
 def copy(s: ptr32, buffer: ptr8, start: int, size: int):  # type: ignore[no-untyped-def]
     source = ptr8(s[_SOURCE] | s[_SOURCE + 1] << 16 << 16)
-    while size:
-        size -= 1
-        buffer[start + size] = source[0 + size]
+    for i in range(size):
+        buffer[start + i] = source[0 + i]
 
 
 def encode(end: int, usual: "Any" = profiler.encode) -> None:

@@ -18,7 +18,7 @@ from .profile_records import FrameHead, RecordReader, StreamBuilder
 from .source_scopes import Scope, find_scope, scopes_of
 
 _SAMPLES, _IMPORT, _FUNCTION = 16, 17, 18
-_PIECE = struct.Struct("<BBHII")  # words before and after it, samples taken, samples lost, flags
+_PIECE = struct.Struct("<BBHII")  # its number, words after it, samples taken, samples lost, flags
 
 # The flags of a run. The bits above them are the microseconds that a sample costs.
 _HAS_COUNTER, _COARSE_TIMER, _LOCK_IS_COLLECTION, _WIDE = 1, 2, 4, 8
@@ -31,7 +31,7 @@ _DEPTH = 24  # of a deeper stack, the innermost frames are kept
 _PROFILER = "etwire/profiler/"
 _STAND_INS = ("sampler_patience.py", "sampler_sleep.py", "timed_gc.py")  # for built-in functions
 _INLINE = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
-_BRIEF_WAIT_NS = 300_000_000  # for a description that had no room
+_BRIEF_WAIT_NS = 3_000_000_000  # for a description that is queued behind samples
 _LONG_WAIT_NS = 11_000_000_000  # for one that was lost, and comes again within 64 sends
 
 _MAIN_THREAD_ONLY = (
@@ -95,6 +95,7 @@ class SampleReader(RecordReader):
         self._stacks: dict[tuple[_Frames, int], tuple[int, bool]] = {}
         self._scopes: dict[str, list[Scope]] = {}
         self._batch = b""  # the pieces so far of the samples of one send
+        self._next_piece = 0
         self._last_piece: tuple[int, int, FrameHead] | None = None
         self._imports: list[tuple[str, int, int, int]] = []  # those under way
         self._lost = 0
@@ -144,15 +145,16 @@ class SampleReader(RecordReader):
                 return
 
     def _read_piece(self, data: bytes, frame: FrameHead) -> None:
-        before, after, taken, lost, flags = _PIECE.unpack_from(data)
+        number, after, taken, lost, flags = _PIECE.unpack_from(data)
         self.profile.lose(max(lost - self._lost, 0))
         self._lost = lost
         for flag, note in _NOTES.items():
             if flags & flag:
                 self.profile.note(note)
-        batch, self._batch = self._batch if before else b"", b""
-        if len(batch) != 4 * before:
+        batch, self._batch = self._batch if number else b"", b""
+        if number and (not batch or number != self._next_piece):
             return  # An earlier piece was in a frame that was lost.
+        self._next_piece = number % 255 + 1
         batch += data[_PIECE.size :]
         if after:
             self._batch, self._last_piece = batch, (taken, flags, frame)
