@@ -44,7 +44,12 @@ def lightsleep(*args: "Any") -> None:
     stop()
     began = time.ticks_ms()
     try:
-        machine.lightsleep(*args)
+        # USB would end the sleep while it passes on the last frame, so begin with a plain one.
+        time.sleep_ms(min(20, *args) if args else 20)
+        if not args:
+            machine.lightsleep()
+        elif args[0] > 20:
+            machine.lightsleep(args[0] - 20)
     finally:
         if sampler.timer:
             # The host counts a sample in this function as waiting. One holds a second at most.

@@ -49,8 +49,8 @@ def reset(_: "Any") -> None:
 
 
 def deinit() -> None:
-    timer.deinit()
     alarm.deinit()
+    timer.deinit()
 
 
 def schedule(function: "Any", value: None) -> bool:
