@@ -4,7 +4,8 @@ import struct
 
 import pytest
 
-from etwire_host.wire import profile_stream
+from etwire_host.core.errors import FormatError
+from etwire_host.wire import frames, profile_stream
 from etwire_host.wire.decoder import decode
 from etwire_host.wire.profile_records import CLOSE, RAISED, SEND, START, RecordReader
 from support.interpreters import CPYTHON, MICROPYTHONS, UNIX
@@ -80,7 +81,7 @@ def test_wraps_are_undone_across_lost_frames(records):
         for now in (900, 1100, 70000, 70001, 3000000):
             profiler.send()
     """)
-    lines = output.splitlines(keepends=True)
+    lines = output.splitlines(keepends=True)[1:]
     (boot,) = decode(b"".join(lines[1:3] + lines[4:])).boots
     times = [frame.time_of(*struct.unpack("<I", data)) // 10**6 for data, frame in records]
     assert times == [893, 1093, 69994, 2999993]
@@ -106,3 +107,10 @@ def test_the_portable_encoder_needs_no_heap(records):
     """)
     assert not decode(output).boots[0].errors
     assert [data for data, _ in records] == [b"\x01\x02"]
+
+
+def test_a_host_of_the_first_format_refuses_the_stream_by_name(monkeypatch):
+    output = UNIX.run("from etwire import profiler\nprofiler.start(1)\nprofiler.close()")
+    monkeypatch.setattr(frames, "VERSIONS", (1,))
+    with pytest.raises(FormatError, match="format version 2"):
+        decode(output)

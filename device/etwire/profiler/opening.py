@@ -12,6 +12,8 @@ if False:
 
 _RESET_CAUSE = 112  # a kind of record
 _RECORDS_AT = 38  # after a frame's header and its head record
+# An empty note in format 2. A host that knows no P frames stops at it, and asks to be upgraded.
+_NEEDS_FORMAT_2 = b"~H200000000e30}0?470;h6\n"
 
 
 def open(mode: int, size: int, clock: "Any", tie: int) -> None:
@@ -23,6 +25,10 @@ def open(mode: int, size: int, clock: "Any", tie: int) -> None:
     session.ticks, session.hz, session._milliseconds = read, hz, source.ticks_ms
     session.mask = (1 << bits - 1) - 1 << 1 | 1  # In this order, it stays a small int.
     session.write = session.write or getattr(source, "write", sys.stdout.write)
+    try:
+        session.write(_NEEDS_FORMAT_2)
+    except Exception:
+        pass  # If the sink has failed, the frames that follow are counted as lost.
     try:
         from binascii import b2a_base64, crc32
 
