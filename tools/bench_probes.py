@@ -119,13 +119,14 @@ class _Bench:
         names = list(_plain_functions(self._program(f"import {work}\n")))
         truth, one_round = self._plain(_TRUTH.format(work=work, names=names))
         text = _MAIN.format(work=work, rounds=_LEAST_US // one_round + 1)
+        bare = self._plain(text)  # A fresh heap collects more often than truth.py's did.
         probed, trace = self._profiled(text, "auto" if self.is_circuitpython else "totals")
         true, found = _shares(truth), _shares(_own_times(trace, truth))
         top = sorted(true, key=true.__getitem__, reverse=True)[:5]
         worst = max(abs(found.get(name, 0) - true[name]) for name in top)
         yield (
             f"{work}: slowdown; the worst of five shares",
-            f"{probed / one_round:.2f}x; {worst:.1f} points",
+            f"{probed / bare:.2f}x; {worst:.1f} points",
         )
         for name in top:
             yield f"    {name[-52:]}", f"{found.get(name, 0):.1f}%, truly {true[name]:.1f}%"

@@ -21,7 +21,7 @@ class _Nothing:
 def start(exports: "dict[str, Any]", **settings: "Any") -> None:
     nothing = _Nothing()
     probes: dict[str, Any] = {"_etw_" + name: nothing for name in _NAMES.split()}
-    probes.update(_etw=nothing, _etw_tokens={})
+    probes.update(_etw=nothing, _etw_tokens={}, _etw_skips=bytes(settings["ranges"][2]))
     exports.update(probes, not_in_builtins={})
     try:
         for name in probes if "builtins" in settings["needs"] else ():

@@ -48,6 +48,11 @@ def start(
     setup.calibrate(by_name, range(first_announced, first_wait))
     exports.update(by_name, _etw=probes, _etw_tokens={})
     parts = [probes.part, recorder.part]
+    if "skipping" in needs:
+        skipping = _load("totals_skipping")
+        exports["_etw_skips"] = skipping.skips = [0] * sites
+        setup.calibrate_skipping()
+        parts.insert(1, skipping.part)
     for need in ("deployed", "imports", "delegation", "tasks"):
         if need in needs:
             exports["_etw_" + need] = _load("probe_" + need)

@@ -34,7 +34,7 @@ own: "list[int]" = []
 below: "list[int]" = []  # the time of what it called
 caller: "list[int]" = []  # the latest that was seen, which the host charges for its probes
 
-prices: "Any" = ()  # nanoseconds: a call, a leaf, a count, a charge
+prices: "Any" = ()  # nanoseconds: a call, a leaf, a count, a charge, a skipped call
 slow_ms = _MASK
 slow: "Any" = None
 period = _MASK
@@ -163,6 +163,6 @@ def part(event: int, detail: "Any") -> None:
             calls[site] = own[site] = below[site] = 0
             pack_into("<HH3I", profiler.buffer, profiler.reserve(_POLLED_ROW_RECORD, 16), *row)
             probes.rows_sent += 1
-    at = profiler.reserve(_PERIOD_RECORD, 20)
-    pack_into("<5I", profiler.buffer, at, _charges, *prices)
+    at = profiler.reserve(_PERIOD_RECORD, 24)
+    pack_into("<6I", profiler.buffer, at, _charges, *prices)
     _charges = 0

@@ -33,6 +33,7 @@ _etw_out: "Any" = None
 _etw_count: "Any" = None
 _etw_leaf: "Any" = None
 _etw_now: "Any" = None
+_etw_skips = [_MASK]
 
 
 def prepare(sites: int, needs: "Any") -> "Any":
@@ -40,6 +41,8 @@ def prepare(sites: int, needs: "Any") -> "Any":
     global totals
     module: Any
     try:
+        if "skipping" in needs:
+            raise ImportError
         from . import totals_viper as module
     except (ImportError, SyntaxError, ValueError):  # It is absent, or not for this processor.
         from . import totals_portable as module
@@ -150,11 +153,29 @@ def _calibrate_portable(announced: "Any") -> None:
         _microseconds(_called, calls)
         call = max(0, call - totals.below[_HOUSEKEEPING] * 1000000 // calls)
     kept = 1000 - min(500, charge // 1000)  # Each millisecond of a round also held one charge.
-    totals.prices = [(price or 0) // 100 * kept // 10 for price in (call, leaf, count)] + [charge]
+    totals.prices = [(price or 0) // 100 * kept // 10 for price in (call, leaf, count)] + [
+        charge,
+        0,
+    ]
     for table in totals.calls, totals.own, totals.below, totals.caller:
         table[:] = [0] * len(table)
     for site in announced:
         totals.calls[site] = totals.UNANNOUNCED
+
+
+def calibrate_skipping() -> None:
+    totals.prices[-1] = _price(_skipped)[0]
+
+
+def _skipped(value: int) -> int:
+    if _etw_skips[0]:
+        _etw_skips[0] -= 1
+        token = None
+    try:
+        return value
+    finally:
+        if token is not None:
+            pass
 
 
 def _bare(value: int) -> int:

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..boards.profiles import CIRCUITPYTHON
 from ..boards.repl import Repl
 from ..boards.simulated import is_simulated
 from ..core.errors import EtwireError
@@ -142,7 +143,10 @@ class _Run:
     def _in_mode(self, choice: Choice, force: bool) -> RunResult:
         heap_before = self.repl.eval(_HEAP_IN_USE)
         is_desktop = is_simulated(self.repl.port)
-        prepared = prepare(self.program, choice, self.settings, is_desktop, heap_before)
+        is_circuitpython = self.repl.firmware.name == CIRCUITPYTHON
+        prepared = prepare(
+            self.program, choice, self.settings, is_desktop, heap_before, is_circuitpython
+        )
         for line in prepared.warnings:
             self.watcher.notice(line)
         stop = self.stop or threading.Event()

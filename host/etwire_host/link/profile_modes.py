@@ -133,6 +133,7 @@ def prepare(
     settings: ProfileSettings,
     is_desktop: bool,
     heap_before: int = 0,
+    is_circuitpython: bool = False,
 ) -> Prepared:
     """`heap_before` is the heap in use before anything of etwire's is on the board."""
     run = {
@@ -167,6 +168,7 @@ def prepare(
         memory=settings.memory,
         standalone=False,
         top_level_spans=True,
+        for_circuitpython=is_circuitpython,
     )
     warnings = [f"left alone: {name} ({why})" for name, why in probed.left_alone.items()]
     warnings += probed.warnings

@@ -3,65 +3,54 @@
 The board sends a row for each site that ran in a period, and then a record that ends the period.
 A row names one of the site's callers, under which the whole row is shown. The board's two recorders
 differ in what they know of their own cost. The viper one adds up the price of the probes that each
-row holds. The portable one sends the prices, which are shared out here.
+row holds. The portable one sends the prices, which polled_totals.py shares out.
 """
 
 import math
 import struct
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 
 from ..model.columns import NONE
 from ..model.profile import Function
 from ..model.sites import FIRST_SITE, HOUSEKEEPING, MAIN_MODULE, OUTSIDE, Kind, Probe, Site
+from .polled_totals import WAITS, PolledPricing, Prices, Row
 from .probe_records import ProbesReader
 from .profile_records import RAISED, RETURNED, FrameHead, RecordReader, StreamBuilder
 
-_PERIOD, _ROW, _POLLED_ROW = 50, 51, 52
+_PERIOD, _ROW, _POLLED_ROW, _SKIPPED = 50, 51, 52, 55
 _WRAP = 1 << 30
 _MOST_NEGATIVE = 1 << 24  # microseconds; a total is below zero where prices exceed the time
 # A probe's real cost depends on caches, and on whether it moves its function's frame to the heap.
 _PRICE_DOUBT = 0.35
-# The part of the portable probes' price that lies between a site's own two readings of the clock.
-_INSIDE = {Probe.STACKED: 0.58, Probe.LEAF: 0.5, Probe.COUNT: 0.0}
-_WAITS = (Kind.WAIT, Kind.IDLE_LOOP)
 _UNKNOWN = Site(Kind.FUNCTION, Probe.STACKED, OUTSIDE, 0)
 _WITHOUT_PROBES = Function("<code without probes>")
-
-
-@dataclass(slots=True)
-class _Row:
-    thread: int
-    site: int
-    calls: int
-    self_ns: float
-    total_ns: float
-    price_ns: float = 0  # of the probes within `self_ns`
-    caller: int = OUTSIDE
-    tick_ns: float = 1000
 
 
 @dataclass(slots=True)
 class _Period:
     start: int
     end: int
-    rows: list[_Row]
+    rows: list[Row]
     is_after_script: bool
-    polled: tuple[int, ...]  # the number of charges and four prices, from the portable recorder
+    prices: Prices | None  # from the portable recorder
+    skipped: dict[int, int]  # calls that were counted and not timed, by site
 
 
 class TotalsReader(RecordReader):
-    kinds = (_PERIOD, _ROW, _POLLED_ROW)
+    kinds = (_PERIOD, _ROW, _POLLED_ROW, _SKIPPED)
 
     def __init__(self, profile: StreamBuilder) -> None:
         super().__init__(profile)
         self._probes = profile.reader(ProbesReader)
         self._table = self._probes.table
-        self._rows: list[_Row] = []
+        self._rows: list[Row] = []
         self._waiting: list[_Period] = []  # for the names of their sites
         self._start: int | None = None
         self._has_ended = False
-        self._polled: tuple[int, ...] = ()
+        self._prices: Prices | None = None
+        self._skipped: dict[int, int] = {}
+        self._pricing = PolledPricing(self._site)
         # A period may hold a site's price and not its time, so what is too much is carried on.
         self._debts: defaultdict[tuple[int, int, str], float] = defaultdict(float)
         self._variances: defaultdict[tuple[int, int], float] = defaultdict(float)
@@ -73,13 +62,16 @@ class TotalsReader(RecordReader):
             site, caller, thread, calls, own, total, price = struct.unpack_from("<HHB4I", data)
             total = (total + _MOST_NEGATIVE) % _WRAP - _MOST_NEGATIVE
             total += own * (site == HOUSEKEEPING)  # Its total holds only the tracer's time.
-            row = _Row(thread, site, calls, own * 1e3, total * 1e3, price / 0.256, caller)
+            row = Row(thread, site, calls, own * 1e3, total * 1e3, price / 0.256, caller)
             self._rows.append(row)
         elif kind == _POLLED_ROW:
             site, caller, calls, own, below = struct.unpack_from("<HH3I", data)
-            self._rows.append(_Row(0, site, calls, own * 1e6, (own + below) * 1e6, 0, caller, 1e6))
+            self._rows.append(Row(0, site, calls, own * 1e6, (own + below) * 1e6, 0, caller, 1e6))
+        elif kind == _SKIPPED:
+            site, count = struct.unpack_from("<HI", data)
+            self._skipped |= {site: count} if count else {}
         else:
-            self._polled = struct.unpack_from("<5I", data) if data else ()
+            self._prices = Prices(*struct.unpack_from("<6I", data)) if data else None
             self._end_period(frame.time)
             self._has_ended |= frame.event in (RETURNED, RAISED)
 
@@ -92,8 +84,10 @@ class TotalsReader(RecordReader):
 
     def _end_period(self, time: int) -> None:
         start = self.profile.start if self._start is None else self._start
-        self._waiting.append(_Period(start, time, self._rows, self._has_ended, self._polled))
-        self._rows, self._start = [], time
+        self._waiting.append(
+            _Period(start, time, self._rows, self._has_ended, self._prices, self._skipped)
+        )
+        self._rows, self._skipped, self._start = [], {}, time
         while self._waiting and self._is_named(self._waiting[0]):
             self._add(self._waiting.pop(0))
 
@@ -105,8 +99,13 @@ class TotalsReader(RecordReader):
         return self._table.sites.get(number, _UNKNOWN)
 
     def _add(self, period: _Period) -> None:
-        if period.polled:
-            self._price_polled(period)
+        if period.prices:
+            period.rows = self._pricing.priced(period.rows, period.prices, period.skipped)
+        if period.skipped:
+            self.profile.note(
+                "To slow the program less, only some calls of its busiest short functions were "
+                "timed. All were counted."
+            )
         for row in period.rows:
             if row.calls and row.site >= FIRST_SITE:
                 self._learn_caller(row)
@@ -148,7 +147,7 @@ class TotalsReader(RecordReader):
                 row.site > HOUSEKEEPING
             )
 
-    def _learn_caller(self, row: _Row) -> None:
+    def _learn_caller(self, row: Row) -> None:
         """A caller that is itself called from the site is passed over, so paths have no cycles."""
         if row.caller >= FIRST_SITE and row.site not in self._callers_of(row.thread, row.caller):
             self._callers[row.thread, row.site] = row.caller
@@ -167,7 +166,7 @@ class TotalsReader(RecordReader):
             sites = [*self._callers_of(thread, self._table.scope(number) or OUTSIDE), number]
         return self._table.stack(self.profile, sites)
 
-    def _add_outside(self, period: _Period, row: _Row) -> float:
+    def _add_outside(self, period: _Period, row: Row) -> float:
         """Gives the part that is the profiler's: loading the script, and the probes themselves."""
         main, builder = self._table.sites.get(MAIN_MODULE, _UNKNOWN), self.profile
         own = round(max(0, row.self_ns - row.price_ns))
@@ -181,7 +180,7 @@ class TotalsReader(RecordReader):
             return row.self_ns
         return row.self_ns - own
 
-    def _add_site(self, period: _Period, row: _Row) -> tuple[int, int]:
+    def _add_site(self, period: _Period, row: Row) -> tuple[int, int]:
         """Gives its corrected self time and total time."""
         site, builder = self._site(row.site), self.profile
         own = self._settled(row, "self", row.self_ns - row.price_ns)
@@ -193,7 +192,7 @@ class TotalsReader(RecordReader):
             return own, total
         if site.probe == Probe.COUNT:
             figures = {"calls": row.calls}
-        elif site.kind in _WAITS:
+        elif site.kind in WAITS:
             figures |= {"self_ns": 0, "waiting_ns": own, "error_ns": 0}
         elif site.kind == Kind.LOOP:
             stack = self._path(row.thread, site.owner)
@@ -206,56 +205,19 @@ class TotalsReader(RecordReader):
         builder.add_total(period.start, period.end, stack, thread=row.thread, **figures)
         return own, total
 
-    def _settled(self, row: _Row, figure: str, value: float) -> int:
+    def _settled(self, row: Row, figure: str, value: float) -> int:
         value += self._debts[row.thread, row.site, figure]
         self._debts[row.thread, row.site, figure] = min(0, value)
         return round(max(0, value))
 
-    def _error(self, row: _Row) -> int:
+    def _error(self, row: Row) -> int:
         """The rows' bounds are added up, while rounding to ticks grows only as a square root."""
         stretches = max(1, row.calls, row.price_ns / row.tick_ns)
         variance = min(stretches / 4, 1 + row.self_ns / row.tick_ns)  # in ticks squared
         before = self._variances[row.thread, row.site]
         after = self._variances[row.thread, row.site] = before + variance
         rounding = 2.5 * (math.sqrt(after) - math.sqrt(before)) * row.tick_ns
-        return round(rounding + _PRICE_DOUBT * row.price_ns)
-
-    def _price_polled(self, period: _Period) -> None:
-        """Works out what the viper recorder sends: each row's price, and totals without it."""
-        charges, call, leaf, count, charge = period.polled
-        prices = {Probe.STACKED: call, Probe.LEAF: leaf, Probe.COUNT: count, Probe.NONE: 0}
-        rows = {row.site: row for row in period.rows}
-        # A charge follows a tick, and so slows down whatever is running, in proportion. A wait
-        # holds just one charge, however long it is.
-        busy = [
-            row
-            for row in period.rows
-            if row.site >= FIRST_SITE and self._site(row.site).kind not in _WAITS
-        ]
-        share = min(0.5, charges * charge / max(1, sum(row.self_ns for row in busy)))
-        added: Counter[int] = Counter()
-        for row in busy:
-            row.price_ns = row.self_ns * share
-            added[row.site] += round(row.price_ns)
-        for row in list(period.rows):
-            if row.site < FIRST_SITE or not row.calls:
-                continue
-            probe = self._site(row.site).probe
-            whole = row.calls * prices[probe]
-            inside = round(whole * _INSIDE.get(probe, 0))
-            row.price_ns += inside
-            added[row.site] += inside
-            if row.caller not in rows:
-                rows[row.caller] = _Row(0, row.caller, 0, 0, 0, tick_ns=1e6)
-                period.rows.append(rows[row.caller])
-            rows[row.caller].price_ns += whole - inside
-            added[row.caller] += whole - inside
-        for number, price in added.items():
-            passed = set()
-            while number in rows and number not in passed:
-                passed.add(number)
-                rows[number].total_ns -= price
-                number = rows[number].caller
+        return round(rounding + _PRICE_DOUBT * row.price_ns + row.doubt_ns)
 
     def _add_imports(self) -> None:
         measured = set()

@@ -263,3 +263,29 @@ def test_callbacks_are_profiled_after_the_script_has_returned(mode):
     program = "import app, time\nfor _ in range(4):\n app.later()\n time.sleep_ms(50)\n"
     trace = decoded(UNIX.run(program, sources))[1]
     assert calls(trace)["sample"] == 4 and Report(trace).profile.waiting_ns > 250 * MS
+
+
+def test_busy_short_functions_are_timed_in_part_and_all_counted():
+    text = """
+        import time
+        def work(n):
+            total = 0
+            for i in range(n):
+                total += i
+        def heavy(): work(30), work(30), work(30)
+        def steps():
+            while True:
+                yield heavy()
+        def run(running):
+            end, rounds = time.ticks_add(time.ticks_ms(), 1200), 0
+            while time.ticks_diff(end, time.ticks_ms()) > 0:
+                next(running)
+                rounds += 1
+            print(rounds)
+        run(steps())
+        """
+    printed, trace = profiled(UNIX, text, mode="totals", for_circuitpython=True)
+    report, rounds = Report(trace), int(printed)
+    assert any("only some calls" in note for note in report.profile.notes)
+    assert (calls(trace)["heavy"], calls(trace)["work"]) == (rounds, 3 * rounds)
+    assert report.functions[0].name == "main.work"

@@ -80,6 +80,7 @@ def instrument_program(
     standalone: bool = True,
     sends_names: bool = True,
     top_level_spans: bool = False,
+    for_circuitpython: bool | None = None,
 ) -> Instrumented:
     """Give probes to each function whose `module.Class.function` name the RE2 patterns choose.
 
@@ -87,6 +88,9 @@ def instrument_program(
     A `standalone` program sends its names and ends its stream. If not, `run_program` must: pass it
     `head`, and `real_line`. Without `sends_names`, a standalone program needs `head` too. Top-level
     statements are always timed, but in a trace they are spans only with `top_level_spans`.
+
+    With `for_circuitpython`, where probes cost more, `totals` mode may time only some of a busy
+    function's calls. By default that is on if the main script is code.py.
     """
     if mode not in (TOTALS, TRACE):
         raise UsageError(f"probes have no mode {mode}: choose {TOTALS} or {TRACE}")
@@ -97,7 +101,9 @@ def instrument_program(
             f"{program.root / program.main} is instrumented already: give the original"
         )
     patterns = Patterns(functions), Patterns(skip_functions), Patterns(lines)
-    planner = Planner(program, *patterns, has_cheap_probes=mode == TOTALS and not memory)
+    if for_circuitpython is None:
+        for_circuitpython = program.main == "code.py"
+    planner = Planner(program, *patterns, mode == TOTALS and not memory, for_circuitpython)
     plan = planner.plan()
     rewritten = {}
     for path, tree in planner.trees.items():
@@ -116,7 +122,7 @@ def instrument_program(
     needs = {name: f"_etw_{name}." in texts for name in ("imports", "delegation", "tasks")}
     survey = plan.survey
     needs |= {"threads": survey.has_threads, "builtins": survey.is_introspective, "memory": memory}
-    needs["deployed"] = standalone
+    needs |= {"deployed": standalone, "skipping": "_etw_skips[" in texts}
     sites, spans = numbers.sites, {}
     tracing: dict[str, object] = {}
     if mode == TRACE:

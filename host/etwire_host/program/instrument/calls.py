@@ -49,7 +49,16 @@ _QUICK_BUILTINS = _names(
     NotImplementedError"""
 )
 _ITERATING_BUILTINS = _names("""all any dict enumerate list max min reversed set sum tuple zip""")
-_QUICK_MODULES = ("math.", "cmath.", "struct.", "random.", "binascii.", "time.ticks_")
+_QUICK_MODULES = (
+    "math.",
+    "cmath.",
+    "struct.",
+    "random.",
+    "binascii.",
+    "time.ticks_",
+    "time.monotonic",
+    "supervisor.ticks_ms",
+)
 _QUICK_METHODS = _names(
     """append decode encode endswith extend find format index insert items join keys lower pop
     replace split startswith strip to_bytes upper values"""

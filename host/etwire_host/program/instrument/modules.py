@@ -5,14 +5,15 @@ import re
 import zlib
 
 from ...model.sites import Site
-from .rewriter import Choice, Plan, Rewriter
+from .forms import Choice
+from .rewriter import Plan, Rewriter
 from .syntax import is_docstring
 from .text import NewText
 
 PROBES_MODULE = "_etwire_probes"
 PROBES_PATH = f"{PROBES_MODULE}.py"
 _PROBE_NAMES = re.compile(
-    r"\b_etw(?:_(?:in|out|leaf|now|count|imports|tasks|delegation|deployed|tokens))?\b"
+    r"\b_etw(?:_(?:in|out|leaf|now|count|imports|tasks|delegation|deployed|tokens|skips))?\b"
 )
 _PROBES_HERE = "\0probes\0"
 _LONGEST_NAME = 96  # bytes: what the board's tracer sends of a name

@@ -10,8 +10,9 @@ from ..program import Program
 from ..source import parse
 from .calls import EVENT_LOOPS, Calls
 from .choosing import Patterns, chosen_names, refusals
+from .forms import Choice
 from .numbering import Numbering
-from .rewriter import Choice, Plan
+from .rewriter import Plan
 from .survey import Function, Survey, find_functions
 from .syntax import own_nodes
 
@@ -26,6 +27,7 @@ class Planner:
         skipped: Patterns,
         lines: Patterns,
         has_cheap_probes: bool,
+        for_slow_probes: bool,
     ) -> None:
         self._program, self._wanted, self._lines = program, wanted, lines
         self.left_alone: dict[str, str] = {}
@@ -41,6 +43,8 @@ class Planner:
         self._survey = Survey(list(self.trees.values()), everything)
         self._refused = refusals(everything, self._survey)
         self._has_leaves = has_cheap_probes and not self._survey.has_threads
+        self._is_sparing = for_slow_probes and self._has_leaves
+        self._getters = self._survey.forget_plain_getters(everything) if self._is_sparing else set()
         self._numbering = Numbering()
         self._choices: dict[ast.FunctionDef | ast.AsyncFunctionDef, Choice] = {}
         self._loop_runs_at: tuple[int, int] | None = None  # a function's site, and a line
@@ -87,6 +91,8 @@ class Planner:
         for function in self._functions[path]:
             if function.name not in self._chosen:
                 continue
+            if function in self._getters and not (self._wanted or self._lines.match(function.name)):
+                continue
             if function in self._refused:
                 self.left_alone[function.name] = self._refused[function]
                 continue
@@ -98,8 +104,11 @@ class Planner:
         if self._has_leaves and not has_lines:
             probe = self._survey.cheapest_probe(function.node, calls, may_count=not self._wanted)
         site = self._numbering.add(Site(Kind.FUNCTION, probe, module, line, function.name))
+        may_skip = self._is_sparing and not has_lines and self._survey.is_flat(function.node, calls)
         is_native = "native" in function.decorators
-        self._choices[function.node] = Choice(site, probe, has_lines, has_lines, is_native)
+        self._choices[function.node] = Choice(
+            site, probe, has_lines, has_lines, is_native, may_skip
+        )
         self._look_for_loop(site, function.node.body, calls)
 
     def _look_for_loop(self, site: int, body: list[ast.stmt], calls: Calls) -> None:

@@ -6,12 +6,13 @@ of the board's stack when it began. The sites inside it lie at known distances a
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ...model.sites import Kind, Probe, Site
 from .calls import BUILT_IN, EVENT_LOOPS, Calls, constant_argument, plain_name
+from .forms import Choice, Scope, entry, if_timed, leaving, resumption, skippable
 from .numbering import Numbering, stand_in
 from .survey import Survey, imported_modules, is_counted, takes_time
 from .syntax import (
@@ -36,17 +37,6 @@ _LONG_SLEEP = 0.1  # seconds; the board sends before one
 
 
 @dataclass(frozen=True)
-class Choice:
-    """How one function, or a module's top level, is probed."""
-
-    site: int
-    probe: Probe
-    times_statements: bool = False
-    times_every_statement: bool = False  # the user asked for them
-    is_native: bool = False  # each `try` slows machine code, so it gets just the one
-
-
-@dataclass(frozen=True)
 class Plan:
     """What is decided for a whole program."""
 
@@ -58,19 +48,6 @@ class Plan:
     event_loop_sites: tuple[int, int] | None  # a task's step, and the idle loop
 
 
-@dataclass
-class _Scope:
-    """The function or module whose statements are being written."""
-
-    choice: Choice
-    token: str
-    suspends: bool = False  # its suspensions need probes
-    is_coroutine: bool = False
-    is_delegate: bool = False  # another generator may hand over to it
-    open_sites: list[int] = field(default_factory=list)
-    loops: int = 0
-
-
 class Rewriter:
     def __init__(
         self, text: str, tree: ast.Module, package: str, plan: Plan, output: NewText
@@ -78,7 +55,7 @@ class Rewriter:
         self._source, self._out = SourceText(text), output
         self._package, self._plan, self._survey = package, plan, plan.survey
         self._calls = Calls(tree, plan.survey.defined)
-        self._scope: _Scope | None = None  # None in code without probes
+        self._scope: Scope | None = None  # None in code without probes
 
     def write_top_level(self, body: list[ast.stmt], choice: Choice) -> None:
         """The importer's probes end the module's site if it raises, so it needs no `try`."""
@@ -87,7 +64,7 @@ class Rewriter:
             return
         site = stand_in(choice.site)
         token = f"_etw_tokens[{site}]" if self._survey.is_introspective else "_etw_t"
-        self._scope = _Scope(choice, token)
+        self._scope = Scope(choice, token)
         self._out.add(f"{token} = _etw_in({site}, -1)", body[0].lineno)
         self._block(body)
         self._out.add(f"_etw_out({token}, -2)", body[-1].end_lineno or 1)
@@ -114,7 +91,7 @@ class Rewriter:
         self._out.depth -= 1
 
     @contextmanager
-    def _within(self, scope: _Scope | None) -> Iterator[None]:
+    def _within(self, scope: Scope | None) -> Iterator[None]:
         outer, self._scope = self._scope, scope
         yield
         self._scope = outer
@@ -127,8 +104,11 @@ class Rewriter:
             yield
         self._out.add("finally:", node.lineno)
         with self._indented():
-            for line in last:
-                self._out.add(line, node.lineno)
+            self._add(last, node.lineno)
+
+    def _add(self, probes: Iterable[str], line: int) -> None:
+        for probe in probes:
+            self._out.add(probe, line)
 
     @contextmanager
     def _timed(self, node: ast.stmt, site: int, *after: str) -> Iterator[None]:
@@ -182,7 +162,7 @@ class Rewriter:
         return any(map(self._calls.runs_event_loop, calls))
 
     def _chain(
-        self, clause: ast.If | Loop | With, each_round: str, resumes: _Scope | None = None
+        self, clause: ast.If | Loop | With, each_round: str, resumes: Scope | None = None
     ) -> None:
         """With `resumes`, the headers run off the stack and each block enters it."""
 
@@ -191,9 +171,8 @@ class Rewriter:
                 return self._clause(header, line, block, first)
             self._out.copy(header, line)
             with self._indented():
-                for probe in _resumption(resumes):
-                    self._out.add(probe, line)
-                with self._guarded(block[0], _exit(resumes)):
+                self._add(resumption(resumes), line)
+                with self._guarded(block[0], leaving(resumes)):
                     self._block(block)
 
         while True:
@@ -221,34 +200,34 @@ class Rewriter:
             self._plain(body[0])
             body = body[1:]
         if choice.probe == Probe.COUNT:
-            self._out.add(f"_etw_count({site}, -3)", node.lineno)
+            self._add(skippable(choice, f"_etw_count({site}, -3)"), node.lineno)
             self._block(body)
         elif choice.probe == Probe.LEAF:
-            self._out.add("_etw_t = _etw_now()", node.lineno)
-            with self._guarded(node, f"_etw_leaf({site}, _etw_t)"):
+            self._add(skippable(choice, "_etw_t = _etw_now()"), node.lineno)
+            with self._guarded(node, if_timed(choice, f"_etw_leaf({site}, _etw_t)")):
                 self._block(body)
         else:
             suspends = bool(self._survey.suspensions(node))
             is_delegate = suspends and node.name in self._survey.delegates
             is_coroutine = isinstance(node, ast.AsyncFunctionDef)
-            scope = _Scope(choice, "_etw_t", suspends, is_coroutine, is_delegate)
+            scope = Scope(choice, "_etw_t", suspends, is_coroutine, is_delegate)
             if is_delegate:
                 self._out.add("_etw_chain = _etw_delegation.inherit()", node.lineno)
-            self._out.add(_entry(scope), node.lineno)
-            with self._guarded(node, _exit(scope)), self._within(scope):
+            self._add(entry(scope), node.lineno)
+            with self._guarded(node, leaving(scope)), self._within(scope):
                 self._block(body)
 
-    def _suspension(self, statement: ast.stmt, scope: _Scope) -> None:
+    def _suspension(self, statement: ast.stmt, scope: Scope) -> None:
         """A generator leaves the stack just before it suspends, and enters it again just after."""
         suspension = value_of(statement)
         assert isinstance(suspension, Suspension)
         value, text = suspension.value, self._source.of(statement)
-        resume = _resumption(scope)
+        resume = resumption(scope)
         if value and not isinstance(value, ast.Name | ast.Constant):
             self._out.copy(f"_etw_value = ({self._source.of(value)})", value.lineno)
             text = self._source.of(statement, value, " _etw_value")
             resume.insert(0, "_etw_value = None")
-        self._out.add(_exit(scope), statement.lineno)
+        self._out.add(leaving(scope), statement.lineno)
         is_handed_over = not isinstance(suspension, ast.Yield) and isinstance(value, ast.Call)
         if is_handed_over and value and last_name(value) in self._survey.delegates:
             sites = "".join(f"{stand_in(each)}," for each in (scope.choice.site, *scope.open_sites))
@@ -257,10 +236,10 @@ class Rewriter:
         with self._guarded(statement, *resume):
             self._out.copy(text, statement.lineno)
 
-    def _off_the_stack(self, statement: ast.stmt, scope: _Scope) -> None:
+    def _off_the_stack(self, statement: ast.stmt, scope: Scope) -> None:
         """No probe fits beside a suspension in an expression, so the whole line goes untimed."""
-        self._out.add(_exit(scope), statement.lineno)
-        with self._guarded(statement, *_resumption(scope)):
+        self._out.add(leaving(scope), statement.lineno)
+        with self._guarded(statement, *resumption(scope)):
             if isinstance(statement, Definition):
                 self._definition(statement)
             elif isinstance(statement, ast.If | Loop | With):
@@ -270,7 +249,7 @@ class Rewriter:
 
     # Statements in code with probes
 
-    def _probed(self, statement: ast.stmt, scope: _Scope) -> None:
+    def _probed(self, statement: ast.stmt, scope: Scope) -> None:
         value, line = value_of(statement), statement.lineno
         if isinstance(value, ast.Call):
             if (unit := self._calls.wait_unit(value)) is not None:
@@ -325,7 +304,7 @@ class Rewriter:
         site = self._site(Kind.BLOCKING, line, Probe.NONE)
         self._out.add(f"_etw.before_blocking({stand_in(site)})", line)
 
-    def _loop(self, loop: Loop, scope: _Scope) -> None:
+    def _loop(self, loop: Loop, scope: Scope) -> None:
         choice, line = scope.choice, loop.lineno
         if self._survey.computes_only([loop], self._calls) and not choice.times_every_statement:
             return self._computation(loop, choice)
@@ -357,7 +336,7 @@ class Rewriter:
         with self._timed(loop, self._site(kind, line or loop.lineno)), self._within(None):
             self._plain(loop)
 
-    def _is_main_loop(self, loop: Loop, scope: _Scope) -> bool:
+    def _is_main_loop(self, loop: Loop, scope: Scope) -> bool:
         if scope.suspends or scope.is_coroutine:
             return False  # its rounds are not its own to pace
         if scope.choice.site == 0:  # the main script's top level
@@ -414,20 +393,3 @@ class Rewriter:
 def _is_profilers_own(statement: ast.stmt, source: SourceText) -> bool:
     """Other parts of the profiler add statements to the program before it gets its probes."""
     return not isinstance(statement, Compound) and "_etwire_" in source.of(statement)
-
-
-def _entry(scope: _Scope) -> str:
-    site = stand_in(scope.choice.site)
-    if scope.is_delegate:
-        return f"_etw_t = _etw_delegation.resume(_etw_chain, {site})"
-    return f"_etw_t = _etw_in({site}, -1)"
-
-
-def _resumption(scope: _Scope) -> list[str]:
-    return [_entry(scope), *(f"_etw_in({stand_in(site)}, -1)" for site in scope.open_sites)]
-
-
-def _exit(scope: _Scope) -> str:
-    return (
-        "_etw_delegation.pause(_etw_chain, _etw_t)" if scope.is_delegate else "_etw_out(_etw_t, -2)"
-    )

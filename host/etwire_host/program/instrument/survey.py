@@ -100,6 +100,7 @@ class Survey:
             last_name(node.value) for node in delegations if isinstance(node.value, ast.Call)
         }
         self._properties = {f.node.name for f in functions if f.decorators & _PROPERTIES}
+        self._plain_getters: set[str] = set()
         self._has_arrays = not imported.isdisjoint(("ulab", "numpy"))
         self._has_operators = any(
             name.startswith("__") and name.endswith("__") for name in self.defined - _NEVER_IMPLICIT
@@ -120,7 +121,7 @@ class Survey:
                 return False
             if isinstance(node, ast.Call) and not calls.is_quick(node, not self._has_iterators):
                 return False
-            if isinstance(node, ast.Attribute) and node.attr in self._properties:
+            if isinstance(node, ast.Attribute) and self._calls_property(node):
                 return False
             if isinstance(node, ast.While) and not is_counted(node):
                 return False
@@ -128,6 +129,10 @@ class Survey:
             if is_loop and self._has_iterators and last_name(node.iter) != "range":  # type: ignore[attr-defined]
                 return False
         return True
+
+    def _calls_property(self, node: ast.Attribute) -> bool:
+        is_plain = node.attr in self._plain_getters and isinstance(node.ctx, ast.Load)
+        return node.attr in self._properties and not is_plain
 
     def is_leaf(self, block: list[ast.stmt], calls: Calls) -> bool:
         """Whether the code can be timed without a place on the stack."""
@@ -142,6 +147,30 @@ class Survey:
         if isinstance(node, ast.AsyncFunctionDef) or not self.is_leaf(node.body, calls):
             return Probe.STACKED
         return Probe.COUNT if may_count and self._is_tiny(node) else Probe.LEAF
+
+    def forget_plain_getters(self, functions: list[Function]) -> set[Function]:
+        """Gives the properties that just return an attribute. Reading one is then no call."""
+        getters = [each for each in functions if "property" in each.decorators]
+        plain = {each for each in getters if self._is_tiny(each.node)}
+        self._plain_getters = {each.node.name for each in plain}
+        self._plain_getters -= {each.node.name for each in getters if each not in plain}
+        return plain
+
+    def is_flat(self, node: Def, calls: Calls) -> bool:
+        """Whether no site inside it is entered on top of its own."""
+        suspends = bool(self.suspensions(node))
+        if isinstance(node, ast.AsyncFunctionDef) or suspends and node.name in self.delegates:
+            return False
+        for each in own_nodes(node.body):
+            if isinstance(each, Import | ast.YieldFrom):
+                return False
+            if isinstance(each, ast.While) and isinstance(each.test, ast.Constant) and not suspends:
+                return False
+            if isinstance(each, ast.Call) and (
+                calls.wait_unit(each) is not None or calls.resets(each)
+            ):
+                return False
+        return True
 
     def _is_tiny(self, node: Def) -> bool:
         """Whether it is sure to take less time than the probe that would time it."""
