@@ -13,7 +13,7 @@ from array import array
 import micropython
 
 from . import const
-from ._log import window
+from ._log import run, window
 
 if False:
     from typing import Any
@@ -24,8 +24,10 @@ if False:
 _CELLS = const(0x21)
 _PAGE = const(0x22)
 _SPAN = const(0x70)
+_INSTRUCTION = const(0x7C)
 _BIAS = const(0x1000000)
 _MORE = const(31)
+_HANDLE_BITS = const(18)
 _SERIAL_MASK = const(0x3FFF)
 _DELEGATE_BIT = const(0x10000)
 _DETAIL_BIT = const(0x20000)
@@ -148,31 +150,47 @@ def pop(t: object, entry: int) -> bool:
     return True
 
 
-# Viper has no default arguments and no `try`, hence these three.
+# Viper has no default arguments and no `try`, hence the native functions.
 
 
 @micropython.native
-def start_profiling(
-    self: "Any", name: "Any", chain_id: "Any" = -1, debug_handle: "Any" = 0
-) -> "Any":
+def start_profiling(self: "Any", name: "Any", chain_id: int = -1, debug_handle: int = 0) -> "Any":
     """Open a span, and give its entry. With chain -1 it takes the current chain and handle."""
-    if chain_id != -1:
-        debug_handle = self._pair(chain_id, debug_handle)
-        return self._start(name, debug_handle)
     try:
-        entry = push(self, name, _BY_NAME)
+        if chain_id == -1:
+            entry = push(self, name, _BY_NAME)
+        elif debug_handle >> _HANDLE_BITS or chain_id >> 6 or self._gate:
+            entry = 0
+        else:
+            entry = ((chain_id << _HANDLE_BITS | debug_handle) - _BIAS << 5) + (_INSTRUCTION & 31)
+            entry = push(self, self._keys[name], entry)
         if entry > 0:
             return entry
         if entry:
             return False
     except Exception:  # the general path meets it again, and counts it
         pass
-    return self._start(name, 0)
+    if chain_id != -1:
+        return self._start(name, self._pair(chain_id, debug_handle))
+    return _start_in_next_frame(self, name) or self._start(name, 0)
+
+
+def _start_in_next_frame(t: "Any", name: "Any") -> int:
+    """A span that the general path starts has to end there too, so let it only send the frame."""
+    words = t._words
+    if words[_MODE] != _READY or words[_AT] < words[_FULL] or t._root is not t or t._busy:
+        return 0
+    run(t, _nothing)
+    return max(0, open_span(t, name, _BY_NAME))
+
+
+def _nothing(t: "Any", name: None, value: None) -> None:
+    pass
 
 
 @micropython.native
-def open_span(t: "Any", key: int, detail: int) -> int:
-    """Open a span by its name's key, with any detail. 0 if the general path is needed."""
+def open_span(t: "Any", key: "Any", detail: int) -> int:
+    """As `push`, but it does not raise."""
     try:
         return push(t, key, detail)
     except Exception:
@@ -249,16 +267,12 @@ def prepare(t: "Any") -> None:
     t._words = words = array("i", bytearray(4 * (_STACK + min(_DEEPEST, t._max_open) * _ITS_SIZE)))
     t._address = _address_of(words)  # which viper reads sooner than the array
     words[_TOP] = _STACK
-    _set_long(words, _LOG, _address_of(t._log))
-    if not sys.maxsize >> 32 and (t.clock.period - 1) >> 30:
+    words[_LOG] = _address_of(t._log) & 0x3FFFFFFF
+    words[_LOG + 1] = _address_of(t._log) >> 30
+    if not sys.maxsize >> 32 and (t.clock.period - 1 | t._since) >> 30:
         t._step = (
             1 << 29 | 1
         )  # closes the window for good: 32 bits would lose a reading's high ones
-
-
-def _set_long(words: "array[int]", at: int, value: int) -> None:
-    words[at] = value & 0x3FFFFFFF
-    words[at + 1] = value >> 30
 
 
 def suspend(t: "Any") -> bool:
@@ -281,28 +295,39 @@ def suspend(t: "Any") -> bool:
     return True
 
 
-def resume(t: "Any") -> None:
+@micropython.viper
+def resume(t: object):  # type: ignore[no-untyped-def]
     """Take the state back."""
-    words = t._words
-    words[_CALM] = max(0, window(t))
-    if words[_CALM]:
-        _set_long(words, _ORIGIN, t._last)
-        _set_long(words, _SINCE, t._since)
-        words[_LAST] = words[_UNCOUNTED] = 0
-        words[_AT] = t._at
-        words[_FULL] = max(0, t._full)
-        words[_SERIAL] = t._serial
+    words = ptr32(t._words)
+    calm = int(window(t))
+    free = int(t._max_open) - int(len(t._held))
+    if free > _MOST_YOUNG:
+        free = _MOST_YOUNG
+    free -= int(len(t._young))
+    if free > _DEEPEST:
+        free = _DEEPEST
+    if calm > 0 and free >= 0 and int(t._full) > 0:
+        words[_CALM] = calm
+        value = int(t._last)
+        words[_ORIGIN] = value & 0x3FFFFFFF
+        words[_ORIGIN + 1] = value >> 30
+        value = int(t._since)
+        words[_SINCE] = value & 0x3FFFFFFF
+        words[_SINCE + 1] = value >> 30
+        words[_LAST] = 0
+        words[_UNCOUNTED] = 0
+        words[_AT] = int(t._at)
+        words[_FULL] = int(t._full)
+        words[_SERIAL] = int(t._serial)
+        words[_CURRENT] = int(t._instruction)
         words[_TOP] = _STACK
-        free = min(_MOST_YOUNG, t._max_open - len(t._held)) - len(t._young)
-        words[_CEILING] = min(len(words), _STACK + max(0, free) * _ITS_SIZE)
+        words[_CEILING] = _STACK + free * _ITS_SIZE
         words[_MODE] = _READY
 
 
-def update(t: "Any", is_open: bool) -> None:
-    """Take a new instruction; and unless `is_open`, send the next event down the general path."""
-    t._words[_CURRENT] = t._instruction
-    if not is_open:
-        t._words[_CALM] = 0
+def interrupt(t: "Any") -> None:
+    """Send the next event down the general path. Any thread may call this."""
+    t._words[_CALM] = 0
 
 
 def peek(t: "Any", cut: "Any") -> int:

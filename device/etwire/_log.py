@@ -146,7 +146,7 @@ def window(t: "Any") -> int:
 
 def put(t: "Any", value: int, kind: int = 0) -> "Any":
     """Append a field. With a record type, it begins a record and must fit 25 bits."""
-    while not -_BIAS <= value < _BIAS:
+    while value >= _BIAS or value < -_BIAS:
         t._log[t._end] = ((value & 0x1FFFFFF ^ _BIAS) - 2 * _BIAS << 5) + _MORE
         t._end += 1
         value >>= 25
@@ -297,7 +297,7 @@ def put_notes(t: "Any", source: "Any") -> None:
                 put(put(t, 0, _NAME), number)
                 number = load(t, source._names[number], 0, t._max_name_length)
                 put_bytes(t, number)
-                source._rest = 2 + number * 4 // t._full  # so that names take 4% of the frames
+                source._rest = 3 + number * 2 // t._full  # so that names take 4% of the frames
         source._changed = False
         put(put(t, 0, _STATUS), source._status[0])
         if sum(source._status) > source._status[0]:
@@ -307,9 +307,16 @@ def put_notes(t: "Any", source: "Any") -> None:
 
 def put_head(t: "Any", source: "Any") -> "Any":
     """What every frame begins with."""
-    put(t, 0, _HEAD)
-    for field in source._head:
-        put(t, field)
+    if source is t and t._empty:  # the clock's description is still there
+        t._end = t._prefix
+    else:
+        put(t, 0, _HEAD)
+        for field in range(_EVENTS_FIELD):
+            put(t, source._head[field])
+        source._prefix = t._end
+    field = source._head
+    put(put(put(t, field[_EVENTS_FIELD]), field[5]), field[6])
+    put(put(put(t, field[_BLOCK_FIELD]), field[8]), field[9])
     return put(put(put(t, 0, _TIME), source._epoch), source._now)
 
 

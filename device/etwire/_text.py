@@ -30,9 +30,13 @@ def start(t: "Any", kind: int) -> "Any":
 
 def put(t: "Any", value: int) -> "Any":
     """Append 24 bits as four digits."""
-    for shift in b"\x12\x0c\x06\x00":
-        t._text[t._length] = 48 + (value >> shift & 63)
-        t._length += 1
+    text = t._text
+    at = t._length
+    text[at] = 48 + (value >> 18)
+    text[at + 1] = 48 + (value >> 12 & 63)
+    text[at + 2] = 48 + (value >> 6 & 63)
+    text[at + 3] = 48 + (value & 63)
+    t._length = at + 4
     return t
 
 

@@ -69,6 +69,7 @@ class SpanTracer:
     _end: int  # the end of the record that is being written
     _caps: "tuple[int, int]"  # `buffer_size` and `max_age_ms`, as given
     _full: int  # the frame is sent once `_at` gets here
+    _prefix: int  # the end of the words that are the same in every frame
     _empty: int  # up to here the frame holds nothing worth sending
     _tally: int  # plus `_at`, the number of events so far
     _head: "list[int]"  # the fields of a HEAD record, as of now

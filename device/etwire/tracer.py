@@ -5,7 +5,7 @@ from array import array
 from . import _log, const
 from ._log import admit, commit, fail, load, put, record, run
 from .error import Error
-from .spans import SpanTracer, _put_number
+from .spans import SpanTracer, _fast, _put_number
 
 if False:
     from typing import Any
@@ -38,6 +38,7 @@ _AS_OUTPUT = const(2)
 _AS_EVALUE = const(3)
 _AS_ALLOCATION = const(4)
 
+_CURRENT = const(13)  # where viper keeps the instruction
 _NAMED_ALLOCATORS = const(8)  # an allocation repeats the name of so many in a block
 
 # Made once, as writing a tuple of types allocates. MicroPython's bool is not an int.
@@ -121,7 +122,7 @@ class Tracer(SpanTracer):
         if word > 0 or self._gate or not self._is_plain:
             _choose_path(self)
         elif self._viper:
-            (self._viper.update)(self, True)
+            self._words[_CURRENT] = word
         return True
 
     def current_chain_id(self) -> int:
@@ -200,7 +201,7 @@ class Tracer(SpanTracer):
                 entry = _open(self, entry, (-1 - _BIAS << 5) + (_DELEGATE & 31))
         if not entry:
             name = _identity(name, index)
-            entry = run(self, _start_delegate, name)
+            entry = run(self, _delegate_span, name)
         return entry and entry ^ _OUTER_BIT  # so that `end_profiling` does not know it
 
     def end_profiling_delegate(self, entry: "Any", metadata: "Any" = None) -> "Result":
@@ -210,6 +211,17 @@ class Tracer(SpanTracer):
             if metadata is None:
                 return self._end_any(entry)
         return self._finish(entry, metadata)
+
+    _start_delegate = start_profiling_delegate
+    _end_delegate = end_profiling_delegate
+    if _fast:
+        try:
+            from ._fast_tracer import (  # type: ignore[misc]
+                end_profiling_delegate,
+                start_profiling_delegate,
+            )
+        except Exception:  # no memory for more machine code
+            pass
 
     def _commit_span(self, entry: int, metadata: "Any") -> "Result":
         if entry & _DELEGATE_BIT:
@@ -342,7 +354,7 @@ def _choose_path(t: "Any") -> None:
     t._is_plain = fits and (not t._gate or t._gate.is_plain())
     t._ms = None
     if t._viper:
-        t._viper.update(t, False)
+        t._viper.interrupt(t)
 
 
 def _key(t: "Any", name: "Any") -> int:
@@ -412,7 +424,7 @@ def _admit_delegate(t: "Any", who: "Any", use: int) -> "Result":
     return not t._gate or t._gate.admit(0, who, use)
 
 
-def _start_delegate(t: "Any", who: "Any", value: None) -> "Entry":
+def _delegate_span(t: "Any", who: "Any", value: None) -> "Entry":
     entry: Any = _admit_delegate(t, who, _AS_SPAN)
     entry = entry and _log.start(t, _log.key_of(t._number) | _DETAIL_BIT | _DELEGATE_BIT)
     if entry:

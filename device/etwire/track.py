@@ -115,7 +115,7 @@ class Cut:
 
     def __init__(self, track: Track) -> None:
         self._head = list(track._head)
-        self._at = self._tally = 0
+        self._at = self._tally = self._prefix = 0
         self._now = self._last = track._last
         self._epoch = track._epoch
 

@@ -82,6 +82,7 @@ WIDE_BITS = 0xFE0000  # a page or a detail: either needs a word before the span'
 OUTER_BIT = 0x8000  # never set in an entry, so flipping it gives a number that is none
 SERIAL_MASK = 0x3FFF
 
+CURRENT = 13  # the word of viper's state that holds the current instruction
 MOST_YOUNG = 32  # spans that the quick path keeps open at once
 TAIL = 24  # words that are kept free for a status record and an end record
 
