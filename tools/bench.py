@@ -20,6 +20,7 @@ from etwire_host.boards.repl import Repl
 from etwire_host.core.resources import DEVICE_PACKAGE
 from support import tool
 from support.boards import FAST
+from support.boards import PORTABLE as PLAIN
 from support.etdump_reference import build_one_by_one
 from support.interpreters import UNIX, WASM32
 
@@ -27,6 +28,8 @@ Row = tuple[str, str]
 ETWIRE = Path(sys.executable).with_name("etwire")
 DEVICE_COSTS = Path(__file__).with_name("bench_device.py").read_text()
 PORTABLE = "import sys\nsys.modules['etwire._fast'] = sys\n"
+ALLOCATING = PORTABLE + "MAY_ALLOCATE = True\n"
+PATHS = {"viper": "", "plain": PORTABLE, "binascii": ALLOCATING}
 HEAP_BEFORE = """
 import gc
 before = after = tracer = etwire = None
@@ -35,14 +38,13 @@ gc.collect()
 before = gc.mem_alloc()
 """
 HEAP_STEPS = {
-    "the import": "import etwire",
-    "a tracer": "tracer = etwire.Tracer()",
-    "the first span()": "tracer.span('a')",
+    "the import, a Tracer and a span": "import etwire; tracer = etwire.Tracer(); tracer.span('a')",
     "tensors": "etwire.Tensor",
     "a filter": "tracer.set_event_filter('conv.*')",
     "the first track": "tracer.track('a')",
     "each further track": "tracer.track('b')",
 }
+SMALL_TRACER = "import etwire; tracer = etwire.SpanTracer(); tracer.span('a')\n"
 HEAP_AFTER = "gc.collect()\n# collect\nafter = gc.mem_alloc()\nprint(after - before)\n"
 SPANS = """
 time = rig.FakeTime(period=1 << 30, ticks=10**9)
@@ -95,28 +97,38 @@ def best_of(tries: int, *command: object) -> tuple[float, float]:
     return min(seconds_and_megabytes(start(*command)) for _ in range(tries))
 
 
-def cost_rows(fast: dict[str, float], portable: dict[str, float]) -> Iterator[Row]:
-    yield "the floor", f"{fast['floor']:,.0f} ns"
-    yield "timing with print", f"{fast['print'] / fast['floor']:.1f}x"
-    for name in sorted(fast.keys() - {"loop", "floor", "print", "tensor byte"}):
-        ratios = [costs[name] / costs["floor"] for costs in (fast, portable)]
-        yield f"{name}: fast; portable", "{:.2f}x; {:.2f}x".format(*ratios)
-    each = fast["tensor byte"], portable["tensor byte"]
-    yield "a tensor byte: fast; portable", "{:,.0f} ns; {:,.0f} ns".format(*each)
+def cost_rows(by_path: dict[str, dict[str, float]]) -> Iterator[Row]:
+    first = next(iter(by_path.values()))
+    yield "the floor", f"{first['floor']:,.0f} ns"
+    yield "timing with print", f"{first['print'] / first['floor']:.1f}x"
+    yield "", "; ".join(by_path)
+    for name in sorted(first.keys() - {"loop", "floor", "print", "tensor byte"}):
+        yield name, "; ".join(f"{costs[name] / costs['floor']:.2f}x" for costs in by_path.values())
+    yield (
+        "a tensor byte",
+        "; ".join(f"{costs['tensor byte']:,.0f} ns" for costs in by_path.values()),
+    )
 
 
 def device(_: Path) -> Iterator[Row]:
     def typical(program: str) -> dict[str, float]:
         """Ratios move by a few percent with where a process's tables fall in memory."""
-        runs = [UNIX.result(program) for _ in range(5)]
-        return sorted(runs, key=lambda costs: costs["span"] / costs["floor"])[2]
+        runs = [UNIX.result(program) for _ in range(3)]
+        return sorted(runs, key=lambda costs: costs["span"] / costs["floor"])[1]
 
-    yield from cost_rows(typical(DEVICE_COSTS), typical(PORTABLE + DEVICE_COSTS))
+    yield from cost_rows({name: typical(path + DEVICE_COSTS) for name, path in PATHS.items()})
 
 
 def wire(_: Path) -> Iterator[Row]:
-    stream = FAST.output(SPANS.format(count=100_000)).replace(b"\n", b"\r\n")
-    yield "bytes for a span on the console", f"{len(stream) / 100_000:.2f}"
+    program = SPANS.format(count=20_000)
+    allocating = program.replace("time.clock)", "time.clock, may_allocate=True)")
+    for name, board, code in (
+        ("viper", FAST, program),
+        ("plain", PLAIN, program),
+        ("binascii", PLAIN, allocating),
+    ):
+        stream = board.output(code).replace(b"\n", b"\r\n")
+        yield f"bytes for a span on the console: {name}", f"{len(stream) / 20_000:.2f}"
     sizes = [FAST.result(TENSOR.format(binary=binary)) / 1e6 for binary in (False, True)]
     yield "bytes for a tensor's byte: console; binary", "{:.3f}; {:.3f}".format(*sizes)
 
@@ -128,6 +140,8 @@ def heap(folder: Path) -> Iterator[Row]:
         if not source.name.startswith("_fast"):
             target = compiled / source.with_suffix(".mpy").name
             mpy_cross.run("-s", source.name, "-o", str(target), str(source)).wait()
+    used = WASM32.result(HEAP_BEFORE + SMALL_TRACER + HEAP_AFTER, libraries=[compiled.parent])
+    yield "32-bit, portable: the import, a SpanTracer and a span", f"{used:,} B"
     program, before = HEAP_BEFORE, 0
     for what, code in HEAP_STEPS.items():
         program += code + "\n"
@@ -214,22 +228,36 @@ def capture(folder: Path) -> Iterator[Row]:
 
 
 def emulated(uf2: str) -> Iterator[Row]:
-    """MicroPython firmware on an emulated Pico, whose times are not a real board's."""
+    """Either firmware on an emulated Pico, whose times are not a real board's."""
     from support.emulator import EmulatedPico
 
-    with EmulatedPico(uf2) as pico:
+    pico, paths = EmulatedPico(uf2), PATHS
+    if pico.firmware == "circuitpython":  # it has no viper, and a folder stands in for its drive
+        paths = {"plain": PORTABLE, "binascii": ALLOCATING}
+        with tempfile.TemporaryDirectory() as drive:
+            flash(drive=drive)
+            files = (path for path in Path(drive).rglob("*") if path.is_file())
+            pico.files = {path.relative_to(drive).as_posix(): path.read_bytes() for path in files}
+    with pico:
         options = Options(port=pico.port, timeout=600)
-        flash(options)
+        if pico.firmware != "circuitpython":
+            flash(options)
 
         def result(program: str) -> bytes:
             with Repl.connect(options) as board:
                 return board.exec(program).splitlines()[-1]
 
-        fast, portable = (json.loads(result(path + DEVICE_COSTS)) for path in ("", PORTABLE))
-        yield from cost_rows(fast, portable)
-        program = f"{HEAP_BEFORE}import etwire\ntracer = etwire.Tracer()\n{HEAP_AFTER}"
-        sizes = [int(result(path + program)) for path in ("", PORTABLE)]
-        yield "heap, import and a tracer: fast; portable", "{:,} B; {:,} B".format(*sizes)
+        for name, code in (
+            ("SpanTracer", SMALL_TRACER),
+            ("Tracer", SMALL_TRACER.replace("Span", "")),
+        ):
+            sizes = (result(path + HEAP_BEFORE + code + HEAP_AFTER) for path in paths.values())
+            yield (
+                f"heap, the import, a {name} and a span",
+                "; ".join(f"{int(n):,} B" for n in sizes),
+            )
+        costs = {name: json.loads(result(path + DEVICE_COSTS)) for name, path in paths.items()}
+        yield from cost_rows(costs)
 
 
 def show(title: str, rows: Iterator[Row]) -> None:

@@ -12,9 +12,10 @@ if False:
 
 time: "Any" = __import__("time")
 IS_UNIX = sys.platform in ("linux", "darwin")
-SPANS = 20000 if IS_UNIX else 600
-ROUNDS = 40 if IS_UNIX else 1
-TENSOR_BYTES = 30000 if IS_UNIX else 6000
+SPANS = 1000 if IS_UNIX else 400
+ROUNDS = 150 if IS_UNIX else 1
+UNSENT_SPANS = 180
+TENSOR_BYTES = 6000 if IS_UNIX else 3000
 
 
 class Floor:
@@ -25,7 +26,10 @@ class Floor:
         return ticks_us()
 
 
-ticks_us = time.ticks_us
+# CircuitPython has no ticks_us. There the floor reads its cheapest clock, as the tracers do.
+HAS_TICKS = hasattr(time, "ticks_us")
+ticks_us = time.ticks_us if HAS_TICKS else __import__("supervisor").ticks_ms
+MAY_ALLOCATE = globals().get("MAY_ALLOCATE", False)
 discard: "Any" = open("/dev/null", "wb") if IS_UNIX else io.BytesIO(bytes(20000))
 
 
@@ -43,7 +47,7 @@ def floor(probe: Floor) -> None:
 def printed(file: "Any") -> None:
     for _ in range(SPANS):
         start = ticks_us()
-        print("%s took %d us" % ("conv", time.ticks_diff(ticks_us(), start)), file=file)
+        print("%s took %d us" % ("conv", ticks_us() - start), file=file)
 
 
 def span(tracer: etwire.Tracer) -> None:
@@ -62,6 +66,31 @@ def instruction(tracer: etwire.Tracer) -> None:
     span(tracer)
 
 
+def set_each_time(tracer: etwire.Tracer) -> None:
+    for _ in range(SPANS):
+        tracer.set_chain_debug_handle(0, 7)
+        tracer.end_profiling(tracer.start_profiling("conv"))
+
+
+def passed(tracer: etwire.Tracer) -> None:
+    for _ in range(SPANS):
+        tracer.end_profiling(tracer.start_profiling("conv", 0, 7))
+
+
+def counter(tracer: etwire.Tracer) -> None:
+    for _ in range(SPANS):
+        tracer.counter("level", 3)
+
+
+def unsent(tracer: etwire.Tracer) -> int:
+    """Spans that all fit one frame: the microseconds that they take, without any sending."""
+    tracer.flush()
+    start = microseconds()
+    for _ in range(UNSENT_SPANS):
+        tracer.end_profiling(tracer.start_profiling("conv"))
+    return microseconds() - start
+
+
 def delegate(tracer: etwire.Tracer) -> None:
     for _ in range(SPANS):
         tracer.end_profiling_delegate(tracer.start_profiling_delegate(None, 3))
@@ -72,38 +101,49 @@ def tensor(tracer: etwire.Tracer) -> None:
 
 
 def muted_tracer() -> etwire.Tracer:
-    tracer = etwire.Tracer(discard)
+    tracer = new_tracer()
     tracer.set_event_filter(exclude="conv")
     return tracer
 
 
-def board_clock() -> etwire.Clock:
-    """Has the tracer read a coarse clock too, as on a board. The unix port's never wraps."""
-    return etwire.Clock(ticks_us, 10**6, 1 << 30, etwire.Clock(time.ticks_ms, 1000, 1 << 30))
+def microseconds() -> int:
+    return ticks_us() if HAS_TICKS else time.monotonic_ns() // 1000
+
+
+def new_tracer() -> etwire.Tracer:
+    """With the clock that a board uses. The unix port's own never wraps."""
+    clock = None if MAY_ALLOCATE else etwire.clocks.allocation_free()
+    if HAS_TICKS:
+        clock = etwire.Clock(ticks_us, 10**6, 1 << 30, etwire.Clock(time.ticks_ms, 1000, 1 << 30))
+    return etwire.Tracer(discard, clock, may_allocate=MAY_ALLOCATE)
 
 
 TENSOR = etwire.Tensor(bytes(TENSOR_BYTES), etwire.ScalarType.BYTE, (TENSOR_BYTES,))
-CASES: "dict[str, tuple[Callable[[Any], None], Any]]" = {
+CASES: "dict[str, tuple[Callable[[Any], Any], Any]]" = {
     "loop": (loop, None),
     "floor": (floor, Floor()),
     "print": (printed, discard),
-    "span": (span, etwire.Tracer(discard)),
-    "span with a coarse clock": (span, etwire.Tracer(discard, board_clock())),
-    "with span": (entered, etwire.Tracer(discard).span("conv")),
+    "span": (span, new_tracer()),
+    "span, outside sending": (unsent, new_tracer()),
+    "with span": (entered, new_tracer().span("conv")),
     "muted span": (span, muted_tracer()),
-    "span with a handle": (instruction, etwire.Tracer(discard)),
-    "delegate event": (delegate, etwire.Tracer(discard)),
-    "tensor byte": (tensor, etwire.Tracer(discard)),
+    "span with a handle": (instruction, new_tracer()),
+    "span with a handle, set each time": (set_each_time, new_tracer()),
+    "span with a handle, passed": (passed, new_tracer()),
+    "delegate event": (delegate, new_tracer()),
+    "counter": (counter, new_tracer()),
+    "tensor byte": (tensor, new_tracer()),
 }
 
 # The cases take turns, and each keeps its best round, so that a busy moment harms none alone.
-best = dict.fromkeys(CASES, 1 << 29)
+best: "dict[str, Any]" = dict.fromkeys(CASES, 1 << 29)
 for _ in range(ROUNDS):
     for name, (case, argument) in CASES.items():
         discard.seek(0)
-        start = ticks_us()
-        case(argument)
-        best[name] = min(best[name], time.ticks_diff(ticks_us(), start))
+        start = microseconds()
+        own = case(argument)
+        us = own * SPANS / UNSENT_SPANS if own else microseconds() - start
+        best[name] = min(best[name], us) if us > 0 else best[name]
 costs = {name: (us - best["loop"]) * 1000 / SPANS for name, us in best.items()}
 costs["tensor byte"] = best["tensor byte"] * 1000 / TENSOR_BYTES
 print(json.dumps(costs))

@@ -8,9 +8,9 @@ from array import array
 
 from . import _text, const
 from ._log import commit, fail, load, put, put_bytes, record, run, send, tick
+from ._values import _SEQUENCES
 from .error import Error
 from .spans import _fast
-from .tracer import _SEQUENCES
 
 if False:
     from typing import Any
@@ -310,6 +310,6 @@ if sys.implementation.name == "cpython":
     use_binascii()
 elif _fast:
     try:
-        from ._fast_tensor import pack as _viper_pack  # type: ignore[no-redef]
+        from ._fast_tensor import pack as _viper_pack
     except Exception:  # as for the quick path
         pass

@@ -1,7 +1,6 @@
 """The clocks of firmware without a sound `time.ticks_us`: CircuitPython, Zephyr and CPython."""
 
 import sys
-import time
 
 from . import const
 from .clock import Clock, best_clock
@@ -9,7 +8,7 @@ from .clock import Clock, best_clock
 if False:
     from typing import Any
 
-    time: Any  # type: ignore[no-redef]
+time: "Any" = __import__("time")  # its functions differ from port to port
 
 _SMALL = const(0x3FFFFFFF)
 _LARGEST_SKEW = const(30000)  # in microseconds: three of the slowest usual kernel ticks

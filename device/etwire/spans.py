@@ -230,9 +230,12 @@ class SpanTracer:
         if entry not in self._held:
             raise ValueError
         _log.put_span(record(self, _SPAN), self, entry, self._now)
-        metadata = self._commit_span(entry, metadata) if entry & _DETAIL_BIT else commit(self, 1)
+        metadata = self._commit_span(entry, metadata)
         _forget(self, entry)
         return metadata
+
+    def _commit_span(self, entry: int, metadata: "Any") -> "Result":
+        return commit(self, 1)
 
     def span(self, name: "str | None") -> "Span":
         """A context manager to make once and enter many times."""

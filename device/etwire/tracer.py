@@ -2,10 +2,11 @@
 
 from array import array
 
-from . import _log, const
+from . import _log, _values, const
 from ._log import admit, commit, fail, load, put, record, run
+from ._values import _admit_delegate, _codec_of, _is_int32
 from .error import Error
-from .spans import SpanTracer, _fast, _put_number
+from .spans import SpanTracer, _fast
 
 if False:
     from typing import Any
@@ -15,35 +16,23 @@ if False:
     from .control import Control
     from .spans import Entry
 
-_ALLOCATOR = const(0x2C)
 _SPAN = const(0x70)
-_VALUE = const(0x71)
-_ALLOCATION = const(0x72)
 _DELEGATE = const(0x79)
 _INSTRUCTION = const(0x7C)
 _BIAS = const(0x1000000)
 _HANDLE_BITS = const(18)
 _FIRST_NUMBERED = const(1024)
 _LAST_NUMBERED = const(4095)
-_BLOCK_FIELD = const(7)
 _INVALID = const(1)
 _BAD_METADATA = const(2)
 _REENTERED = const(7)
-_BAD_VALUE = const(10)
 _OUTER_BIT = const(0x8000)
 _DELEGATE_BIT = const(0x10000)
 _DETAIL_BIT = const(0x20000)
 _AS_SPAN = const(0)
-_AS_OUTPUT = const(2)
-_AS_EVALUE = const(3)
-_AS_ALLOCATION = const(4)
 
 _CURRENT = const(13)  # where viper keeps the instruction
-_NAMED_ALLOCATORS = const(8)  # an allocation repeats the name of so many in a block
-
-# Made once, as writing a tuple of types allocates. MicroPython's bool is not an int.
-_NUMBERS = (int, float, bool)
-_SEQUENCES = (list, tuple)
+_NAMED_ALLOCATORS = const(8)
 
 try:
     from _thread import allocate_lock
@@ -216,7 +205,7 @@ class Tracer(SpanTracer):
     _end_delegate = end_profiling_delegate
     if _fast:
         try:
-            from ._fast_tracer import (  # type: ignore[misc]
+            from ._fast_tracer import (
                 end_profiling_delegate,
                 start_profiling_delegate,
             )
@@ -224,6 +213,8 @@ class Tracer(SpanTracer):
             pass
 
     def _commit_span(self, entry: int, metadata: "Any") -> "Result":
+        if not entry & _DETAIL_BIT:
+            return commit(self, 1)
         if entry & _DELEGATE_BIT:
             put(put(put(self, self._chain), self._handle), self._delegate_id(entry))
             self._notes.pop(~entry, 0)
@@ -252,7 +243,7 @@ class Tracer(SpanTracer):
             _give(self, start_time, end_time)
             delegate_debug_index = run(self, _log_given, name, metadata)  # the result
             if delegate_debug_index is not None:
-                return delegate_debug_index  # type: ignore[return-value]
+                return delegate_debug_index
 
     # Values and allocations
 
@@ -262,20 +253,20 @@ class Tracer(SpanTracer):
         """Record a delegate's output: a number, a Tensor, or a list of Tensors."""
         name = _identity(name, delegate_debug_index)
         codec = _codec_of(output)
-        return (codec.timed if codec else run)(self, _log_output, name, output)
+        return (codec.timed if codec else run)(self, _values._log_output, name, output)
 
     def log_evalue(self, evalue: "Any", evalue_type: int = 0) -> "Result":
         """Record a value of the current instruction. Type 1 marks it as a program output."""
         codec = _codec_of(evalue)
-        return (codec.timed if codec else run)(self, _log_evalue, evalue_type, evalue)
+        return (codec.timed if codec else run)(self, _values._log_evalue, evalue_type, evalue)
 
     def track_allocator(self, name: "str | None") -> "int | Error":
         """Declare an allocator, and give its id. Ids count from 1 in each block."""
-        return run(self, _declare_allocator, name)
+        return run(self, _values._declare_allocator, name)
 
     def track_allocation(self, allocator_id: int, size: int) -> "Result":
         """Record that an allocator gave out so many bytes."""
-        return run(self, _log_allocation, allocator_id, size)
+        return run(self, _values._log_allocation, allocator_id, size)
 
     # Parts that are loaded when they are asked for
 
@@ -314,10 +305,6 @@ class Tracer(SpanTracer):
         from .control import Control
 
         return Control(self._root, stream)
-
-
-def _is_int32(value: int) -> bool:
-    return isinstance(value, int) and -1 <= value >> 31 <= 0
 
 
 def _instruction_word(chain_id: int, debug_handle: int) -> int:
@@ -415,15 +402,6 @@ def _start_at(t: "Any", number: int, detail: int) -> "Entry":
     return entry
 
 
-def _admit_delegate(t: "Any", who: "Any", use: int) -> "Result":
-    if who is None:
-        raise ValueError
-    if isinstance(who, str):
-        return admit(t, who, use)
-    t._number = 0
-    return not t._gate or t._gate.admit(0, who, use)
-
-
 def _delegate_span(t: "Any", who: "Any", value: None) -> "Entry":
     entry: Any = _admit_delegate(t, who, _AS_SPAN)
     entry = entry and _log.start(t, _log.key_of(t._number) | _DETAIL_BIT | _DELEGATE_BIT)
@@ -466,67 +444,3 @@ def _log_given(t: "Any", who: "Any", metadata: "Any") -> "Any":
     put(put(put(t, 0), t._chain), t._handle)
     put(put(t, -1 if t._number else who), t._now - end)
     return _commit_with(t, metadata)
-
-
-def _codec_of(value: "Any") -> "Any":
-    """The module that writes a Tensor, or a list of them. This one must not have to load it."""
-    first = value[0] if isinstance(value, _SEQUENCES) and value else value
-    return getattr(type(first), "_codec", None)
-
-
-def _log_output(t: "Any", who: "Any", value: "Any") -> "Result":
-    return _admit_delegate(t, who, _AS_OUTPUT) and _log_value(t, -1 if t._number else who, 0, value)
-
-
-def _log_evalue(t: "Any", evalue_type: int, value: "Any") -> "Result":
-    if evalue_type not in (0, 1):
-        raise ValueError
-    return admit(t, None, _AS_EVALUE) and _log_value(t, -1, evalue_type, value)
-
-
-def _log_value(t: "Any", delegate_id: int, is_output: int, value: "Any") -> "Result":
-    codec = _codec_of(value)
-    if codec:
-        result = codec.send_ahead(t, value)
-        if not result:
-            return result
-    elif isinstance(value, _NUMBERS):
-        is_output = 0  # as in ETDumpGen
-    elif not isinstance(value, _SEQUENCES) or value:
-        return fail(t, _BAD_VALUE)
-    record(t, _VALUE, t._number, delegate_id)
-    put(put(put(t, t._chain), t._handle), is_output)
-    if codec:
-        return codec.finish(t, value)
-    return _put_number(t, value) if isinstance(value, _NUMBERS) else commit(put(t, 5), 1)
-
-
-def _count_allocators(t: "Any") -> int:
-    if t._allocators[0] != t._head[_BLOCK_FIELD]:
-        t._allocators[0] = t._head[_BLOCK_FIELD]
-        t._allocators[1] = 0
-    return t._allocators[1]
-
-
-def _declare_allocator(t: "Any", name: "Any", value: None) -> "Any":
-    result = admit(t, name)
-    if not result:
-        return result
-    t._allocators[1] = number = _count_allocators(t) + 1
-    if number <= _NAMED_ALLOCATORS:
-        t._allocators[1 + number] = t._number
-    commit(record(t, _ALLOCATOR, number, t._number))
-    return number
-
-
-def _log_allocation(t: "Any", number: int, size: int) -> "Result":
-    # Sizes past 64 bits are sent, so that the host can name the overflow.
-    if not _is_int32(number) or number < 0 or size < 0 or size >> 200:
-        raise ValueError
-    result = admit(t, None, _AS_ALLOCATION)
-    if not result:
-        return result
-    record(t, _ALLOCATION, number, size)
-    # The name again, in case the frame that declared the allocator is lost.
-    size = min(_NAMED_ALLOCATORS, _count_allocators(t))
-    return commit(put(t, t._allocators[1 + number] if 0 < number <= size else -1), 1)

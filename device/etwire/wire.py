@@ -83,6 +83,7 @@ OUTER_BIT = 0x8000  # never set in an entry, so flipping it gives a number that 
 SERIAL_MASK = 0x3FFF
 
 CURRENT = 13  # the word of viper's state that holds the current instruction
+NAMED_ALLOCATORS = 8  # an allocation repeats the name of so many in a block
 MOST_YOUNG = 32  # spans that the quick path keeps open at once
 TAIL = 24  # words that are kept free for a status record and an end record
 

@@ -37,7 +37,7 @@ class Names:
             extension.make_room(tracer)
             self._write_next()
         self.is_writing_all = False
-        return extension.make_room(tracer)
+        return bool(extension.make_room(tracer))
 
     def _write_next(self) -> None:
         """A site's line holds two numbers, its name, and then perhaps a tab and a file."""

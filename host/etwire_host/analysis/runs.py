@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..model.columns import NONE, Column
-from .arrays import NEVER, groups, sum_by
+from ..model.trace import FIRST_TASK_ID
+from .arrays import NEVER, covered_before, groups, sum_by
 from .call_graph import CallGraph
 
 SLOWEST = 5  # runs listed for each kind
@@ -33,6 +34,7 @@ class Run:
     boot: int = 0
     start_ns: int = 0
     number: int = 0  # as --runs counts
+    latency_ns: int = 0  # the duration without the tracer's own time
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +49,8 @@ class Runs:
     p99_ns: float
     typical: Run
     slowest: list[Run]  # only runs that took longer than the median
+    latency_p50_ns: float = 0
+    latency_p99_ns: float = 0
 
 
 def run_statistics(graph: CallGraph) -> list[Runs]:
@@ -74,11 +78,34 @@ class RunIndex:
         self.filled = np.diff(self._bounds) > 0
         self.start = np.zeros(len(self.filled), np.int64)
         self.duration = np.zeros(len(self.filled), np.int64)
+        self.latency = self.duration.copy()
         if len(own):
             firsts = self._bounds[:-1][self.filled]
             start = np.minimum.reduceat(graph.start[self._rows], firsts)
             self.start[self.filled] = start
             self.duration[self.filled] = np.maximum.reduceat(graph.end[self._rows], firsts) - start
+            tracks = self.trace.spans.track[own[firsts]]
+            self.latency[self.filled] = self._without_tracer(start, tracks)
+
+    def _without_tracer(self, start: Column, tracks: Column) -> Column:
+        """The durations, less the time in which the tracer sent, or logged tensors.
+
+        Tasks share a thread, so all of a boot's tasks count with its main track.
+        """
+        sends, duration = self.trace.sends, self.duration[self.filled]
+        known = self.trace.tracks
+        if not len(sends):
+            return duration
+        keys = [(t.boot, 1 if t.thread_id >= FIRST_TASK_ID else t.thread_id) for t in known]
+        numbers = {key: number for number, key in enumerate(set(keys))}
+        thread = np.array([numbers[key] for key in keys])
+        sent_by = dict(groups(thread[sends.track]))
+        for number, rows in groups(thread[tracks]):
+            if number in sent_by:
+                times = sends.start[sent_by[number]], sends.end[sent_by[number]]
+                before = covered_before(start[rows], *times)
+                duration[rows] -= covered_before(start[rows] + duration[rows], *times) - before
+        return duration
 
     def _began_earlier(self, rows: Column, block: Column) -> Column:
         """Which spans were open when the previous run's last span ended, on any thread."""
@@ -97,9 +124,8 @@ class RunIndex:
 
     def run(self, block: int, causes: Sequence[Cause] = ()) -> Run:
         boot, start = int(self.trace.blocks.boot[block]), int(self.start[block])
-        return Run(
-            block, int(self.duration[block]), list(causes), boot, start, int(self._numbers[block])
-        )
+        number, latency = int(self._numbers[block]), int(self.latency[block])
+        return Run(block, int(self.duration[block]), list(causes), boot, start, number, latency)
 
     def kinds(self) -> list[Runs]:
         blocks = self.trace.blocks
@@ -124,7 +150,8 @@ class RunIndex:
         middle = int(ranking[len(ranking) // 2])
         run = self.run(middle)
         kind = self.trace.name_at(name)
-        return Runs(self.rank, kind, len(blocks), damaged, p50, p99, run, slowest)
+        latencies = np.percentile(self.latency[blocks], (50, 99)).tolist()
+        return Runs(self.rank, kind, len(blocks), damaged, p50, p99, run, slowest, *latencies)
 
     def _time_spent(self, block: int) -> Column:
         """Self time by label, then the sending, then the time between spans."""

@@ -178,12 +178,20 @@ def _runs(report: Figures, top: int | None) -> Iterator[Section]:
         rows = [
             row for run in runs.slowest for row in _slow_run(report, run, runs.p50_ns, runs.rank)
         ]
+        notes = []
+        if runs.latency_p50_ns < 0.99 * runs.p50_ns or runs.latency_p99_ns < 0.99 * runs.p99_ns:
+            notes.append(
+                f"Without the tracer's own time, a run of '{runs.name}' takes "
+                f"{duration(runs.latency_p50_ns)} (p50), or {duration(runs.latency_p99_ns)} (p99)."
+            )
+        if notes and not rows:
+            yield Section("runs", of_rank(report, runs.rank, "Runs"), notes=notes)
         if rows:
             title = (
                 f"Slowest of {counted(runs.count, 'run')} of '{runs.name}' "
                 f"(p50 {duration(runs.p50_ns)}, p99 {duration(runs.p99_ns)})"
             )
-            yield Section("runs", of_rank(report, runs.rank, title), headings, rows)
+            yield Section("runs", of_rank(report, runs.rank, title), headings, rows, notes=notes)
 
 
 def run_label(report: Figures, run: Run, rank: int) -> str:

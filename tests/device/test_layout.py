@@ -1,0 +1,76 @@
+"""The core's state and its shared numbers each have one definition."""
+
+import ast
+import re
+from collections import defaultdict
+
+import pytest
+
+import etwire
+from etwire import wire
+from etwire.track import Track
+from support import REPO
+
+PACKAGE = REPO / "device" / "etwire"
+CORE = [
+    PACKAGE / f"{name}.py"
+    for name in (
+        *("_log", "_text", "_base64", "_fast", "_fast_tracer", "_set_up", "_values", "_watch"),
+        *("_tensor_stream", "spans", "tracer", "track", "gate", "control", "hooks", "recorder"),
+        "extension",
+    )
+]
+
+
+def constants(path):
+    found = re.findall(r"(?m)^_?([A-Z]\w*) = const\((-?\w+)\)", path.read_text("utf-8"))
+    return {name: int(value, 0) for name, value in found}
+
+
+def test_a_number_that_modules_share_is_the_one_in_wire():
+    users = defaultdict(list)
+    for path in CORE:
+        for name, value in constants(path).items():
+            users[name].append(path.name)
+            assert getattr(wire, name, value) == value, f"{name} in {path.name}"
+    assert len(users["BIAS"]) > 3
+    assert [name for name, files in users.items() if files[1:] and not hasattr(wire, name)] == []
+
+
+def test_the_two_tensor_packers_agree_on_their_words():
+    plain, viper = (constants(PACKAGE / name) for name in ("_tensor_stream.py", "_fast_tensor.py"))
+    assert viper and viper.items() <= plain.items()
+
+
+def test_no_two_of_vipers_words_overlap():
+    source = (PACKAGE / "_fast.py").read_text("utf-8")
+    words = source[source.index("_MODE = ") : source.index("# An open span on the stack")]
+    at = 0
+    for place, remark in re.findall(r"(?m)^_\w+ = const\((\d+)\)(.*)", words):
+        assert int(place) == at
+        at += 2 if "two words" in remark else 1
+    assert at > 10
+
+
+@pytest.mark.parametrize("may_allocate", [False, True])
+def test_every_attribute_is_declared_by_its_class(may_allocate):
+    class Discard:
+        def write(self, data):
+            pass
+
+    with etwire.Tracer(Discard(), may_allocate=may_allocate) as tracer:
+        track = tracer.track("other")
+        tracer.set_event_filter(exclude="b")
+        for each in (tracer, track):
+            each.end_profiling(each.start_profiling("a", 0, 1))
+            each.log_evalue(etwire.Tensor(bytes(200), 0, (200,)))
+    declared = {name for kind in Track.__mro__ for name in vars(kind).get("__annotations__", ())}
+    assert {*vars(tracer), *vars(track)} - declared - set(dir(Track)) == set()
+
+
+@pytest.mark.parametrize("module", ["spans", "tracer", "track", "outlet", "extension", "hooks"])
+def test_every_public_function_has_a_docstring(module):
+    tree = ast.parse((PACKAGE / f"{module}.py").read_text("utf-8"))
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    public = [node for node in functions if not node.name.startswith("_")]
+    assert public and [node.name for node in public if not ast.get_docstring(node)] == []
