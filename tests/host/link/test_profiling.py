@@ -9,7 +9,7 @@ import textwrap
 
 import pytest
 
-from etwire_host import CallGraph, Report
+from etwire_host import CallGraph, Report, load
 from etwire_host.core.resources import EXAMPLES
 from etwire_host.model.columns import Sends, Spans
 from etwire_host.model.trace import Boot, Loss, Trace
@@ -358,6 +358,10 @@ def test_the_allocator_is_blamed_and_no_one_else(tmp_path, etwire_command):
     assert first["name"] == "main.wasteful" and 20 * 4000 <= first["total_bytes"] <= 20 * 4200
     assert sum(row["total_bytes"] for row in others if row["name"]) < first["total_bytes"] / 5
     assert {row["name"]: row["collections"] for row in others}["main.tidy"] == 1
+
+    assert etwire_command("decode", tmp_path / "log", "-o", tmp_path / "out.etdp")[0] == 0
+    dump = load(tmp_path / "out.etdp")
+    assert dump.allocators == {0: ["heap"]} and dump.allocations.size.sum() >= 20 * 4000
 
 
 def made_profile(calls, send_ns=0, loss=None):
