@@ -1,8 +1,25 @@
 """Hangs, crashes and resets, through `etwire profile`."""
 
-import pytest
+import time
+from contextlib import suppress
 
+import pytest
+import serial
+
+from etwire_host import Options, deploy, load, restore
+from etwire_host.boards.repl import Repl
 from support import field_answers as answers
+
+WAKES = "\nprint('woke')\njoin_"
+LIST_FILES = """\
+import os
+def show(folder):
+    for name in sorted(os.listdir(folder)):
+        path = folder.rstrip('/') + '/' + name
+        mode, _, _, _, _, _, size, _, changed, _ = os.stat(path)
+        print(path, show(path) if mode & 0x4000 else (size, changed))
+show(os.getcwd())
+"""
 
 
 @pytest.fixture(params=["sample", "totals", "trace"])
@@ -48,3 +65,35 @@ def test_the_stack_before_a_watchdog_bites_opens_the_report(board, micropython, 
 def test_the_cause_of_the_reset_is_recorded(board, mode):
     _, figures, _ = answers.profiled(board.port, "crashes", mode)
     assert figures["boots"][0]["firmware_cause"] and figures["boots"][0]["reset_cause"]
+
+
+def wait_for_cycles(path, count):
+    """A reset may take the port away for a moment."""
+    deadline = time.monotonic() + 300
+    while count:
+        assert time.monotonic() < deadline
+        with suppress(OSError), serial.Serial(path, timeout=10) as port:
+            while count and port.read_until(b"woke").endswith(b"woke"):
+                count -= 1
+
+
+def test_a_deployed_program_logs_its_cycles_and_leaves_no_trace(board, mode, tmp_path):
+    options = Options(port=board.port, timeout=120)
+    name = "reloads" if board.firmware.name == "circuitpython" else "sleep_cycle"
+    with Repl.connect(options) as repl:
+        if name == "reloads":
+            repl.exec("import storage\nstorage.remount('/', readonly=False)")
+        before = repl.exec(LIST_FILES)
+    script = tmp_path / f"{name}.py"
+    text = (answers.PROGRAMS / script.name).read_text().replace("\njoin_", WAKES, 1)
+    script.write_text(text)
+    deploy(script, options, mode=mode)
+    try:
+        wait_for_cycles(board.port, 4)
+    finally:
+        restore(options, path=tmp_path / "field.etw")
+    figures = answers.figures_of(load(tmp_path / "field.etw"))
+    cycles = answers.check_cycles(figures, name, 3)
+    assert cycles[-1]["reset_cause"] in ("software", "reload", "soft reset")
+    with Repl.connect(options) as repl:
+        assert repl.exec(LIST_FILES) == before

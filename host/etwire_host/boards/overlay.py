@@ -18,7 +18,8 @@ from .repl import NoAnswer
 from .storage import Storage
 
 FOLDER = "etwire-log"
-_LIST = f"{FOLDER}/changes.json"
+_LIST_NAME = "changes.json"
+_LIST = f"{FOLDER}/{_LIST_NAME}"
 _KEPT = f"{FOLDER}/kept"
 _VERSION = 1
 
@@ -38,7 +39,9 @@ class TakenOff:
 
 
 def is_laid(storage: Storage) -> bool:
-    return exists(storage, _LIST)
+    """True also of what is left when the power fails at the very start or end of the work."""
+    names = storage.names(FOLDER)
+    return names is not None and (_LIST_NAME in names or names in ([], [_LIST_NAME + DRAFT]))
 
 
 def exists(storage: Storage, path: str) -> bool:
@@ -63,7 +66,7 @@ def lay(
     progress: Callable[[int, int], None] | None = None,
 ) -> list[str]:
     """Write `files`, and move aside those in `cleared`. Gives the board's files that were moved."""
-    if left := set(storage.names(FOLDER) or ()) - {posixpath.basename(_LIST) + DRAFT}:
+    if left := set(storage.names(FOLDER) or ()) - {_LIST_NAME + DRAFT}:
         raise EtwireError(f"the board's {FOLDER} holds {listing(sorted(left))}: rename that folder")
     places = dict.fromkeys([*files, *cleared, *(path + DRAFT for path in files)])
     listings = {f: storage.names(f) or [] for f in {posixpath.dirname(path) for path in places}}
@@ -101,10 +104,10 @@ def lay(
 
 def take_off(storage: Storage, force: bool = False) -> TakenOff:
     """Undo `lay`, and delete FOLDER. Only `force` gives up a replaced file's later changes."""
-    changes, folders = _read_list(storage)
+    listed, folders = _read_list(storage) if exists(storage, _LIST) else ([], [])
     waiting = {f"{_KEPT}/{name}" for name in storage.names(_KEPT) or ()}
     # A file that should have been moved, and is not among those kept, is the board's own.
-    changes = [change for change in changes if change.kept_as in (None, *waiting)]
+    changes = [change for change in listed if change.kept_as in (None, *waiting)]
     present = {change.path for change in changes if exists(storage, change.path)}
     altered = [
         change
@@ -119,7 +122,7 @@ def take_off(storage: Storage, force: bool = False) -> TakenOff:
             "copy what you need from the board, and pass --force"
         )
     done = TakenOff([], [], [change.path for change in altered if not change.kept_as])
-    own_drafts = {change.path for change in _read_list(storage)[0] if change.path.endswith(DRAFT)}
+    own_drafts = {change.path for change in listed}
     for change in changes:
         draft = change.path + DRAFT
         if draft not in own_drafts and change.path not in present and exists(storage, draft):
@@ -136,7 +139,7 @@ def take_off(storage: Storage, force: bool = False) -> TakenOff:
     for folder in [*sorted(folders, reverse=True), _KEPT]:
         if storage.names(folder) == []:
             storage.remove_folder(folder)
-    for name in sorted(storage.names(FOLDER) or (), key=_LIST.endswith):  # The list goes last.
+    for name in sorted(storage.names(FOLDER) or (), key=_LIST_NAME.__eq__):  # The list goes last.
         storage.remove(f"{FOLDER}/{name}")
     storage.remove_folder(FOLDER)
     storage.sync()
