@@ -18,5 +18,12 @@ def uart(port: "Any", wait_ms: int = 250, binary: bool = True) -> Outlet:
     return Outlet()
 
 
-def file(path: str, max_bytes: "int | None" = None, binary: bool = True) -> Outlet:
+def file(
+    path: str,
+    max_bytes: "int | None" = None,
+    binary: bool = True,
+    *,
+    keep_bytes: "int | None" = None,
+    commit_ms: "int | None" = 5000,
+) -> Outlet:
     return Outlet()

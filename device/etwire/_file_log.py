@@ -31,8 +31,14 @@ _LINE_FEED = const(10)
 class FileLog:
     """With `keep_bytes`, the file becomes `path.old` at half that size, and a new one begins."""
 
-    def __init__(self, path: str, keep_bytes: "int | None", commit_ms: "int | None") -> None:
-        self.file: Any = open(path, "ab")  # noqa: SIM115
+    def __init__(
+        self, path: str, keep_bytes: "int | None", commit_ms: "int | None", opener: "Any" = open
+    ) -> None:
+        for name, value, least in (("keep_bytes", keep_bytes, 2048), ("commit_ms", commit_ms, 0)):
+            if value is not None and not (isinstance(value, int) and least <= value <= _MASK):
+                raise ValueError("bad " + name)
+        self.opener = opener
+        self.file = opener(path, "ab")
         self.path = path
         self.size = os.stat(path)[6]
         self.most = keep_bytes and keep_bytes // 2
@@ -41,15 +47,18 @@ class FileLog:
         self.age_ms = _MASK if commit_ms is None else min(commit_ms, _FIRST_AGE_MS)
         self.committed_at = ticks_ms()
         self.has_news = False
+        self.is_writing = False  # Whatever interrupts a write must leave the file alone.
 
     def write(self, data: "Any", at: "Any" = None, count: "Any" = None) -> "Any":
         """Like a firmware's streams, it also takes a length, or an offset and a length."""
         if count is None and at is not None:
             count, at = at, 0
+        self.is_writing = True  # After an exception it stays so, until a write succeeds.
         self._make_room(len(data) if count is None else count)
         count = self.file.write(data) if at is None else self.file.write(data, at, count)
         if count:
             self._wrote(count, data[(at or 0) + count - 1] == _LINE_FEED)
+        self.is_writing = False
         return count
 
     def _wrote(self, count: int, ends_frame: bool) -> None:
@@ -79,9 +88,9 @@ class FileLog:
         old = self.path + ".old"
         self.file.close()
         for step, paths in ((os.remove, (old,)), (os.rename, (self.path, old))):
-            try:  # noqa: SIM105
+            try:
                 step(*paths)  # type: ignore[operator]
             except OSError:
                 pass  # There is no such file yet, or an earlier attempt got this far.
-        self.file = open(self.path, "wb")  # noqa: SIM115
+        self.file = self.opener(self.path, "wb")
         self.size = 0

@@ -22,6 +22,7 @@ _WIDE_FLAG = const(4)
 _BAD_VALUE = const(10)
 _MOST_YOUNG = const(32)
 _TAIL = const(24)
+_FACT = const(0x2F)
 
 _FRESH_FRAME = const(16)  # the words with which every frame begins
 _LONGEST_RECORD = const(40)  # without its bytes, but with what may come before it in one call
@@ -198,6 +199,11 @@ def connect(t: "Any", sink: "Any", may_allocate: bool) -> None:
         sink.attach(t)
     _log.commit(_log.put_head(t, t))
     t._empty = t._at
+    from ._cause import cause
+
+    if told := cause():
+        count = _log.load(t, "reset " + told, 0, 48)
+        _log.commit(_log.put_bytes(_log.record(t, _FACT, 1), count))
     if etwire.on_open:
         etwire.on_open(t)
     _log.run(t, _log.send)

@@ -59,11 +59,21 @@ class _FileOutlet(Outlet):
         self.sink.flush()
 
 
-def file(path: str, max_bytes: "int | None" = None, binary: bool = True) -> Outlet:
-    """A file on the board, appended to. `flush()` and `close()` commit it to storage.
+def file(
+    path: str,
+    max_bytes: "int | None" = None,
+    binary: bool = True,
+    *,
+    keep_bytes: "int | None" = None,
+    commit_ms: "int | None" = 5000,
+) -> Outlet:
+    """A file on the board, appended to. A reset loses its last `commit_ms` at most.
 
-    Once this tracer has added `max_bytes`, or the disk is full, frames are dropped.
+    Once this tracer has added `max_bytes`, or the disk is full, frames are dropped. With
+    `keep_bytes` the oldest data gives way instead. `flush()` and `close()` always commit.
     """
-    outlet = _FileOutlet(open(path, "ab"), 0, binary)
+    from ._file_log import FileLog
+
+    outlet = _FileOutlet(FileLog(path, keep_bytes, commit_ms), 0, binary)
     outlet.room = max_bytes
     return outlet

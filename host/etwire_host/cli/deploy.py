@@ -97,6 +97,8 @@ def run(arguments: argparse.Namespace) -> int:
         "later: `etwire fetch -o field.etw` gets the log, and `etwire restore` undoes all this",
     ]
     print("\n".join(map(printable, lines)))
+    if not done.spreads_wear:
+        note("on FAT, a log that never pauses can wear out the flash within days")
     for line in done.notes:
         note(line)
     return 0

@@ -1,6 +1,7 @@
 """Leaving a program on a board with a log of its profile, fetching the log, and undoing it all."""
 
 import math
+import re
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -21,7 +22,7 @@ from ..core.files import StrPath
 from ..core.options import Options
 from ..core.text import byte_size, listing
 from ..formats.overwriting import check_output
-from ..model.profile import SAMPLE, TOTALS
+from ..model.profile import SAMPLE, TOTALS, TRACE
 from ..program.instrument.build import Instrumented, instrument_program
 from ..program.instrument.logged import logged_program, watchdog_seconds
 from ..program.instrument.sampled import sampled_program
@@ -38,6 +39,10 @@ _COMMIT_SECONDS_ON_FAT = 60.0  # which wears out the same few sectors
 _LOG, _HEAD = f"{overlay.FOLDER}/log.etw", f"{overlay.FOLDER}/head.etw"
 _LOG_FILES = (f"{_LOG}.old", _LOG)
 _ENTRIES = ("code.txt", "code.py", "main.py")  # CircuitPython runs the first that exists.
+_NEEDED = {
+    SAMPLE: re.compile(r"(__init__|_cause|_file_log)\.|profiler/(?!probe|totals|spans|runner)"),
+    TOTALS: re.compile(r"(__init__|_cause|_file_log)\.|profiler/(?!sampler|.*spans|runner)"),
+}
 # Older firmware does not list its mounts, but there only FAT has such small blocks.
 _MOUNTS = """\
 try:print(__import__('vfs').mount())
@@ -110,11 +115,18 @@ def deploy(
         is_circuitpython = target.firmware.name == CIRCUITPYTHON
         entry = "code.py" if is_circuitpython and program.main != "main.py" else "main.py"
         logged = logged_program(
-            program, probed, mode, entry, _LOG, keep_bytes, math.ceil(commit * 1000)
+            program,
+            probed,
+            mode,
+            entry,
+            _LOG,
+            keep_bytes,
+            math.ceil(commit * 1000),
+            not spreads_wear,
         )
         notes = [f"left alone: {name} ({why})" for name, why in probed.left_alone.items()]
         files = _data_files(program, storage, notes) if given and with_other_files else {}
-        package = package_changes(storage, target.package_folder, build_package(target.firmware)[0])
+        package = package_changes(storage, target.package_folder, _package(target, program, mode))
         files |= package.write | logged.files | {_HEAD: logged.head + _caveat(commit)}
         _check_room(target, sum(map(len, files.values())), keep_bytes)
         hiding = [path.removesuffix("mpy") + "py" for path in program.compiled]
@@ -220,6 +232,15 @@ def _instrumented(program: Program, settings: ProfileSettings) -> Instrumented:
         memory=settings.memory,
         sends_names=False,  # The log's head has them, and they would be much of a short boot.
     )
+
+
+def _package(target: Target, program: Program, mode: str) -> dict[str, bytes]:
+    """A board that has no etwire yet gets only what the mode needs, which is much quicker."""
+    files = build_package(target.firmware)[0]
+    is_used = any("etwire" in text for text in program.sources.values())
+    if mode == TRACE or is_used or target.storage.names(target.package_folder):
+        return files
+    return {name: content for name, content in files.items() if _NEEDED[mode].match(name)}
 
 
 def _own_program(target: Target, folder: Path) -> Program:

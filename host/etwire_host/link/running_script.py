@@ -18,6 +18,7 @@ from .watcher import LiveStatus, Watcher
 
 _CLEAN_UP_SECONDS = 2.0  # after which the user is told why the script has not ended
 _DRAIN_SECONDS = 0.3  # of silence on a second port, after the script has ended
+_RESET_SECONDS = 5.0  # for the last frames of a script that resets the board
 _LAST_CHANCE_SECONDS = 2.0
 CLEAN_UP_LIMIT_SECONDS = 30.0  # so that a run which nobody watches still ends
 
@@ -41,6 +42,7 @@ class RunningScript:
         self._console_monitor = Monitor()
         self._interrupted_at: float | None = None
         self._insisted_at: float | None = None
+        self._reset_at: float | None = None
         self._by_hand = self._has_said_why = False
 
     def follow(self, link: serial.Serial, board: Board) -> RunResult:
@@ -86,6 +88,9 @@ class RunningScript:
             try:
                 if console.is_finished:
                     return f"lost {self._repl.port}: the board was reset or unplugged"
+                if self._has_gone_to_sleep():
+                    self._repl.let_go()
+                    return "the board was reset, or is in a deep sleep"
                 if not self._bring_to_an_end():
                     return "the script ignores Ctrl-C, and is still running: reset the board"
                 self._step()
@@ -101,6 +106,13 @@ class RunningScript:
         if self._insisted_at is not None:
             return "the script was interrupted again, so its clean-up may not have finished"
         return None
+
+    def _has_gone_to_sleep(self) -> bool:
+        """A port on a USB bridge stays open through a deep sleep, which may last for hours."""
+        now = time.monotonic()
+        if self._session.monitor.is_resetting:
+            self._reset_at = self._reset_at or now
+        return self._reset_at is not None and now - self._reset_at > _RESET_SECONDS
 
     def _bring_to_an_end(self) -> bool:
         """Interrupts the script when that is due. False once there is nothing left to try."""

@@ -95,10 +95,15 @@ class Monitor:
     @property
     def ended(self) -> bool:
         """The tracer heard last has closed, and not in order to reset the board."""
-        if not (self.boot and self.boot.ended):
+        return bool(self.boot and self.boot.ended) and not self.is_resetting
+
+    @property
+    def is_resetting(self) -> bool:
+        """The program has said that it is about to reset the board, or to sleep until then."""
+        if not self.boot:
             return False
         own = (each for each in self._ledger.boots[-2:] if self.boot.id in (each.id, each.joins))
-        return not any(RESTARTS in each.facts for each in own)
+        return any(RESTARTS in each.facts for each in own)
 
     @property
     def dropped_events(self) -> int:

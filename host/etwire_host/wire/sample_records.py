@@ -255,7 +255,8 @@ class SampleReader(RecordReader):
         if len(frames) == _DEPTH:
             path.append((profile.function("<outer frames>"), NONE))
         elif frames and frames[0][0].text(1) == TOP_LEVEL and run.get("has_launcher"):
-            frames = frames[1:]
+            is_ours_at = [_PROFILER in code.text(0) for code, _ in frames]
+            frames = frames[is_ours_at.index(True) if any(is_ours_at) else 1 :]
         for code, offset in frames:
             file = code.text(0)
             if _PROFILER in file or (file == "<stdin>" and run):

@@ -55,7 +55,9 @@ def deployed(board, name, **settings):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_each_cycle_is_whole_and_the_boards_files_come_back(tmp_path, fetched, etwire_command, mode):
+def test_each_cycle_is_whole_and_the_boards_files_come_back(
+    tmp_path, fetched, etwire_command, mode
+):
     with SimBoard(tmp_path, OWN, keeps_port=True) as board:
         before = everything(board)
         deployed(board, "sleep_cycle", mode=mode)

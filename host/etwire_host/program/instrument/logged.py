@@ -42,6 +42,7 @@ def logged_program(
     log_path: str,
     keep_bytes: int,
     commit_ms: int,
+    is_fat: bool,
 ) -> LoggedProgram:
     """`copy` is the instrumented `original`. `entry` is the file that the board runs by itself."""
     sources, main = dict(copy.program.sources), original.main
@@ -54,7 +55,7 @@ def logged_program(
         sources[entry] = sources[main] if main in original.modules.values() else sources.pop(main)
     # A timer would end a light sleep early.
     in_background = not any("lightsleep" in text for text in original.sources.values())
-    arguments = log_path, keep_bytes, commit_ms, in_background, mode == TRACE
+    arguments = log_path, keep_bytes, commit_ms, is_fat, in_background, mode == TRACE
     sources[PROBES_PATH] = _START.format(arguments=arguments) + sources[PROBES_PATH]
     if mode == SAMPLE:
         head, sources[HEAD_PATH] = sources[HEAD_PATH].encode(), ""
