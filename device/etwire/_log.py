@@ -103,6 +103,8 @@ def make_room(t: "Any") -> "Result":
     """Make sure of room for one more record."""
     if t._root is not t:
         return t._find_room(0)
+    if not t._at:  # Ctrl-C has cut the opening of this frame short
+        commit(put_head(t, t))
     # A full frame is sent after the next record, so that sending does not shift its time.
     # It only gets further than this by a new name, or if Ctrl-C has cut its sending short.
     if t._at > t._full + 4:
