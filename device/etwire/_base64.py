@@ -12,6 +12,9 @@ if False:
     from typing import Any
 
 _UNSENT = const(9)
+_SOURCE = const(0)
+_CRC_LOW = const(1)
+_CRC_HIGH = const(2)
 
 
 def start(t: "Any", kind: int) -> "Any":
@@ -38,3 +41,20 @@ def finish(t: "Any") -> None:
     data = b"".join((data[:11], body, b"}", _digits(crc >> 16), _digits(crc & 0xFFFF), b"\n"))
     if not t._outlet.write(data, 0, len(data)):
         fail(t, _UNSENT)
+
+
+def pack_tensor(tracer: "Any", data: "Any", count: int, binary: bool) -> None:
+    """As `_tensor_stream._pack`."""
+    state, stage = tracer._transfer, tracer._stage
+    piece = bytearray(count)
+    stage.seek(0)
+    stage.write(data, state[_SOURCE], count)
+    stage.seek(0)
+    stage.readinto(piece, count)
+    crc = crc32(piece, (state[_CRC_HIGH] ^ 0xFFFF) << 16 | state[_CRC_LOW] ^ 0xFFFF)
+    state[_CRC_HIGH] = crc >> 16 ^ 0xFFFF
+    state[_CRC_LOW] = crc & 0xFFFF ^ 0xFFFF
+    state[_SOURCE] += count
+    text = piece if binary else b2a_base64(piece)[: (count * 4 + 2) // 3]
+    tracer._text[tracer._length : tracer._length + len(text)] = text
+    tracer._length += len(text)

@@ -299,7 +299,7 @@ def put_notes(t: "Any", source: "Any") -> None:
                 put(put(t, 0, _NAME), number)
                 number = load(t, source._names[number], 0, t._max_name_length)
                 put_bytes(t, number)
-                source._rest = 3 + number * 2 // t._full  # so that names take 4% of the frames
+                source._rest = 3 + number * 16 // t._full  # names take about 2% of the bytes
         source._changed = False
         put(put(t, 0, _STATUS), source._status[0])
         if sum(source._status) > source._status[0]:

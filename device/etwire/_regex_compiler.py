@@ -4,17 +4,19 @@ An instruction is a set of characters, `(negated, low, high, low, high, ...)`, o
 `argument << 3 | operation`. Jumps are relative, so a piece of a program can be moved or copied.
 """
 
-CHARACTER = 0
-ASSERTION = 1  # its argument is a mask of places
-JUMP = 2
-STAY_OR_JUMP = 3
-JUMP_OR_STAY = 4
-
-AT_START = 1
-AT_END = 2
-AT_WORD_EDGE = 4
-
-WORD = b"09AZ__az"
+from ._regex import (
+    ASSERTION,
+    AT_END,
+    AT_START,
+    AT_WORD_EDGE,
+    CHARACTER,
+    JUMP,
+    JUMP_OR_STAY,
+    STAY_OR_JUMP,
+    WORD,
+    in_ranges,
+    read_character,
+)
 
 _MAX_PATTERN_BYTES = 256
 _MAX_INSTRUCTIONS = 512
@@ -23,29 +25,6 @@ _MAX_INSTRUCTIONS = 512
 _NEVER_EMPTY = 0
 _EMPTY_LAST = 1
 _EMPTY_EARLY = 2
-
-
-def read_character(text: bytes, at: int) -> tuple[int, int]:
-    """The code point at an offset in UTF-8, or -1 at the end, and the offset after it."""
-    if at >= len(text):
-        return -1, at
-    code = text[at]
-    end = at + 1
-    if code >= 0xC0:
-        size = 2 if code < 0xE0 else 3 if code < 0xF0 else 4
-        code &= 0x7F >> size
-        for byte in text[end : at + size]:
-            code = code << 6 | byte & 0x3F
-            end += 1
-    return code, end
-
-
-def in_ranges(code: int, bounds: "bytes | tuple[int, ...]", first: int = 0) -> bool:
-    while first < len(bounds):
-        if bounds[first] <= code <= bounds[first + 1]:
-            return True
-        first += 2
-    return False
 
 
 def _count(digits: bytes) -> int:

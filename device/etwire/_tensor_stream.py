@@ -50,7 +50,7 @@ def _crc_table() -> "array[int]":
 _TABLE = _crc_table()
 _TABLES = _TABLE, _BASE64
 _viper_pack: "Any" = None
-_binascii: "Any" = None  # the module, once `use_binascii` has been called
+_binascii: "Any" = None  # the module _base64, once `use_binascii` has been called
 del _crc_table
 
 
@@ -223,7 +223,7 @@ def _end_frame(tracer: "Any") -> bool:
 def _pack(tracer: "Any", data: "Any", count: int, binary: bool) -> None:
     """Append `count` bytes of `data` to the frame, raw or as base64, and add them to the CRC."""
     if _binascii or tracer._packer is not _text:
-        _pack_with_binascii(tracer, data, count, binary)
+        (_binascii or tracer._packer).pack_tensor(tracer, data, count, binary)
     elif _viper_pack:
         tracer._length = _viper_pack(tracer, data, count, binary, _TABLES)
     else:
@@ -277,33 +277,14 @@ def _encode(tracer: "Any", data: bytearray, count: int) -> None:
         to += 4
 
 
-def _pack_with_binascii(tracer: "Any", data: "Any", count: int, binary: bool) -> None:
-    state, stage = tracer._transfer, tracer._stage
-    binascii = _binascii or tracer._packer  # which has the same two functions
-    piece = bytearray(count)
-    stage.seek(0)
-    stage.write(data, state[_SOURCE], count)
-    stage.seek(0)
-    stage.readinto(piece, count)
-    crc = binascii.crc32(piece, (state[_CRC_HIGH] ^ 0xFFFF) << 16 | state[_CRC_LOW] ^ 0xFFFF)
-    state[_CRC_HIGH] = crc >> 16 ^ 0xFFFF
-    state[_CRC_LOW] = crc & 0xFFFF ^ 0xFFFF
-    state[_SOURCE] += count
-    text = piece if binary else binascii.b2a_base64(piece)[: (count * 4 + 2) // 3]
-    tracer._text[tracer._length : tracer._length + len(text)] = text
-    tracer._length += len(text)
-
-
 def use_binascii() -> bool:
     """Encode tensors with `binascii`, which is quick but allocates. False if it is missing."""
     global _binascii
     try:
-        import binascii
+        _binascii = __import__("etwire._base64", None, None, ("",))
     except ImportError:
         return False
-    if hasattr(binascii, "crc32"):
-        _binascii = binascii
-    return bool(_binascii)
+    return True
 
 
 if sys.implementation.name == "cpython":

@@ -1,8 +1,11 @@
 """Which events a tracer lets through: the program's filters, the host's, and pausing."""
 
+import sys
+
 from . import const
 from ._log import fail, key_of
 from .error import Error
+from .outlet import set_up
 from .tracer import _choose_path
 
 if False:
@@ -212,6 +215,8 @@ def _install(tracer: "Any", **filters: "Any") -> "bool | Error":
             getattr(rules, role)._users.remove(rules)
         setattr(rules, role, filter)
     rules.apply()
+    if "etwire._regex_compiler" in sys.modules:
+        set_up("_regex_compiler")  # the patterns are compiled, so this frees its heap
     return True
 
 

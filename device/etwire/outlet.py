@@ -72,9 +72,9 @@ class Outlet:
         """Called after a flush or a close."""
 
 
-def set_up() -> "Any":
-    """The constructors' code. Nothing else refers to it, so its heap is freed once it has run."""
-    module = __import__("etwire._set_up", None, None, ("",))
+def set_up(name: str = "_set_up") -> "Any":
+    """A module of code that only constructors and setters run. Its heap is freed after them."""
+    module = __import__("etwire." + name, None, None, ("",))
     sys.modules.pop(module.__name__, None)
-    sys.modules["etwire"]._set_up = None  # type: ignore[attr-defined]
+    setattr(sys.modules["etwire"], name, None)
     return module

@@ -15,7 +15,6 @@ if False:
 _BIAS = const(0x1000000)
 _COUNT_MASK = const(0xFFFFFFF)
 _EVENTS_FIELD = const(4)
-_TRACK_FIELD = const(5)
 _LONG_NAME = const(3)
 _TRACK_FULL = const(6)
 _FAILED = const(8)
@@ -24,8 +23,6 @@ _AFTER_SEND = const(1)
 _NEW_BLOCK = const(3)
 _ANNOUNCING = const(4)
 _TALLYING = const(7)
-
-_MAX_TRACKS = const(31)
 
 
 class Track(Tracer):
@@ -56,24 +53,7 @@ class Track(Tracer):
             max_open=max_open,
             max_metadata=root._max_metadata,
         )
-        if not isinstance(name, str) or len(name.encode()) > self._max_name_length:
-            raise ValueError("bad track name")
-        number = 1 + sum(isinstance(service, Reader) for service in root._services)
-        if number > _MAX_TRACKS:
-            raise ValueError("too many tracks")
-        self._head[_TRACK_FIELD] = number
-        self._reserve = len(self._log) - self._full - buffer_size // 20 >> 1
-        self._tail = self._wrapped_at = 0
-        while True:  # the root's time line, which another thread may be moving
-            self._epoch, self._since = root._epoch, root._since
-            self._now = self._last = self._opened = root._now
-            if self._epoch == root._epoch and self._since == root._since:
-                break
-        reader = Reader(self)
-        if root._gate:
-            type(root._gate)(root._gate.rules, self)
-        _log.run(self, _log.admit, name)  # a track goes by its first name
-        root._services = root._services + [reader]  # the root may be going through the old list
+        set_up("_set_up_track").join(self, root, name, Reader)
 
     def _find_room(self, extra: int) -> "bool | Error":
         """Make sure of unbroken room for a record and `extra` words."""

@@ -3,7 +3,7 @@
 All ways through a pattern advance together, one character at a time, in order of preference.
 """
 
-from ._regex_compiler import (
+from ._regex import (
     ASSERTION,
     AT_END,
     AT_START,
@@ -12,7 +12,6 @@ from ._regex_compiler import (
     JUMP,
     STAY_OR_JUMP,
     WORD,
-    Compiler,
     in_ranges,
     read_character,
 )
@@ -121,12 +120,16 @@ def _refuse_flags(flags: int) -> None:
 
 def compile(pattern: str, flags: int = 0) -> Pattern:
     """Raises ValueError for a pattern that is wrong, too large, or not supported."""
+    from ._regex_compiler import Compiler  # loaded late, so that a filter can let it go
+
     _refuse_flags(flags)
     return Pattern(Compiler(pattern).run())
 
 
 def _compile_whole(pattern: str) -> Pattern:
     """For `fullmatch` alone, where preferences cannot change the result, so any loop is exact."""
+    from ._regex_compiler import Compiler
+
     return Pattern(Compiler(pattern, True).run())
 
 

@@ -87,6 +87,11 @@ NAMED_ALLOCATORS = 8  # an allocation repeats the name of so many in a block
 MOST_YOUNG = 32  # spans that the quick path keeps open at once
 TAIL = 24  # words that are kept free for a status record and an end record
 
+# The first words of a tracer's `_transfer`, which every packer of tensors uses.
+SOURCE = 0
+CRC_LOW = 1
+CRC_HIGH = 2
+
 # The phases in which a service is called.
 BEFORE_SEND = 0
 AFTER_SEND = 1

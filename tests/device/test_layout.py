@@ -17,7 +17,7 @@ CORE = [
     for name in (
         *("_log", "_text", "_base64", "_fast", "_fast_tracer", "_set_up", "_values", "_watch"),
         *("_tensor_stream", "spans", "tracer", "track", "gate", "control", "hooks", "recorder"),
-        "extension",
+        *("extension", "_fast_tensor", "_set_up_track"),
     )
 ]
 
@@ -35,11 +35,6 @@ def test_a_number_that_modules_share_is_the_one_in_wire():
             assert getattr(wire, name, value) == value, f"{name} in {path.name}"
     assert len(users["BIAS"]) > 3
     assert [name for name, files in users.items() if files[1:] and not hasattr(wire, name)] == []
-
-
-def test_the_two_tensor_packers_agree_on_their_words():
-    plain, viper = (constants(PACKAGE / name) for name in ("_tensor_stream.py", "_fast_tensor.py"))
-    assert viper and viper.items() <= plain.items()
 
 
 def test_no_two_of_vipers_words_overlap():

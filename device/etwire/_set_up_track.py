@@ -1,0 +1,31 @@
+"""The rest of a track's constructor. As with _set_up.py, its heap is freed once it has run."""
+
+from . import _log, const
+
+if False:
+    from typing import Any
+
+_TRACK_FIELD = const(5)
+_MAX_TRACKS = const(31)
+
+
+def join(track: "Any", root: "Any", name: str, kind: "Any") -> None:
+    """Give a track its number and the root's time, and the root a reader of this `kind`."""
+    if not isinstance(name, str) or len(name.encode()) > track._max_name_length:
+        raise ValueError("bad track name")
+    number = 1 + sum(isinstance(service, kind) for service in root._services)
+    if number > _MAX_TRACKS:
+        raise ValueError("too many tracks")
+    track._head[_TRACK_FIELD] = number
+    track._reserve = len(track._log) - track._full - track._caps[0] // 20 >> 1
+    track._tail = track._wrapped_at = 0
+    while True:  # the root's time line, which another thread may be moving
+        track._epoch, track._since = root._epoch, root._since
+        track._now = track._last = track._opened = root._now
+        if track._epoch == root._epoch and track._since == root._since:
+            break
+    reader = kind(track)
+    if root._gate:
+        type(root._gate)(root._gate.rules, track)
+    _log.run(track, _log.admit, name)  # a track goes by its first name
+    root._services = root._services + [reader]  # the root may be going through the old list
