@@ -19,6 +19,7 @@ Row = tuple[str, str]
 _PROGRAM = """\
 import gc, time
 now = getattr(time, "ticks_ms", None) or __import__("supervisor").ticks_ms
+fine = getattr(time, "ticks_us", now)
 kept = []
 def describe(number):
     return str(number) + " mV"
@@ -30,11 +31,15 @@ def smooth(number):
 def main():
     gc.collect()
     used, began = gc.mem_alloc(), now()
-    for number in range(ROUNDS):
-        describe(smooth(number))
-        if LEAKS and not number % (ROUNDS // 100):
-            kept.append(bytearray(200))
-    print([now() - began & 0xFFFFFFF, used])
+    quickest = 1 << 28
+    for batch in range(40):
+        lap = fine()
+        for number in range(ROUNDS // 40):
+            describe(smooth(number))
+        quickest = min(quickest, fine() - lap & 0xFFFFFFF)
+        if LEAKS:
+            kept.append(bytearray(500))
+    print([now() - began & 0xFFFFFFF, quickest * (1000 if fine is now else 1), used])
 main()
 """
 
@@ -47,7 +52,7 @@ class _Printed(Watcher):
 
 
 def _run(port: str, mode: str, rounds: int, memory: bool, leaks: bool = False) -> list[int]:
-    """The program's milliseconds, and the bytes in use as it began."""
+    """The run's milliseconds, its quickest batch's microseconds, and the bytes first in use."""
     watcher = _Printed()
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "app.py")
@@ -62,13 +67,13 @@ def _run(port: str, mode: str, rounds: int, memory: bool, leaks: bool = False) -
 def figures(port: str, modes: list[str], rounds: int, tries: int) -> Iterator[Row]:
     for mode in modes:
         count = rounds // 4 if mode == "trace" else rounds
-        (plain, before), (watched, used), (leaking, _) = (
+        (plain, quick, before), (watched, slower, used), (leaking, _, _) = (
             min(_run(port, mode, count, *settings) for _ in range(tries))
             for settings in ((False,), (True,), (True, True))
         )
-        for title, took in (("nothing leaks", watched), ("it leaks", leaking)):
-            added = (took - plain) * 1000 / (2 * count)
-            yield f"{mode}, {title}", f"{added:.1f} us a call; {took / plain:.2f} times {plain} ms"
+        yield f"{mode}, a call", f"{(slower - quick) / (2 * count / 40):.1f} us more"
+        ratios = f"{watched / plain:.2f} times {plain} ms; with a leak, {leaking / plain:.2f} times"
+        yield f"{mode}, the whole run", ratios
         yield f"{mode}, more heap", f"{used - before:,} B"
 
 

@@ -17,14 +17,16 @@ if False:
 
 _GARBAGE = 89  # a kind of record
 _SENT = 5
+_ROWS = 4
 _HOUSEKEEPING = 2
 _OWN_SITES = 1, 2  # in which the profiler itself is at work
 _FEWEST_MEASURED = 2  # stretches of each site, before chance decides
 
 switch: "Any" = None
-_charges: "Any"  # the current site, the last reading, then each site's blocks or bytes
+# The current site, the last reading, and the counter's address in two halves. Then for each site,
+# its blocks or bytes, and the blocks of its frame. The viper probe knows this layout too.
+_charges: "Any"
 _counter: "Any"
-_calls: "Any"  # for each site: its frame's blocks, and the site that last called it
 
 # Without the counter, only some stretches are measured, because that means counting the whole heap.
 _stretches: "Any" = None
@@ -37,27 +39,19 @@ leave_out: "Any" = None  # if set, it is told of the ticks that measuring takes
 
 def start(site_count: int, frames: "Any") -> "Any":
     """Gives `switch`. `frames` maps a site to the blocks that its call frame takes on the heap."""
-    global switch, _charges, _counter, _calls, _stretches, _measured, _began
+    global switch, _charges, _counter, _stretches, _measured, _began
     from etwire.profiler import allocator
 
-    _charges = array("i", [0] * (site_count + 2))
+    _charges = array("i", [0] * (_ROWS + 2 * site_count))
     address = allocator.counter()
     if address:
         import uctypes
 
         _counter = uctypes.struct(address, {"w": (uctypes.ARRAY, uctypes.UINT32 | 1)}).w
-        _calls = array("i", [0] * 2 * site_count)
+        _charges[2], _charges[3] = address & 0xFFFFFFFF, address >> 32
         for site in frames:
-            _calls[2 * site] = frames[site]
+            _charges[_ROWS + 2 * site + 1] = frames[site]
         switch = _switch_counting
-        try:
-            from etwire.profiler import heap_viper
-
-            heap_viper.counter = uctypes.bytearray_at(address, 4)
-            heap_viper.charges, heap_viper.calls = _charges, _calls
-            switch = heap_viper.switch
-        except (ImportError, SyntaxError, ValueError):
-            pass
     else:
         _stretches = [0] * site_count
         _measured = [0] * site_count
@@ -67,6 +61,15 @@ def start(site_count: int, frames: "Any") -> "Any":
     _hide_own_garbage()
     profiler.parts.append(_tell)
     return switch
+
+
+def offset_from(state: "Any") -> int:
+    """Where the viper probe finds the charges. 0 if there is no counter for it to read."""
+    if _stretches:
+        return 0
+    import uctypes
+
+    return uctypes.addressof(_charges) - uctypes.addressof(state)
 
 
 def _hide_own_garbage() -> None:
@@ -91,22 +94,18 @@ def _hide_own_garbage() -> None:
     collector.slow, probes.send, probes.announce = checking, sending, announcing
 
 
-def _switch_counting(site: int) -> int:
-    words = _charges
+def _switch_counting(site: int, is_call: bool = False) -> int:
     now = _counter[0]
-    previous = words[0]
-    grown = now if now < words[1] else now - words[1]
-    is_call = site != previous and site != _calls[2 * previous + 1]
-    if is_call and previous not in _OWN_SITES:
-        _calls[2 * site + 1] = previous
-        grown = max(0, grown - _calls[2 * site])
-    words[previous + 2] += grown
-    words[0] = site
-    words[1] = now
+    previous = _charges[0]
+    _charges[_ROWS + 2 * previous] += now if now < _charges[1] else now - _charges[1]
+    if is_call:
+        _charges[_ROWS + 2 * previous] -= _charges[_ROWS + 2 * site + 1]
+    _charges[0] = site
+    _charges[1] = now
     return previous
 
 
-def _switch_sparingly(site: int) -> int:
+def _switch_sparingly(site: int, is_call: bool = False) -> int:
     global _countdown
     previous = _charges[0]
     _charges[0] = site
@@ -137,7 +136,7 @@ def _measure(ended: int, begun: int) -> None:
     _credit -= _credit > 0
     used = gc.mem_alloc()
     if 0 <= _charges[1] <= used:  # Otherwise a collection has spoilt it.
-        _charges[ended + 2] += used - _charges[1]
+        _charges[_ROWS + 2 * ended] += used - _charges[1]
         _measured[ended] += 1
     _charges[1] = used if is_wanted else -1
     now = profiler.ticks() - now & profiler.mask
@@ -151,16 +150,15 @@ def _measure(ended: int, begun: int) -> None:
 
 def _tell(event: int, detail: "Any") -> None:
     unit = 1 if _stretches else 4 * ram.WORD
-    for site in range(0 if event == _SENT else len(_charges) - 2):
+    for site in range(0 if event == _SENT else (len(_charges) - _ROWS) // 2):
         stretches = _stretches[site] if _stretches else 0
-        if stretches or _charges[site + 2]:
+        amount = _charges[_ROWS + 2 * site]
+        if stretches or amount > 0:
             # A count of measured stretches runs on from send to send, and so do their bytes.
             measured = _measured[site] if _stretches else 0
             at = profiler.reserve(_GARBAGE, 15)
-            pack_into(
-                "<HB3I", profiler.buffer, at, site, unit, _charges[site + 2], stretches, measured
-            )
+            pack_into("<HB3I", profiler.buffer, at, site, unit, amount, stretches, measured)
             if _stretches:
                 _stretches[site] = 0
             else:
-                _charges[site + 2] = 0
+                _charges[_ROWS + 2 * site] -= amount

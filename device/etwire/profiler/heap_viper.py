@@ -1,4 +1,4 @@
-"""The two readers of the allocator's state that have to be quick. `garbage` and `heap` use them.
+"""Reads the allocator's table for `heap`.
 
 A variable index is written as a sum, because MicroPython 1.26 and 1.27 clobber a bare one.
 """
@@ -6,33 +6,7 @@ A variable index is written as a sum, because MicroPython 1.26 and 1.27 clobber 
 import micropython
 
 if False:
-    from typing import Any
-
     from micropython import ptr8, ptr32
-
-counter: "Any" = None  # the allocator's counter, as a buffer
-charges: "Any" = None  # the current site, the counter's last reading, then each site's blocks
-calls: "Any" = None  # for each site: its frame's blocks, and the site that last called it
-
-
-@micropython.viper
-def switch(site: int) -> int:
-    words = ptr32(charges)
-    now = ptr32(counter)[0]
-    grown = now - words[1]
-    if grown < 0:  # a collection has reset the counter
-        grown = now
-    previous = words[0]
-    links = ptr32(calls)
-    # A call, that is, and no return from a callee or from one of the profiler's own two sites.
-    if site != previous and site != links[previous + previous + 1] and (previous - 1) >> 1:
-        links[site + site + 1] = previous
-        grown -= links[site + site]
-    if grown > 0:
-        words[previous + 2] += grown
-    words[0] = site
-    words[1] = now
-    return previous
 
 
 @micropython.viper

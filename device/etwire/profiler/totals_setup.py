@@ -20,7 +20,8 @@ _LAST = const(1)
 _UNTIL_SEND = const(4)
 _SITES = const(6)
 _SLOW = const(7)
-_SWITCHES = const(8)
+_CHARGES = const(8)
+_BIAS = const(0x20000000)
 _PRICES = const(9)
 _ROWS = const(64)
 _SELF = const(1)
@@ -96,8 +97,10 @@ def watch(slow: "Any", ticks: int, garbage: "Any", switch: "Any") -> None:
     """Have `slow` told of each stretch of so many ticks, and `switch` of each change of site."""
     totals.slow = slow
     if hasattr(totals, "probe"):
-        totals.switch = switch
-        totals.state[_SLOW], totals.state[_SWITCHES] = ticks, bool(switch)
+        totals.state[_SLOW] = ticks
+        if garbage:
+            offset, totals.switch = garbage.offset_from(totals.state), switch
+            totals.state[_CHARGES] = offset + _BIAS & 0xFFFFFFFF if offset else 1
         return
     totals.slow_ms = max(2, ticks * 1000 // profiler.hz)
     if garbage and hasattr(probes.recorder, "leave_out"):

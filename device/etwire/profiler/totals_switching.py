@@ -9,12 +9,12 @@ if False:
 _HOUSEKEEPING = const(2)
 _DEEPEST = const(24)
 
-switch: "Any" = int
+switch: "Any" = lambda site, is_call=False: site  # noqa: E731 (until the set-up provides it)
 
 
 def enter(site: int, _: int = 0) -> int:
     token = portable.enter(site)
-    switch(site)
+    switch(site, True)
     return token
 
 

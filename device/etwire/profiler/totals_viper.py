@@ -44,7 +44,7 @@ _UNTIL_SEND = const(4)  # microseconds
 _HAS_THREADS = const(5)
 _SITES = const(6)
 _SLOW = const(7)  # a stretch between two probes that is this long is passed to `slow`
-_SWITCHES = const(8)  # whether `switch` is told the innermost site
+_CHARGES = const(8)  # with --memory: _BIAS plus the offset of garbage's table, or 1 to `switch`
 _PRICES = const(9)  # five, in 1/256 us: count, leave, enter, around a leaf, inside a leaf
 _STACK = const(14)  # for each depth, two words
 _SITE = const(0)
@@ -55,6 +55,7 @@ _CALLS = const(0)
 _SELF = const(1)
 _TOTAL = const(2)
 _PRICE = const(3)  # never 0 in a row that holds anything
+_BIAS = const(0x20000000)
 _RECURSIVE = const(0x10000)  # on the stack: an outer call of this site holds its total time
 _UNANNOUNCED = const(0x20000000)  # in place of a count of calls
 
@@ -126,8 +127,20 @@ def probe(site: int, action: int) -> int:
                     frame[_SITE] |= _RECURSIVE
                 action -= 1
 
-    if w[_SWITCHES]:
+    if w[_CHARGES] & 1:
         switch(frame[_SITE] & 0xFFFF)
+    elif w[_CHARGES]:  # This is garbage.switch, which as a call would cost ten times as much.
+        own = ptr32(int(w) + w[_CHARGES] - _BIAS)
+        price = ptr32(own[2] | own[3] << 16 << 16)[0]
+        action = own[1]
+        own[1] = price
+        if price >= action:
+            price -= action
+        if w[_DEPTH] > depth:
+            price -= own[5 + site + site]
+        action = own[0]
+        own[4 + action + action] += price
+        own[0] = frame[_SITE] & 0xFFFF
     action = w[_UNTIL_SEND] - elapsed
     w[_UNTIL_SEND] = action if action > 0 else 0
     if action <= 0 or elapsed >= w[_SLOW] or calls >= _UNANNOUNCED:
