@@ -109,8 +109,11 @@ def _switch_sparingly(site: int, is_call: bool = False) -> int:
     global _countdown
     previous = _charges[0]
     _charges[0] = site
-    if site in _OWN_SITES:  # The stretch has only just begun, and begins again afterwards.
-        _charges[1] = -1
+    if site == previous or site in _OWN_SITES or previous in _OWN_SITES:
+        if _charges[1] >= 0 and (site in _OWN_SITES) != (previous in _OWN_SITES):
+            # While the profiler is at work, the word holds the bytes so far, and not a reading.
+            # One subtraction turns each into the other. A collection leaves it negative.
+            _charges[1] = _heap_in_use() - _charges[1]
         return previous
     _stretches[previous] += 1
     _countdown -= 1
@@ -121,9 +124,8 @@ def _switch_sparingly(site: int, is_call: bool = False) -> int:
 
 def _measure(ended: int, begun: int) -> None:
     """End the stretch that is being measured, and begin another if it is time to."""
-    global _countdown, _spacing, _chance, _spent, _began, _credit
-    now = profiler.ticks()
-    elapsed = now - _began & profiler.mask
+    global _countdown, _spacing, _chance, _spent, _began
+    elapsed = profiler.ticks() - _began & profiler.mask
     has_time = 5 * _spent <= elapsed
     is_wanted = _measured[begun] < _FEWEST_MEASURED and (_credit > 0 or 3 * _spent <= elapsed)
     if _countdown <= 0:
@@ -133,19 +135,26 @@ def _measure(ended: int, begun: int) -> None:
         _countdown = 1 + _chance % _spacing
     if not is_wanted and _charges[1] < 0:
         return
-    _credit -= _credit > 0
-    used = gc.mem_alloc()
+    used = _heap_in_use()
     if 0 <= _charges[1] <= used:  # Otherwise a collection has spoilt it.
         _charges[_ROWS + 2 * ended] += used - _charges[1]
         _measured[ended] += 1
     _charges[1] = used if is_wanted else -1
-    now = profiler.ticks() - now & profiler.mask
-    _spent += now
-    if elapsed > 4 * profiler.hz:  # forget the distant past, before the clock wraps
+    if elapsed > 4 * profiler.hz:  # Forget the distant past, before the clock wraps.
         _spent >>= 1
         _began = _began + (elapsed >> 1) & profiler.mask
+
+
+def _heap_in_use() -> int:
+    global _spent, _credit
+    began = profiler.ticks()
+    used = gc.mem_alloc()
+    began = profiler.ticks() - began & profiler.mask
+    _spent += began
+    _credit -= _credit > 0
     if leave_out:
-        leave_out(now)
+        leave_out(began)
+    return used
 
 
 def _tell(event: int, detail: "Any") -> None:

@@ -23,7 +23,7 @@ _IS_LIVE, _IS_AT_LEAST = 1, 2  # flags of a point
 _WATCHING, _FAILED, _OVER = range(3)
 _CELLS = 128  # of the map
 _MOST_TRIED = 32768  # without the table, larger blocks are not tried, as that would grow the heap
-_LONGEST_PAUSE = 5  # seconds between two looks
+_OLDEST = 21  # Seconds. From this age on, looks come no further apart.
 _LEAST_RISE = 64 * ram.WORD  # The live heap wavers by less.
 _FREE_LOOKS = 12  # after these, looking takes a tenth of the time at most
 
@@ -120,7 +120,7 @@ def _tell(event: int, detail: "Any") -> None:
         _unchanged = _until_look = 0
         return
     _clock = _clock - profiler.mask + passed - 1 & profiler.mask
-    _age = min(_age + passed, 4 * _LONGEST_PAUSE * profiler.hz)
+    _age = min(_age + passed, _OLDEST * profiler.hz)
     _until_look -= passed
     _until_point -= passed
     _since_look = min(_since_look + passed, _age)
@@ -141,8 +141,8 @@ def _tell(event: int, detail: "Any") -> None:
         if _unchanged > 1:
             cost *= 30
         else:
-            cost = 9 * cost if _looks > _FREE_LOOKS << _is_quick else cost // 3
-        _until_look = max(_age >> 2 + _is_quick, cost, 1)
+            cost = 9 * cost if _looks > _FREE_LOOKS << _is_quick else cost * 5 // 4 >> 2 * _is_quick
+        _until_look = max(_age // (8 if _is_quick else 3), cost, 1)
         _until_point = max(_until_point, _until_look // 2)
     elif _until_point <= 0:
         _put_point(0, *_measure())
