@@ -75,8 +75,6 @@ def start(
     if watchers:
         token = recorder.enter(_HOUSEKEEPING)
         switch = garbage and garbage.start(sites, frames)
-        if garbage and spans_setup:
-            _load("spans_memory").start(spans_setup.tracer, sites)
         if heap:
             heap.start(probes.hurry)
         setup.watch(watchers[1].slow, watchers[0].start(watchers[1]), garbage, switch)

@@ -26,7 +26,6 @@ most_tasks = 0
 new_tasks: "Any" = None  # the class that gives each asyncio task a track
 enter_totals: "Any" = None
 leave_totals: "Any" = None
-before_end: "Any" = None  # is given the tracer and the site, as a span is about to end
 skip: "Any" = None  # the time since the latest probe is not the program's
 
 
@@ -73,8 +72,6 @@ class Spans:
             if entry and entry < 0:
                 extension.log_span_since(self.tracer, _FIRST_NUMBER + self.sites[depth], ~entry)
             elif entry:
-                if before_end:
-                    before_end(self.tracer, self.sites[depth])
                 self.tracer.end_profiling(entry)
             elif depth == self.task_depth:
                 self.task_depth = -1

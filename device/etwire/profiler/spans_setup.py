@@ -11,14 +11,14 @@ if False:
 _TRACE = const(3)
 _MAX_OPEN = const(56)
 
-tracer: "Any" = None
+_tracer: "Any" = None
 _guard: "Any" = probe_spans.unguarded
 
 
 def prepare(totals: "Any", recorder: "Any", sites: int, needs: "Any", max_tasks: int) -> "Any":
     """Gives what the program's probes should call. Nothing is a span until `begin`."""
-    global tracer, _guard
-    tracer = _shared_tracer()
+    global _tracer, _guard
+    _tracer = _shared_tracer()
     is_viper = hasattr(totals, "probe")
     probe_spans.totals, probe_spans.spanned = totals, bytes(sites)
     probe_spans.skip = probe_spans.skip_in_viper if is_viper else probe_spans.skip_in_portable
@@ -28,7 +28,7 @@ def prepare(totals: "Any", recorder: "Any", sites: int, needs: "Any", max_tasks:
         from ..probe_tasks import Tasks
 
         probe_spans.new_tasks, probe_spans.most_tasks = Tasks, max_tasks
-    spans = probe_spans.Spans(tracer)
+    spans = probe_spans.Spans(_tracer)
     if not hasattr(recorder, "is_followed"):
         return spans
     from .. import track  # noqa: F401  (A thread's stack may be too small for an import.)
@@ -45,23 +45,23 @@ def begin(spanned: bytes, has_names: bool) -> "tuple[Any, ...]":
     if has_names:
         from .spans_names import Names
 
-        Names(tracer)
-    streams = probe_spans.Streams(tracer, _guard)
-    extension.add_service(tracer, streams)
+        Names(_tracer)
+    streams = probe_spans.Streams(_tracer, _guard)
+    extension.add_service(_tracer, streams)
     probes.deliver = streams.send
     profiler.write = profiler.write or streams.write
     profiler.parts.append(streams.part)
-    clock, bits = tracer.clock, 8
+    clock, bits = _tracer.clock, 8
     while bits < 30 and not clock.period >> bits & 1:  # The period is a multiple of 2**bits.
         bits += 1
-    return _TRACE, 384, (clock.read, clock.hz, bits), extension.boot_id(tracer)
+    return _TRACE, 384, (clock.read, clock.hz, bits), extension.boot_id(_tracer)
 
 
 def _shared_tracer() -> "Any":
     shared = etwire.default_tracer
     try:
-        made = shared(max_open=_MAX_OPEN)
+        tracer = shared(max_open=_MAX_OPEN)
     except ValueError:  # The board's start-up code has made it, with a sink of its choice.
         return shared()
-    probe_spans.give_way(made)
-    return made
+    probe_spans.give_way(tracer)
+    return tracer
