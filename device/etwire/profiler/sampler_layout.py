@@ -140,7 +140,7 @@ def find() -> "tuple[int, int, list[int], int, int, int, int, bool]":
         index = (index & 127) << 7 | read(code + 3, 1)
     check(read(word(context, 2) + 2 * index, 2) << shift | tag == name, b"names are")
 
-    # Since 1.25 the lock's lowest bit means "collecting". Before, a collection locked the heap.
+    # The lock's lowest bit means "collecting". In older firmware, a collection locks the heap.
     lock = top - 3 * WIDTH
     micropython.heap_lock()
     step = read(lock, 2)
