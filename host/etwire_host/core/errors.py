@@ -4,7 +4,7 @@ OVERFLOW_HINT = "the usual cause is a dynamic dimension left unbounded"
 
 
 class EtwireError(Exception):
-    """The command line prints it and exits with status 1."""
+    """A failure that the command line prints before it exits with status 1."""
 
 
 class UsageError(EtwireError, ValueError):
@@ -12,7 +12,7 @@ class UsageError(EtwireError, ValueError):
 
 
 class FormatError(EtwireError):
-    """An input that is empty, foreign, cut short, or of a newer format."""
+    """An input that is empty, of an unknown kind, cut short, or of a newer format."""
 
 
 class AddressSpaceOverflow(EtwireError):

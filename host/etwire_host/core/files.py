@@ -55,7 +55,7 @@ def beside(path: Path, stem: str, ending: str) -> Path:
 
 
 def leftovers(written: list[Path], ending: str) -> list[str]:
-    """A note on files that look like further boots, ranks or parts of the first, and are not."""
+    """A note on files that an earlier command left, and that look like part of this output."""
     first = written[0]
     if not first.is_file():
         return []

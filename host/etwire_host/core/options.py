@@ -1,4 +1,4 @@
-"""The host's settings. An argument beats an ETWIRE_* variable, which beats the default."""
+"""The host's settings. An argument overrides an ETWIRE_* variable, which overrides the default."""
 
 import math
 import os
@@ -85,7 +85,7 @@ class Setting(NamedTuple):
 
 @dataclass(kw_only=True)
 class Options:
-    """`Options(baud=921600)`. What is left out, or None, comes from ETWIRE_BAUD and its like."""
+    """Settings, as in `Options(baud=921600)`. One that is not given comes from ETWIRE_BAUD etc."""
 
     port: _Option[str | None] = _Option(
         None, _text, "serial port or pyserial URL; unset: the one board attached"

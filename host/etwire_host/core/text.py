@@ -1,4 +1,4 @@
-"""Names and figures as people read them."""
+"""Formats names and figures for people to read."""
 
 import json
 import math
@@ -38,13 +38,13 @@ def counted(count: int, noun: str) -> str:
 
 
 def listing(names: list[str]) -> str:
-    """For a message of one line."""
+    """Joins names into a list that is short enough for a one-line message."""
     rest = len(names) - _LISTED
     return ", ".join(names[:_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def encodable(text: str, encoding: str | None) -> str:
-    """A terminal's encoding may lack a name's characters."""
+    """Escapes the characters that a terminal's encoding lacks."""
     return text.encode(encoding or "utf-8", "backslashreplace").decode(encoding or "utf-8")
 
 

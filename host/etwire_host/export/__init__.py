@@ -1,1 +1,1 @@
-"""A trace in the formats of other tools: Perfetto and HTA, spreadsheets, NumPy."""
+"""Writes a trace in the formats of other tools, such as Perfetto, spreadsheets and NumPy."""

@@ -25,7 +25,7 @@ class CallPath(NamedTuple):
 
 
 def call_paths(graph: CallGraph) -> list[CallPath]:
-    """A trace gives its profile if it has one, as its spans would count the same time again."""
+    """Uses the trace's profile if it has one. Its spans would count the same time again."""
     profiles = boot_profiles(graph)
     paths = [
         path

@@ -19,9 +19,10 @@ Files = Iterator[tuple[str, Callable[[BinaryIO], None]]]
 
 @dataclass(frozen=True)
 class ExportFormat:
-    """`planner` is "module.function" in this package. It takes a CallGraph and yields Files.
+    """One format. Its `planner` names a function of this package, as "module.function".
 
-    It is named and not imported, so that `etwire export --help` does not wait for NumPy.
+    That function takes a CallGraph and yields Files. It is named and not imported, so that `etwire
+    export --help` does not wait for NumPy.
     """
 
     purpose: str

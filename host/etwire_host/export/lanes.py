@@ -1,4 +1,7 @@
-"""Spreads a thread's spans over tracks on which a viewer drops none, and misplaces none."""
+"""Spreads a thread's spans over lanes, so that a viewer neither drops nor misplaces any.
+
+Each lane becomes a track in the viewer. docs/export.md calls the extra ones spill tracks.
+"""
 
 import heapq
 
@@ -11,7 +14,7 @@ MAX_STACK = 250  # Perfetto drops what is nested much deeper
 
 
 def in_call_order(graph: CallGraph, rows: Column) -> Column:
-    """Each span after its parent: viewers go by the file's order where times are equal."""
+    """Sorts each span after its parent, as viewers use the file's order where times are equal."""
     return rows[np.lexsort((graph.depth[rows], -graph.end[rows], graph.start[rows]))]
 
 

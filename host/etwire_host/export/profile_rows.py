@@ -1,4 +1,4 @@
-"""Samples and totals in the two formats that were made for spans: timelines and spreadsheets."""
+"""Shows samples and totals in the two formats that were made for spans: trace JSON and CSV."""
 
 import csv
 import io
@@ -34,7 +34,9 @@ def light_profiles(trace: Trace) -> list[tuple[int, Profile]]:
 
 
 def with_profile_events(graph: CallGraph) -> CallGraph:
-    """Runs of like samples become spans, and totals become a counter for each busy function."""
+    """Turns consecutive samples of a function into a span, and busy functions' totals into
+    counters.
+    """
     if not any(map(light_profiles, graph.traces)):
         return graph
     return CallGraph(map(_with_events, graph.traces))
@@ -111,7 +113,10 @@ def _shares(profile: Profile) -> Iterator[tuple[str, int, float]]:
 
 
 def write_profile_rows(graph: CallGraph, file: BinaryIO, cell: Callable[[str], str]) -> None:
-    """A row for each sample, or for each function or line in each period. `cell` guards text."""
+    """Writes a row for each sample, or for each function or line in each period.
+
+    `cell` makes a text safe to put in a spreadsheet.
+    """
     text = io.TextIOWrapper(file, encoding="utf-8", newline="")
     writer, cell = csv.writer(text), cache(cell)
     writer.writerow(_HEADINGS)

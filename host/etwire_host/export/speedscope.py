@@ -110,7 +110,7 @@ def _span_profiles(
 
 
 def _events(graph: CallGraph, rows: Column, numbers: list[int]) -> list[dict[str, Any]]:
-    """The format wants strict nesting, so a span that crosses another starts where that ends."""
+    """The format needs strict nesting, so a span that overlaps another starts where that ends."""
     rows = rows[np.argsort(graph.start[rows], kind="stable")]
     first = int(graph.start[rows[0]])
     children: dict[int, list[tuple[int, int, int, int]]] = defaultdict(list)

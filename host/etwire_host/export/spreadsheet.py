@@ -1,4 +1,4 @@
-"""Spans as CSV, one a row."""
+"""Writes spans as CSV, with one row for each."""
 
 import csv
 import io

@@ -27,7 +27,10 @@ def archive_key(label: str) -> str:
 
 
 def named_arrays(trace: Trace) -> dict[str, Column | list[Column]]:
-    """A list is to be stacked. Occurrences that differ in shape or type are `key#0`, `key#1`..."""
+    """The arrays to store, by key. The arrays in a list are to be stacked into one.
+
+    Occurrences that differ in shape or type get the keys `key#0`, `key#1` and so on.
+    """
     found: dict[str, list[Column | None]] = {}
     for label, _, part in labelled_parts(trace):
         array: Column | None = None

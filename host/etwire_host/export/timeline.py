@@ -1,6 +1,7 @@
-"""One boot of one rank as Chrome trace JSON, in the dialect that both Perfetto and HTA read.
+"""Writes one boot of one rank as Chrome trace JSON that both Perfetto and HTA can read.
 
-Complete events are spans and nothing else, since HTA takes each of them for a call.
+HTA is PyTorch's Holistic Trace Analysis. It takes each "complete" event for a call, so only spans
+are written as complete events.
 """
 
 import gzip
@@ -31,10 +32,10 @@ _MAX_THREAD_ID = 1 << 20
 
 class _OneBoot(NamedTuple):
     rank: int
-    number: int  # as people know it
+    number: int  # the boot's number, as reports show it
     trace: Trace
     track_threads: list[int]  # each track's place in the graph's threads
-    rows: Column  # of its spans in the graph, but for those with impossible times
+    rows: Column  # its spans' rows in the graph, except those with impossible times
 
 
 def _boots_of(graph: CallGraph, rank: int) -> Iterator[_OneBoot]:
@@ -63,7 +64,7 @@ class Timeline:
         first, last = self._extent()
         self.origin = 0 if first >= 0 and last < _MAX_EXACT_NS else first // 1000 * 1000
         self._first, self._last = first, last
-        # HTA rounds each span inwards to microseconds, and fails on one that this turns over.
+        # HTA rounds each span inwards to microseconds, and fails if its length is then negative.
         start, end = graph.start[self._rows], graph.end[self._rows]
         vanishes = end // 1000 <= -(-start // 1000)
         self._needs_fractions = bool((vanishes & ((start % 1000 > 0) | (end % 1000 > 0))).any())
@@ -161,7 +162,7 @@ class Timeline:
             kind = "delegate" if delegated else "span"
             length = _microseconds(end - start)
             if touching and end > start:
-                # A picosecond less, or HTA's sum of floats may pass the next span's start.
+                # Take a picosecond off, or HTA's sum of floats may pass the next span's start.
                 length = f"{(end - start - 1) // 1000}.{(end - start - 1) % 1000:03}999"
             rest = f'"dur":{length},"cat":"{kind}","args":{{{details}}}'
             yield self._event("X", name, start, rest, tid)

@@ -1,8 +1,8 @@
 """Tables of events, with one NumPy array for each field.
 
-Each column says what it means: a `reference` holds rows of another part of the Trace, and a
-`moment` holds times. Joining, splitting, selecting and filtering go by that alone, so a new table
-needs only its class and a field on Trace.
+Each column declares what it means: a `reference` holds row numbers in another part of the Trace,
+and a `moment` holds times. Joining, splitting, selecting and filtering need to know nothing more,
+so a new table needs only its class and a field on Trace.
 """
 
 from collections.abc import Sequence
@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Column = NDArray[Any]
-NONE = -1  # in a column of indexes or ids
-_FEW_ROWS = 256  # Copying so few takes less time than keeping a repeated value repeated.
+NONE = -1  # In a column of indexes or ids, this means that there is none.
+# Up to this many rows, it is quicker to copy a constant column than to keep it compact.
+_FEW_ROWS = 256
 
 
 def column(dtype: DTypeLike, default: int = 0) -> Any:
@@ -91,7 +92,7 @@ def _is_repeated(values: Column) -> bool:
 
 
 def distinct_or_all(values: Column) -> Column:
-    """A column that repeats one value, as that value alone."""
+    """Shortens a column that repeats one value to that value alone, and leaves others whole."""
     return values[:1] if _is_repeated(values) else values
 
 
@@ -109,8 +110,10 @@ class Blocks(Table):
     bundled_index: Column = column(np.int32, NONE)
     boot: Column = reference("boots", 0)
     damaged: Column = column(np.bool_)  # some of its events may have been lost
-    lists_events: Column = column(np.bool_)  # an ETDump gave it `events`, even if empty
-    run_ns: Column = column(np.int64, NONE)  # as ExecuTorch timed it; it outlasts a filter
+    # The ETDump had an `events` list for it, even if empty.
+    lists_events: Column = column(np.bool_)
+    # ExecuTorch's own time for the run, which is kept even if a filter drops its span.
+    run_ns: Column = column(np.int64, NONE)
     start: Column = moment(NONE)  # an ETDump has none
     partial: Column = column(np.bool_)  # a selection left out some of its events
 
@@ -121,11 +124,12 @@ class Blocks(Table):
 
 @dataclass(frozen=True, eq=False)
 class Events(Table):
-    """A table of things that happened. If it has a `name` column, filters go by that."""
+    """A table of things that happened. If it has a `name` column, filters match against that."""
 
     block: Column = reference("blocks", 0)
     track: Column = reference("tracks", 0)
-    order: Column = column(np.int64)  # place among the events of all kinds; rows ascend by it
+    # The event's position among the events of all kinds. Rows are sorted by it.
+    order: Column = column(np.int64)
 
 
 EventsT = TypeVar("EventsT", bound=Events)

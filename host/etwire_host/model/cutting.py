@@ -15,8 +15,8 @@ Edges = tuple[float | None, float | None]
 class Outcome(NamedTuple):
     trace: Trace
     cut_spans: int
-    runs: int  # The most that a boot had before the cut,
-    longest_ns: int  # and how long the longest lasted.
+    runs: int  # The most runs that any boot had before the cut.
+    longest_ns: int  # How long the longest boot lasted before the cut.
 
 
 def cut(trace: Trace, seconds: Edges | None, runs: Edges | None) -> Outcome:
@@ -24,9 +24,11 @@ def cut(trace: Trace, seconds: Edges | None, runs: Edges | None) -> Outcome:
 
 
 class _Cut:
-    """Time decides by an event's own times, and runs by its block. A stretch may reach into either.
+    """Applies one selection to one trace.
 
-    `_low` and `_high` are each boot's edges in time. Those of runs are where their blocks began.
+    A range of time selects an event by its own times, and a range of runs by its block. A span may
+    reach into either range from outside. `_low` and `_high` are the edges of the part in each boot.
+    For a range of runs, they are the times at which the blocks began.
     """
 
     def __init__(self, trace: Trace, seconds: Edges | None, runs: Edges | None) -> None:
@@ -112,7 +114,9 @@ class _Cut:
         return np.array([min(t + round(seconds * 1e9), _LATEST) for t in self._first.tolist()])
 
     def _start_of(self, is_chosen: Column, unknown: int) -> Column:
-        """When each boot's first chosen block began, if ever. In an ETDump that is `unknown`."""
+        """When each boot's first chosen block began. An ETDump does not say, and gives
+        `unknown`.
+        """
         blocks, chosen = self._trace.blocks, np.flatnonzero(is_chosen[:-1])
         boots, firsts = np.unique(blocks.boot[chosen], return_index=True)
         starts, found = np.full(len(self._trace.boots), _LATEST), blocks.start[chosen[firsts]]
@@ -185,7 +189,7 @@ class _Cut:
         is_used[[value.block for value in part.values]] = True
         began_within = (blocks.start >= low[blocks.boot]) & (blocks.start != NONE)
         is_wanted = (is_used[:-1] | began_within | (not self._by_time)) & ~self._is_earlier[:-1]
-        # A boot keeps an unbroken row of blocks, so that their numbers hold. A span that was cut
+        # A boot keeps consecutive blocks, so that the runs keep their numbers. A span that was cut
         # at the end of the part moves to the last of them.
         first, last = np.full(len(part.boots), len(blocks)), np.full(len(part.boots), NONE)
         rows = np.flatnonzero(is_wanted & ~is_past)
@@ -208,7 +212,10 @@ class _Cut:
 
 
 def _on_another_clock(trace: Trace) -> Column:
-    """Which spans a delegate logged as over before the boot began, or in an ETDump their run."""
+    """Marks the spans that a delegate must have timed on a clock of its own.
+
+    They end before the boot began or, in an ETDump, before their run began.
+    """
     spans = trace.spans
     is_delegated = (spans.delegate_id != NONE) | (spans.delegate_name != NONE)
     if not is_delegated.any():
@@ -224,7 +231,7 @@ def _on_another_clock(trace: Trace) -> Column:
 
 
 def _part_of_boot(boot: Boot, low: int, high: int, last: int) -> Boot:
-    """What went wrong outside the part is taken off. What has no known time stays."""
+    """Removes the losses that happened outside the part. Those with no known time stay."""
     gaps = tuple(
         gap
         for gap in boot.gaps

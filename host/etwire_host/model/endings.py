@@ -1,4 +1,4 @@
-"""What a board tells of how a boot began and ended. Each is one of a Profile's facts."""
+"""What a board reports about how a boot began and ended. These are keys of `Profile.facts`."""
 
 from dataclasses import dataclass
 
@@ -8,11 +8,12 @@ RESET_CAUSE = "reset_cause"  # the firmware's names for it, such as WDT_RESET
 RESET_CALL = "reset_call"  # what the program called to end the boot, such as machine.deepsleep
 TRACEBACK = "traceback"  # a Traceback
 
-# Among a Boot's facts, which are numbers.
-CAUSE_PREFIX = "reset "  # A tracer tells the cause as the rest of a fact's name.
+# `Boot.facts` holds only numbers.
+CAUSE_PREFIX = "reset "  # So a tracer puts the cause in the fact's name, after this.
 RESTARTS = "restarts"  # The program ended by resetting the board, so another boot will follow.
-# When the host interrupted the program or stopped listening: the time of the last frame that it
-# had heard, and for how long it had heard none. A Profile's facts have them too.
+# These are set if the host interrupted the program or stopped listening. They hold the time of the
+# last frame that it received, and for how long it then received none. They are keys of both
+# `Boot.facts` and `Profile.facts`.
 STOPPED, SILENT_NS = "stopped", "silent_ns"
 
 

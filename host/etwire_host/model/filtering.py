@@ -29,7 +29,7 @@ _ID_SPELLING = re.compile(r"#(-?\d{1,10})")
 
 
 class Decision(NamedTuple):
-    """What a filter makes of one name or id."""
+    """A filter's verdict on one name or id."""
 
     kept: bool  # it meets an inclusion, or none is given, and it is not excluded
     excluded: bool
@@ -44,7 +44,10 @@ class Decision(NamedTuple):
 
 @dataclass(frozen=True)
 class Filter:
-    """Patterns are RE2 full matches. A filter with no criteria is falsy, and keeps everything."""
+    """Chooses events by name and id. Each pattern is RE2, and must match the whole name.
+
+    A filter with no criteria is falsy, and keeps everything.
+    """
 
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
@@ -174,7 +177,7 @@ class Filter:
         return by_name | self._labelled_id_bits(trace, spans.delegate_id)
 
     def _layer_bits(self, trace: Trace) -> Column:
-        """A delegate is kept for any of its modules, and dropped only for all of them."""
+        """A delegate is kept if any of its modules is included, and dropped if all are excluded."""
         name_bits = cache(self._name_bits)
         found = np.zeros(len(trace.layers) + 1, np.uint8)
         for row, layer in enumerate(trace.layers):
@@ -233,7 +236,10 @@ class Filter:
 
 
 def _names_layer(pattern: str, layer: Layer) -> bool:
-    """It takes an @, so that a pattern for an operator does not also catch the spans around it."""
+    """Only a pattern with an @ matches a layer's name.
+
+    Otherwise a pattern for an operator would also match the spans around that operator.
+    """
     spellings = layer.name, f"{OPERATOR_PREFIX}{layer.name}"
     return "@" in pattern and any(_matches(pattern, name) for name in spellings)
 
@@ -356,7 +362,8 @@ def _fault_position(pattern: str, cause: str, fragment: str) -> int | None:
         return len(pattern) - 1 if cause.startswith("trailing") else None
     if cause == "missing ]":
         return max(pattern.rfind(fragment), 0)
-    # The text may also stand earlier, where it is valid: find the first prefix that fails alike.
+    # The same text may occur earlier, where it is valid. So find the shortest start of the pattern
+    # that fails with the same error.
     for place in re.finditer(f"(?={re.escape(fragment)})", pattern):
         try:
             _compile(pattern[: place.start() + len(fragment)])

@@ -1,4 +1,4 @@
-"""A profile's tables about the heap, its collections, and what recurs. Times are nanoseconds."""
+"""A profile's tables on the heap, garbage collections and recurring work. Times are in ns."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -25,8 +25,9 @@ class Failure:
     free_bytes: int
     largest_free_bytes: int
     used_bytes: int
-    unwound_bytes: int  # that came free with the local variables of the calls that it ended
-    dropped: str  # the global that gave back the most, if globals had to go to make room
+    # The bytes that were freed with the local variables of the calls that the error ended.
+    unwound_bytes: int
+    dropped: str  # If globals had to be deleted to make room, this is the one that freed the most.
     dropped_bytes: int
     message: str = ""
     frames: tuple[tuple[str, str, int, str], ...] = ()  # module, file, line and function
@@ -34,7 +35,10 @@ class Failure:
 
 @dataclass(frozen=True, eq=False)
 class Unwound(Table):
-    """What probes saw end while the heap was full, before a MemoryError. Innermost last."""
+    """The calls that probes saw end while the heap was full, before a MemoryError.
+
+    The innermost call is last.
+    """
 
     time: Column = column(np.int64)
     stack: Column = column(np.int32, NONE)
@@ -81,11 +85,12 @@ class LongCalls(Table):
 class Intervals(Table):
     """Some of the intervals between the starts of a marked callback or loop."""
 
-    time: Column = column(np.int64)  # when it ended, if `is_longest`; otherwise of the send
+    # When the interval ended, if `is_longest`. Otherwise, when the board sent it.
+    time: Column = column(np.int64)
     mark: Column = column(np.int32)
     duration: Column = column(np.int64)
     weight: Column = column(np.float64)  # how many intervals it stands for
-    is_longest: Column = column(np.bool_)  # between two sends
+    is_longest: Column = column(np.bool_)  # It was the longest between two sends.
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +109,7 @@ class HeapPoints(Table):
     age: Column = column(np.int64)  # how long the program has run, without the profiler's sends
     used: Column = column(np.int64)
     free: Column = column(np.int64, NONE)
-    largest: Column = column(np.int64, NONE)  # free block
+    largest: Column = column(np.int64, NONE)  # the size of the largest free block
     is_live: Column = column(np.bool_)  # just after a collection, so `used` has no garbage
     is_at_least: Column = column(np.bool_)  # a larger block than `largest` was not looked for
 
@@ -118,7 +123,7 @@ class HeapMaps(Table):
 
 @dataclass(frozen=True, eq=False)
 class Walks(Table):
-    """Each time that the board measured the globals, or one function's locals."""
+    """The walks. In a walk, the board measures what the globals or one function's locals hold."""
 
     time: Column = column(np.int64)
     age: Column = column(np.int64)
@@ -128,7 +133,10 @@ class Walks(Table):
 
 @dataclass(frozen=True, eq=False)
 class Holders(Table):
-    """What a walk found at one path, without what lies at longer paths. Small ones are left out."""
+    """The memory that a walk found under each path, such as `app.log`.
+
+    A row does not include what longer paths hold. Small holders are left out.
+    """
 
     time: Column = column(np.int64)  # of the walk
     path: Column = column(object)  # its steps, with a NUL between them: "app", ".log", "['x']"

@@ -1,4 +1,4 @@
-"""Joins values without a name to the spans of the instruction that produced them."""
+"""Matches values that have no name to the spans of the instruction that produced them."""
 
 from typing import Protocol
 

@@ -18,7 +18,7 @@ Shape = tuple[int, ...]
 
 
 class ModuleOutput(NamedTuple):
-    """Says that a tensor is what a forward hook on the module `path` sees."""
+    """Says that a tensor is the output of the module `path`, as a PyTorch forward hook sees it."""
 
     path: str
     call: int  # Which of the module's calls in a run it is, from 0.
@@ -66,7 +66,8 @@ class Layer:
     is_upper_bound: bool = False  # Shapes are dynamic, so they and `macs` are the largest allowed.
     rounded_bytes: int | None = None  # the narrowest quantized type in this layer or before it
     inputs: tuple[int, ...] | None = None  # the instructions whose outputs it reads
-    # A delegate's own event gets a row too, if the ETRecord maps its id. This is the delegate's.
+    # A delegate's own event gets a row too, if the ETRecord maps its id. This is then the row of
+    # the delegate that it ran in.
     inside: int = NONE
 
     @property
@@ -88,7 +89,7 @@ class Layer:
 
     @property
     def title(self) -> str:
-        """What people know it by: its module and operator, or failing that its name."""
+        """The name to show: its module and operator if they are known, or else its own name."""
         if not (module := self.common_module):
             return self.name
         return self.in_method(f"{module}: {self.operator}")
@@ -99,7 +100,7 @@ class Layer:
         return [list(dict.fromkeys([*each, *map(self.in_method, each)])) for each in paths]
 
     def label(self, plain: str, slot: int, by_module: bool) -> str:
-        """What one of its values goes by. `plain` is the label of the instruction."""
+        """The label of one of its values. `plain` is the label of the instruction."""
         if slot < 0:
             return f"{plain}:input{~slot or ''}"
         if by_module and slot < len(self.outputs) and (module := self.outputs[slot].label):
@@ -130,7 +131,8 @@ class MemoryPlan:
 
     method: str
     arena_bytes: int
-    peak_bytes: int  # the most that is alive at once, which no plan for this order can go below
+    # The most that is alive at once. No plan for this order of instructions can need less.
+    peak_bytes: int
     peak_instruction: int
     peak_layer: str
     alive_at_peak: list[LiveTensor]  # the largest first

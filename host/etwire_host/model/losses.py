@@ -1,4 +1,4 @@
-"""What counts as a loss. Reports, `--strict` and the live view all ask here."""
+"""Decides what counts as a loss, for reports, `--strict` and the live view alike."""
 
 from collections.abc import Sequence
 

@@ -58,7 +58,8 @@ class Totals(Table):
     stack: Column = column(np.int32)
     calls: Column = column(np.int64, NONE)
     self_ns: Column = column(np.int64, NONE)
-    total_ns: Column = column(np.int64, NONE)  # with callees and waiting; outermost calls only
+    # This includes callees and waiting. In a recursion, only the outermost call counts.
+    total_ns: Column = column(np.int64, NONE)
     waiting_ns: Column = column(np.int64)
     collecting_ns: Column = column(np.int64)
     error_ns: Column = column(np.int64)  # how far `self_ns` may be from the truth
@@ -168,7 +169,9 @@ class Profile:
         return replace(self, start=self.start + by, end=self.end + by, tables=tables, facts=facts)
 
     def between(self, start: int | None, end: int | None) -> "Profile":
-        """The part from `start` up to `end`. Totals that lie across an edge are kept in part."""
+        """The part from `start` up to `end`. Totals whose period crosses an edge are kept in
+        part.
+        """
         first = self.start if start is None else min(max(start, self.start), self.end)
         last = self.end if end is None else max(min(end, self.end), first)
         tables: dict[type[Table], Table] = {}

@@ -21,7 +21,8 @@ class ProfileBuilder:
         self._functions: dict[Function, int] = {}
         self._stacks: dict[tuple[int, int, int], int] = {}
         self._columns: dict[type[Table], dict[str, tuple[Any, Any]]] = {}  # values, default
-        self._samples = array("q")  # by far the longest table, so it has a quick way in
+        # This is by far the longest table, so it is kept in one flat array that is quick to add to.
+        self._samples = array("q")
 
     def function(self, name: str, file: str | None = None, line: int | None = None) -> int:
         return self._functions.setdefault(Function(name, file, line), len(self._functions))
@@ -81,7 +82,7 @@ class ProfileBuilder:
         )
 
     def forget_rows(self) -> None:
-        """For a live view, which has added them up. Functions and stacks keep their numbers."""
+        """Drops the rows once a live view has added them up. Functions and stacks stay."""
         self._columns = {}
         self._samples = array("q")
         self.start = self.end

@@ -11,7 +11,10 @@ from .profile import TOP_LEVEL, Imports, Loops, Profile, Totals
 
 
 def keeping(profile: Profile, is_kept: Callable[[str], bool]) -> Profile:
-    """Stacks keep their numbers. Time with no caller that is kept belongs to no function."""
+    """The profile with only the functions that `is_kept` accepts. Stacks keep their numbers.
+
+    If none of a dropped function's callers is kept, its time belongs to no function.
+    """
     stacks = profile.stacks
     stays = np.array([is_kept(each.name) for each in profile.functions], np.bool_)[stacks.function]
     nearest = np.full(len(stacks) + 1, NONE, np.int32)  # The last entry is for NONE.

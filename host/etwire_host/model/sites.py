@@ -1,4 +1,4 @@
-"""The places in a program that have probes. A probe passes its site's number, and nothing else."""
+"""Sites: the places in a program that have probes. A probe knows only its site's number."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -41,7 +41,9 @@ class Probe(StrEnum):
 class Site(NamedTuple):
     kind: Kind
     probe: Probe
-    owner: int  # a function's module, a round's loop, and otherwise the function or module
+    # The site that this one belongs to: for a function its module, for a round its loop, and
+    # otherwise the function or module that it is in.
+    owner: int
     line: int
     name: str = ""  # a function's whole name, or `import x`, or what a statement's span is called
     file: str = ""  # of a module
@@ -56,7 +58,7 @@ class Site(NamedTuple):
 
     @classmethod
     def decode(cls, text: str) -> "Site":
-        """Raises ValueError."""
+        """Parses a site's description, and raises ValueError if it is not valid."""
         head, _, file = text.partition("\t")
         owner, line, *name = head[2:].split(" ", 2)
         return cls(Kind(head[:1]), Probe(head[1:2]), int(owner), int(line), "".join(name), file)

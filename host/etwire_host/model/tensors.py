@@ -49,7 +49,8 @@ class Tensor:
     strides: tuple[int, ...]
     data: bytes | memoryview | None  # in memory order; None without a debug buffer
     offset: int = field(default=-1, compare=False)  # in the debug buffer of the ETDump it came from
-    omitted: tuple[str, ...] = field(default=(), compare=False, repr=False)  # by that ETDump
+    # the fields that this ETDump left out
+    omitted: tuple[str, ...] = field(default=(), compare=False, repr=False)
     # An integer q stands for (q - zero_point) * scale. An ETDump has no place for these.
     scale: float | None = field(default=None, compare=False)
     zero_point: int = field(default=0, compare=False)

@@ -79,7 +79,7 @@ class Loss:
 
 @dataclass(frozen=True)
 class Boot:
-    """What is known of one life of a tracer. Times of different boots do not compare."""
+    """What is known of one life of a tracer. The times of different boots cannot be compared."""
 
     hz: int | None = None  # None for an ETDump, which stores no unit
     address_bits: int | None = None
@@ -93,19 +93,23 @@ class Boot:
     wrapped: bool = False  # an ETDump's 32-bit times were unwrapped; a rewrite wraps them again
     id: int | None = None  # the random number in each of its frames
     profile: Profile | None = None  # what the profiler's own stream told
-    frames_before_capture: int = 0  # of those lost, the ones before the first that was heard
+    frames_before_capture: int = 0  # how many of the lost frames came before the first that arrived
     lapses: Lapses | None = field(default=None, compare=False, repr=False)
-    # Of the whole boot, even in a selection: its first event's start, and its last known moment.
+    # The start of the boot's first event, and its last known moment. They describe the whole boot,
+    # even after a selection.
     first_time: int | None = None
     last_time: int | None = None
-    first_run: int | None = None  # the number of its first block; None: see Trace.run_numbers
+    # The run number of its first block. If it is None, Trace.run_numbers works it out.
+    first_run: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """Name columns index `names`; block, track and boot fields index their tables.
+    """Everything that was recorded, as tables of events.
 
-    The fields below are the only list of the tables. What is known of a single boot goes on Boot.
+    A name column holds indexes into `names`. Block, track and boot columns hold indexes into their
+    tables. The fields below are the only list of the tables. What is known of a single boot belongs
+    in Boot.
     """
 
     names: list[str] = field(default_factory=list)
@@ -128,9 +132,10 @@ class Trace:
     layers: list[Layer] = field(default_factory=list)  # an ExecuTorch model's instructions
     memory_plans: list[MemoryPlan] = field(default_factory=list)  # from its .pte file
     etdump_version: int = 0
-    sources: tuple[str, ...] = ()  # the files it was read from, which no writer replaces unasked
+    # The files that it was read from. A writer replaces one of them only if it is forced to.
+    sources: tuple[str, ...] = ()
     scope: tuple[str, ...] = ()  # a sentence for each selection or filter that narrowed it
-    first_boot: int = 1  # the number that people know its first boot by
+    first_boot: int = 1  # The number that reports show for its first boot.
 
     @property
     def loss(self) -> Loss:
@@ -178,7 +183,9 @@ class Trace:
         return self.delegate_labels.get(delegate_id, f"#{delegate_id}")
 
     def span_labels(self) -> tuple[list[str], Column]:
-        """What spans go by in reports: distinct labels, and each span's index into them."""
+        """The names that reports show for spans: the distinct labels, and each span's index in
+        them.
+        """
         spans = self.spans
         index = np.where(spans.delegate_name != NONE, spans.delegate_name, spans.name) + 1
         has_id = spans.delegate_id != NONE
@@ -192,7 +199,9 @@ class Trace:
         return list(labels), renumbered[index]
 
     def value_labels(self, by_module: bool = True) -> list[str]:
-        """What each value goes by. A label recurs in each run that logs the same thing."""
+        """The name that reports show for each value. It recurs in each run that logs the same
+        thing.
+        """
         labels = self.instruction_labels()
         for row, value in enumerate(self.values if self.layers else ()):
             if value.layer != NONE:
@@ -200,7 +209,7 @@ class Trace:
         return labels
 
     def instruction_labels(self) -> list[str]:
-        """The same, but all the values that one instruction logs share a label."""
+        """Like `value_labels`, but all the values that one instruction logs share a label."""
         operators = [
             None if name == NONE else self.names[name]
             for name in np.append(self.spans.name, NONE)[operator_spans(self)].tolist()

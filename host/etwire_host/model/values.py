@@ -35,7 +35,8 @@ class Value:
     track: int = 0
     time: int = NONE  # an ETDump has none
     name: str | None = None  # ETDump has the field, though ETDumpGen leaves it out
-    # Set if an ETDump held the value in another form than ETDumpGen's, which a rewrite keeps.
+    # This is set if an ETDump stored the value differently from how ETDumpGen would, so that it can
+    # be written back unchanged.
     stored: StoredValue | None = field(default=None, compare=False, repr=False)
     layer: int = field(default=NONE, compare=False)  # row of Trace.layers
     slot: int = field(default=0, compare=False)  # which output of it, or ~n for its input n
