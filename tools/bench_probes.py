@@ -31,7 +31,7 @@ Row = tuple[str, str]
 
 PROGRAMS = DATA / "programs" / "bench"
 _LEAST_US = 1_500_000  # of work: on CircuitPython, that is 1,500 ticks
-_SORTS = ("only counted", "a leaf", "that calls others", "that also has five locals")
+_SORTS = ("only counted", "a leaf", "that calls others", "with five locals", "called for long")
 _MAIN = """\
 import time, {work}
 now = getattr(time, "ticks_us", None) or (lambda: time.monotonic_ns() // 1000)
@@ -92,6 +92,7 @@ class _Bench:
 
     def costs(self, mode: str) -> Iterator[Row]:
         text = (PROGRAMS / "costs.py").read_text()
+        text = text if mode == "totals" else text.replace("1500", "100")
         heap, *bare = self._plain(text)
         (probed_heap, *probed), _ = self._profiled(text, mode)
         yield f"{mode}: heap under `etwire profile`", f"{probed_heap - heap:,} B"

@@ -150,11 +150,8 @@ def _calibrate_portable(announced: "Any") -> None:
     call, leaf, count = [
         probe and _price(probe)[0] for probe in (_called, _etw_leaf and _leaf_called, _counted)
     ]
-    if probes.program_recorder is not probes.recorder:  # Part of each probe is skipped.
-        totals.below[_HOUSEKEEPING] = 0
-        calls = min(2000, 100000000 // max(call, 1) + 1)
-        _microseconds(_called, calls)
-        call = max(0, call - totals.below[_HOUSEKEEPING] * 1000000 // calls)
+    # In `trace` mode part of each probe is skipped. But the tracer's code empties the interpreter's
+    # cache of names in between, and the rest then costs about what the whole does here.
     kept = 1000 - min(500, charge // 1000)  # Each millisecond of a round also held one charge.
     totals.prices = [(price or 0) // 100 * kept // 10 for price in (call, leaf, count)] + [
         charge,

@@ -179,8 +179,9 @@ class Survey:
         receiver = node.args.args[0].arg if node.args.args else None
         for each in own_nodes(body):
             match each:
-                case ast.Attribute(ast.Name(name)) if name == receiver == "self":
-                    continue
+                case ast.Attribute(ast.Name(name), attribute) if name == receiver == "self":
+                    if attribute in self._properties:
+                        return False
                 case ast.BinOp(_, operator, ast.Constant(int())) | ast.AugAssign(
                     _, operator, ast.Constant(int())
                 ):

@@ -26,12 +26,12 @@ def roomy(x):
     return unknown(a + b + c)
 
 
-def timed(function):
+def timed(function, calls=1500):
     function(0)
     began = now()
-    for index in range(1500):
+    for index in range(calls):
         function(index)
-    return (now() - began) / 1500
+    return (now() - began) / calls
 
 
-print("RESULT", [heap] + [timed(each) for each in (tiny, leaf, caller, roomy)])
+print("RESULT", [heap] + [timed(each) for each in (tiny, leaf, caller, roomy)] + [timed(caller, 10 * 1500)])
