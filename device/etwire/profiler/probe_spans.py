@@ -16,7 +16,8 @@ if False:
 _FIRST_NUMBER = const(1024)  # a site's span has this name, plus the site's number
 _SPARE_ENTRIES = const(8)  # for the program's own spans
 _MOST_DEPTH = const(2048)
-_AFTER_SEND = const(1)  # a phase of the tracer's
+_HOUSEKEEPING = const(2)  # a site
+_MASK = const(0x1FFFFFFF)
 _RETURNED = const(2)  # events of the profiler's
 _RAISED = const(3)
 _CLOSE = const(4)
@@ -24,6 +25,7 @@ _CLOSE = const(4)
 spanned = b""  # for each site, whether it is a span
 most_tasks = 0
 new_tasks: "Any" = None  # the class that gives each asyncio task a track
+portable: "Any" = None  # the recorder of totals, if it is that one
 enter_totals: "Any" = None
 leave_totals: "Any" = None
 skip: "Any" = None  # the time since the latest probe is not the program's
@@ -37,6 +39,7 @@ class Spans:
         limit = extension.open_limit(tracer)
         self.limit = limit - min(_SPARE_ENTRIES, limit // 2)
         self.depth = 0
+        self.room = 32
         self.sites = [0] * 32
         self.tokens = [0] * 32  # the totals' own
         self.entries: list[Any] = [0] * 32  # past the tracer's limit, the start, inverted
@@ -45,7 +48,7 @@ class Spans:
 
     def enter(self, site: int, _: int = 0) -> int:
         depth = self.depth
-        if depth == len(self.sites) and not self._grow():
+        if depth == self.room and not self._grow():
             return depth
         self.entries[depth] = 0
         self.sites[depth] = site
@@ -101,10 +104,11 @@ class Spans:
             more = [0] * (32 if self.depth < _MOST_DEPTH else 0)
             self.tokens += more
             self.entries += more
-            self.sites += more  # Last, since its length is the one that counts.
+            self.sites += more
+            self.room = len(self.sites)
         except MemoryError:
             pass
-        return self.depth < len(self.sites)
+        return self.depth < self.room
 
 
 class Streams:
@@ -114,28 +118,26 @@ class Streams:
         """`guard(action, argument)` calls the action as the tracer's only user."""
         self.tracer = tracer
         self.guard = guard
-        self.is_wanted = self.has_failed = False
+        self.is_sending = self.has_failed = False
 
     def write(self, line: "Any") -> None:
         extension.write_bytes(self.tracer, line)
 
     def send(self) -> None:
-        """Made within the tracer's send, the profiler's shows on the timeline as sending too."""
-        self.guard(self._flush, True)
+        self.guard(self._send_both, None)
 
-    def _flush(self, is_wanted: bool) -> None:
-        if not self.is_wanted:
-            self.is_wanted = is_wanted
+    def _send_both(self, unused: None) -> None:
+        """One after the other, since a board's stack has no room for one send inside another."""
+        if not self.is_sending and (self.tracer.closed() or not extension.is_busy(self.tracer)):
+            self.is_sending = True
             try:
                 self.tracer.flush()
+                profiler.send()
             finally:
-                self.is_wanted = False
-        if is_wanted and self.tracer.closed():  # The program has closed it.
-            profiler.send()
+                self.is_sending = False
 
-    def serve(self, phase: int) -> None:
-        if phase == _AFTER_SEND and self.is_wanted:
-            profiler.send()
+    def _flush(self, unused: None) -> None:
+        self.tracer.flush()
 
     def part(self, event: int, detail: "Any") -> None:
         if _RETURNED <= event <= _RAISED:
@@ -143,8 +145,8 @@ class Streams:
             probes.program_recorder.leave(0)
         if event == _CLOSE:
             self.guard(self.tracer.close, self.has_failed)
-        elif event < _CLOSE:
-            self.guard(self._flush, False)
+        elif event < _CLOSE and not self.is_sending:
+            self.guard(self._flush, None)
 
 
 def unguarded(action: "Any", argument: "Any") -> "Any":
@@ -164,30 +166,8 @@ def give_way(tracer: "Any") -> None:
     etwire.default_tracer = default_tracer
 
 
-# Two ways to skip, for the two recorders of totals.
-
-_MASK = const(0x3FFFFFFF)
-_LAST = const(1)  # words of totals_viper's state
-_UNTIL_SEND = const(4)
-_SKIPPED = const(74)  # the total of the site for housekeeping, which has no other use
-_HOUSEKEEPING_PRICE = const(75)
-_HOUSEKEEPING = const(2)
-
-totals: "Any" = None
-
-
-def skip_in_viper() -> None:
-    own = totals.current() if totals.current else totals.state
-    time = totals.now() & _MASK
-    skipped = time - own[_LAST] & _MASK
-    own[_LAST] = time
-    own[_SKIPPED] += skipped
-    own[_HOUSEKEEPING_PRICE] = 1
-    own[_UNTIL_SEND] = max(0, own[_UNTIL_SEND] - skipped)
-
-
 def skip_in_portable() -> None:
-    time = totals.now()
-    if time != totals.last:
-        totals.below[_HOUSEKEEPING] += time - totals.last & _MASK >> 1
-        totals.last = time
+    time = portable.now()
+    if time != portable.last:
+        portable.below[_HOUSEKEEPING] += time - portable.last & _MASK
+        portable.last = time

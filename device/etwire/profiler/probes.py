@@ -34,12 +34,12 @@ _PERIOD_MS = const(250)  # between two sends
 _BURST = const(24)  # announcements that may follow each other at once
 _RESERVE = const(8)  # more of them, only for calls that may block
 _REFILL = const(3)  # for each period
-_STACK_NEEDED = const(5)  # Python frames
 
 period_ms = _PERIOD_MS
 recorder: "Any" = None  # of totals
 program_recorder: "Any" = None  # what the program calls: the same, or in `trace` mode, spans
 deliver = profiler.send
+stack_needed = 7  # Python frames, for a send
 thread: "Any" = int  # gives the running thread's number
 rows_sent = 0  # in the current send
 first_wait = 0  # the sites from here on are waits
@@ -56,7 +56,7 @@ _token = 0
 def send() -> None:
     """Send now, unless this is a bad moment: a hard interrupt, or a locked heap or full stack."""
     try:
-        _find_room(_STACK_NEEDED)
+        _find_room(stack_needed)
         token = recorder.enter(_SENDING)
     except Exception:  # A tuple of classes would itself need the heap.
         return
@@ -101,7 +101,7 @@ def before_sleep(length: "Any", per_second: int) -> "Any":
 def before_reset(call: bytes = b"reset") -> None:
     """The board is about to reset, or to sleep until it does. That ends the profile."""
     try:
-        _find_room(_STACK_NEEDED)
+        _find_room(stack_needed)
     except Exception:
         return
     send()

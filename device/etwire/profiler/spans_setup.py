@@ -10,6 +10,7 @@ if False:
 
 _TRACE = const(3)
 _MAX_OPEN = const(56)
+_STACK_NEEDED = const(12)
 
 _tracer: "Any" = None
 _guard: "Any" = probe_spans.unguarded
@@ -19,9 +20,13 @@ def prepare(totals: "Any", recorder: "Any", sites: int, needs: "Any", max_tasks:
     """Gives what the program's probes should call. Nothing is a span until `begin`."""
     global _tracer, _guard
     _tracer = _shared_tracer()
-    is_viper = hasattr(totals, "probe")
-    probe_spans.totals, probe_spans.spanned = totals, bytes(sites)
-    probe_spans.skip = probe_spans.skip_in_viper if is_viper else probe_spans.skip_in_portable
+    probe_spans.spanned = bytes(sites)
+    if hasattr(totals, "probe"):
+        from .spans_viper import skip
+
+        probe_spans.skip = skip
+    else:
+        probe_spans.portable, probe_spans.skip = totals, probe_spans.skip_in_portable
     probe_spans.enter_totals = getattr(recorder, "probe", recorder.enter)
     probe_spans.leave_totals = getattr(recorder, "probe", recorder.leave)
     if "tasks" in needs:
@@ -47,8 +52,7 @@ def begin(spanned: bytes, has_names: bool) -> "tuple[Any, ...]":
 
         Names(_tracer)
     streams = probe_spans.Streams(_tracer, _guard)
-    extension.add_service(_tracer, streams)
-    probes.deliver = streams.send
+    probes.deliver, probes.stack_needed = streams.send, _STACK_NEEDED
     profiler.write = profiler.write or streams.write
     profiler.parts.append(streams.part)
     clock, bits = _tracer.clock, 8
