@@ -15,7 +15,8 @@ from .closeness import Closeness, closeness
 from .pairing import Match, Part, as_array, fits, pair_up, shape_of
 from .precision import Rounding
 
-# Without a threshold: the SNR that rounding alone stays above, by bytes in an element.
+# If no threshold is given, rounding alone leaves an SNR above this. The key is the size of an
+# element in bytes.
 ROUNDING_SNR_DB = {1: 20.0, 2: 40.0}
 WIDE_SNR_DB = 80.0
 _BATCH_ELEMENTS = 1 << 18
@@ -50,14 +51,14 @@ class Thresholds(NamedTuple):
 
 
 class Quantization(NamedTuple):
-    """What is None comes from the tensors themselves."""
+    """A scale and a zero point. If one is None, it is taken from the tensors themselves."""
 
     scale: float | None = None
     zero_point: float | None = None
 
 
 class _Batch(NamedTuple):
-    """Values of one type, shape and quantization, one a row."""
+    """Values that have the same type, shape and quantization, with one value in each row."""
 
     rows: Column
     shape: tuple[int, ...]
@@ -88,7 +89,10 @@ def _own_quantization(part: Part) -> Quantization:
 
 
 class LayerJudge:
-    """`rounding` finds out whether floats were quantized before. It is asked only on a doubt."""
+    """Compares one layer's values with the reference's.
+
+    `rounding` finds out whether floats were quantized earlier. It is called only when in doubt.
+    """
 
     def __init__(
         self,
@@ -148,7 +152,10 @@ class LayerJudge:
         )
 
     def _quantizations(self, actual: _Batch, expected: _Batch) -> list[Quantization]:
-        """For each side. Integers of one scale are compared in steps, unless a scale is given."""
+        """The scale and zero point of each side.
+
+        Integers that share a scale are compared as integers, unless the user gave a scale.
+        """
         owns = [actual.own, expected.own]
         if actual.is_integer and expected.is_integer:
             known = [own for own in owns if own != Quantization()]
@@ -223,7 +230,10 @@ def _fails(found: Closeness, thresholds: Thresholds) -> Column:
 
 
 def _hidden_offset(reference: Column) -> float:
-    """Narrow integers that all lie far from 0 have a zero point, which would pass for signal."""
+    """Estimates a zero point that was not given, for 8-bit integers that all lie far from 0.
+
+    Left in, it would count as signal and make the comparison look too good.
+    """
     if reference.dtype.kind == "b" or reference.itemsize > 1:
         return 0.0
     if reference.shape[1] < _FEWEST_FOR_STATISTICS:
@@ -243,7 +253,10 @@ def _is_dead(ours: Column, theirs: Column, step: float) -> Column:
 
 
 def _same_top_class(actual: _Batch, expected: _Batch) -> list[bool]:
-    """Scores have one axis of classes, which may follow one of samples."""
+    """Whether both sides score the same class highest, for each sample.
+
+    Scores have one axis of classes, which may follow an axis of samples.
+    """
     axes = max(([n for n in side.shape if n != 1] for side in (actual, expected)), key=len)
     if not 1 <= len(axes) <= 2 or 0 in axes or actual.rows.dtype.kind == "b":
         return []

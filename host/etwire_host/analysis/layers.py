@@ -78,7 +78,7 @@ class MethodTime:
 
 
 class LayerFigures:
-    """`layers` stand in their order, and `modules` with the slowest first."""
+    """`layers` are in the order in which they ran, and `modules` have the slowest first."""
 
     def __init__(self, graph: CallGraph) -> None:
         self.layers: list[LayerTime] = []
@@ -159,7 +159,7 @@ def _module_times(graph: CallGraph, method: TimedMethod, per_run_ns: float) -> I
     partial: set[str] = set()
 
     def add(timed: TimedLayer, ns: float, counted: set[str]) -> set[str]:
-        """Charges the modules around a layer, but for those that are already counted."""
+        """Adds a layer's time to the modules around it, except those that are already counted."""
         module = timed.layer.common_module or ""
         paths = {"", *enclosing_modules(module)} - counted
         sums[module].own += ns
@@ -175,7 +175,8 @@ def _module_times(graph: CallGraph, method: TimedMethod, per_run_ns: float) -> I
         around = add(timed, ns, set())
         mapped = [event for event in timed.events if event.layer is not timed.layer]
         times = [float(graph.self_ns[e.rows].sum(dtype=float)) / len(method.run_ns) for e in mapped]
-        # Events that outlast their call are in another unit, such as cycles, and only give shares.
+        # If the events last longer than their call, they are in another unit, such as cycles. Then
+        # only their proportions are used.
         scale = min(1.0, ns / sum(times)) if sum(times) > 0 else 0.0
         told = set(around)
         for event, time in zip(mapped, times, strict=True):

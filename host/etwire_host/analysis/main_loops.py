@@ -22,11 +22,12 @@ class LoopRate:
     rounds: int
     total_ns: int
     per_second: float
-    is_estimate: bool  # Samples do not count rounds, but a sleep of fixed length tells them.
+    # Samples do not count rounds, but their number follows from a sleep of fixed length.
+    is_estimate: bool
 
 
 def loop_rates(profiles: Sequence[BootProfile]) -> list[LoopRate]:
-    """The loop that took the most time first."""
+    """The rate of each loop, starting with the loop that took the most time."""
     rounds: Counter[tuple[str, str | None, int, bool]] = Counter()
     times = rounds.copy()
     for each in profiles:

@@ -74,7 +74,7 @@ class ModulePairing:
         return [match for _, match in found]
 
     def _best(self, name: str, candidates: list[_Candidate]) -> Match | None:
-        """A quantized tensor is preferred, so that a module answers for its own rounding."""
+        """Prefers a quantized tensor, so that a module's own rounding counts as its error."""
         if any(not each.module.limits for each in candidates):
             candidates = [each for each in candidates if not self._is_anothers(each)]
         candidates.sort(key=lambda each: (not each.output.is_rounded, bool(each.module.limits)))
@@ -100,7 +100,10 @@ class ModulePairing:
         return bool(candidate.module.limits) and any(path in self._theirs for path in owners)
 
     def _lookalikes(self, series: Series) -> list[Series]:
-        """An ETRecord does not give the order of a delegate's outputs, and shapes may be equal."""
+        """The outputs that this one could be confused with.
+
+        An ETRecord does not give the order of a delegate's outputs, and their shapes may be equal.
+        """
         assert series.first
         if not self._trace.layers[series.first.layer].is_delegate:
             return [series]
@@ -127,7 +130,7 @@ class ModulePairing:
         return Match(name, ours, replace(theirs, parts=clamped), "with the ReLU that follows it")
 
     def _with_folded(self, match: Match, module: ModuleOutput) -> Match:
-        """Quantizing folds a batch norm into the layer before it, and the graph forgets it."""
+        """Looks for a batch norm that quantizing folded into this layer, which the graph omits."""
         parent = module.path.rpartition(".")[0]
         names = list(self._theirs)
         place = names.index(match.name)

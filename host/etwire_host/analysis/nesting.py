@@ -1,4 +1,4 @@
-"""Which span lies in which, on one thread."""
+"""Works out which span lies inside which, on one thread."""
 
 import numpy as np
 
@@ -7,14 +7,14 @@ from .arrays import NEVER, first_at_most, groups
 
 
 class Nesting:
-    """The spans of one thread, sorted so that each stands before all that contain it.
+    """The spans of one thread, sorted so that each comes before all that contain it.
 
     A span's parent is then the first one after it that started no later. The methods take and
-    give places in this order, which `rows` turns into the caller's rows.
+    return positions in this order, and `rows` maps those to the caller's rows.
     """
 
     def __init__(self, rows: Column, start: Column, end: Column) -> None:
-        """`rows` ascend in the order of recording, which settles what the times leave open."""
+        """`rows` must be in the order of recording, which decides where times are equal."""
         if (np.diff(end[rows]) < 0).any():
             rows = rows[np.argsort(end[rows], kind="stable")]
         lasting = np.flatnonzero(end[rows] > start[rows])
@@ -28,7 +28,10 @@ class Nesting:
         return np.where(places == NONE, NONE, self.rows[places])
 
     def parents(self) -> Column:
-        """A span without length is nobody's parent: a loop within one tick is not a recursion."""
+        """Each span's parent.
+
+        A span of length 0 is never a parent, or a loop within one tick would look like a recursion.
+        """
         starts = np.where(self.end > self.start, self.start, NEVER)
         return first_at_most(starts, np.arange(1, len(starts) + 1), self.start)
 
@@ -90,7 +93,10 @@ def _shared_between_blocks(start: Column, end: Column, block: Column) -> Column:
 
 
 def block_by_block(rows: Column, start: Column, end: Column, block: Column) -> Nesting:
-    """A nesting on made-up times, in the order of the real ones, where blocks never overlap."""
+    """Nests each block by itself, using made-up times that keep the order of the real ones.
+
+    In the made-up times, blocks never overlap.
+    """
     times, rank = np.unique(np.append(start[rows], end[rows]), return_inverse=True)
     start, end = rank.reshape(2, -1) + block[rows].astype(np.int64) * len(times)
     nesting = Nesting(np.arange(len(rows)), start, end)
@@ -101,9 +107,9 @@ def block_by_block(rows: Column, start: Column, end: Column, block: Column) -> N
 def end_to_end(
     rows: Column, thread: Column, start: Column, end: Column, sender: Column, sends: Column
 ) -> tuple[Nesting, Column] | None:
-    """A nesting of several threads, each moved to after the one before, with their sends moved too.
+    """Nests several threads at once, by moving each thread's spans and sends after the last's.
 
-    None if together they last too long for 64 bits.
+    Returns None if their times together do not fit 64 bits.
     """
     thread, start, end = thread[rows], start[rows], end[rows]
     first, last = np.full(thread.max() + 1, start.max()), np.full(thread.max() + 1, end.min())

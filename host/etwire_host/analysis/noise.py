@@ -33,7 +33,7 @@ def clock_step(durations: Column) -> float:
 
 
 def without_outliers(samples: Column, step: float) -> Column:
-    """Pulls in samples far from the median. A step of the clock is never far."""
+    """Moves outliers closer to the median. A sample within one step of the clock is never one."""
     middle, reach = np.median(samples), max(_SIGMAS * spread(samples), step)
     return np.clip(samples, middle - reach, middle + reach)
 
@@ -41,7 +41,7 @@ def without_outliers(samples: Column, step: float) -> Column:
 def fastest_quarter(samples: Column, step: float) -> Column:
     """The samples least likely to have been interrupted, in their order.
 
-    All of them on a coarse clock, where the fastest are only those that were rounded down.
+    On a coarse clock it returns all of them, as the fastest are only those that were rounded down.
     """
     if np.median(samples) < _FINE_CLOCK_STEPS * step:
         return samples

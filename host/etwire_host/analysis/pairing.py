@@ -1,4 +1,4 @@
-"""Which logged value stands against which array of a reference. docs/comparing.md has the rules."""
+"""Pairs logged values with the arrays of a reference. docs/comparing.md has the rules."""
 
 import math
 import re
@@ -17,7 +17,8 @@ from ..model.trace import Trace, Value
 from .values import labelled_parts
 
 Shape = tuple[int, ...]
-Part = Tensor | bool | int | float | np.ndarray | None  # None is missing from an export
+# None stands for a value that is missing from an export.
+Part = Tensor | bool | int | float | np.ndarray | None
 
 
 @dataclass
@@ -59,7 +60,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Match:
-    """The values that stand against each other under one name."""
+    """The trace's values and the reference's values that are paired under one name."""
 
     name: str
     ours: Series
@@ -68,7 +69,10 @@ class Match:
 
 
 def layers_of(trace: Trace, labels: list[str] | None = None) -> dict[str, Series]:
-    """In the order of the layers. A damaged run may begin with any, so it does not set it."""
+    """Each layer's values, in the order in which the layers ran.
+
+    A damaged run may begin at any layer, so it does not decide the order.
+    """
     found: dict[str, list] = {}
     rank: dict[str, int] = {}
     firsts: dict[str, Value] = {}
@@ -146,7 +150,7 @@ def fits(one: Shape, other: Shape) -> bool:
 
 
 def from_run(theirs: Series, ours: Series) -> Series:
-    """A reference of all runs, without those that --runs or --time left out before ours."""
+    """Drops the runs at the start of a reference that --runs or --time left out of our trace."""
     trace = ours.trace
     if trace is None or theirs.trace is not None or trace.boots[0].first_run is None:
         return theirs
@@ -169,7 +173,10 @@ def as_series(array: "Series | Column", shape: Shape) -> Series:
 
 
 def pair_up(ours: Series, theirs: Series, start: int) -> tuple[list[tuple[int, int]], bool]:
-    """Pairs of indexes, with our value `start` against their first; and if a loss cost some."""
+    """Pairs our values, from `start` on, with theirs.
+
+    Returns the pairs of indexes, and whether a loss prevented some pairs.
+    """
     our_doubt, their_doubt = ours.first_doubtful(), theirs.first_doubtful()
     our_count, their_count = len(ours.parts), len(theirs.parts)
     in_order = list(zip(range(start, our_count), range(their_count), strict=False))

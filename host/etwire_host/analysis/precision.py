@@ -14,7 +14,7 @@ from ..model.trace import Trace
 from .pairing import Series, as_array, is_readable
 
 _LEVELS = 256
-_FEWEST_LEVELS = 16  # A coarser grid is more likely made of round numbers.
+_FEWEST_LEVELS = 16  # Floats with fewer levels are more likely to be round numbers.
 _RUNS_LOOKED_AT = 16
 _TOLERANCE = 1e-4  # in steps. A float32 product of a scale and a level is closer than this.
 
@@ -44,7 +44,7 @@ def grid_step(series: Series) -> float | None:
 
 
 class Roundings:
-    """Which layers of one side come after quantization. `layers` stand in their order."""
+    """Finds which layers of one side come after quantization. `layers` are in running order."""
 
     def __init__(self, layers: list[Series]) -> None:
         self._layers = layers

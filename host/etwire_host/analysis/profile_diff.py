@@ -1,4 +1,4 @@
-"""How each function's time changed between two profiles, told apart from their errors."""
+"""Compares each function's time in two profiles, allowing for their errors of measurement."""
 
 import math
 from collections import Counter, defaultdict
@@ -21,13 +21,14 @@ _LEAST_NOISE = 0.01  # of a time, on a board
 _LEAST_DESKTOP_NOISE = 0.15  # of the running time; a sleep keeps its length
 _DESKTOP_DRIFT = 1.0  # A desktop core's speed can halve between one process and the next.
 _MIN_NAMES_FOR_DRIFT = 3
-_WELL_MEASURED = 4  # A self time of this many errors or more can tell of the machine's speed.
+# A self time of at least this many times its error can show the machine's speed.
+_WELL_MEASURED = 4
 
 
 class _Time(NamedTuple):
     total: float
     own: float
-    running: float  # the part of the total that is no waiting
+    running: float  # the part of the total that is not waiting
     noise: float
     samples: int  # or calls
 
@@ -145,7 +146,10 @@ def _unpaired(side: _Side, other: _Side) -> list[Unpaired]:
 
 
 def _unit(old: _Side, new: _Side, name: str) -> Unit:
-    """The first amount of work that both profiles know. The earlier ones also show extra calls."""
+    """The first unit of work, such as a round of a loop, that both profiles have counted.
+
+    The units that are tried first also reveal extra calls.
+    """
     if "program" in old.amounts and "program" in new.amounts:
         return "program"
     if old.loop and old.loop == new.loop:

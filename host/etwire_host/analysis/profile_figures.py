@@ -14,7 +14,7 @@ from ..model.profile import RUNNING, TOP_LEVEL
 from .profiles import BootProfile
 from .stack_times import Frame, StackTime
 
-# A sampled figure's bound holds 99 times in 100.
+# The error bound of a sampled figure holds 99 times in 100.
 _STANDARD_DEVIATIONS = 2.58
 
 
@@ -33,7 +33,7 @@ class ProfileSummary:
     collecting_ns: int
     overhead_ns: int
     unaccounted_ns: int
-    loading_ns: int  # waiting for modules from the host, which is no part of the duration
+    loading_ns: int  # Time spent waiting for modules from the host. It is not part of the duration.
     importing_ns: int | None  # a part of running and waiting
     busy: float | None  # the share of the program's own time in which it did not wait
     samples: int | None
@@ -104,10 +104,11 @@ def summarize(profiles: Sequence[BootProfile]) -> ProfileSummary | None:
         waits: Counter[int] = Counter()
         for time in each.times:
             waits[time.thread] += time.waiting_ns
-        # One thread's sleep is no rest for the processor while another runs.
+        # The processor is not idle during one thread's sleep if another thread is running.
         rest = max(duration - overhead - running - collecting, 0)
         waiting = waits[0] if len(waits) < 2 else min(max(waits.values()), rest)
-        if "returned" in profile.facts:  # What its callbacks leave of the time after that is idle.
+        # After the script has returned, all time outside its callbacks is idle.
+        if "returned" in profile.facts:
             waiting += max(min(profile.end - profile.facts["returned"], rest - waiting), 0)
         sums.update(
             duration_ns=duration,
@@ -138,7 +139,7 @@ def summarize(profiles: Sequence[BootProfile]) -> ProfileSummary | None:
 
 
 def _importing(profiles: Sequence[BootProfile]) -> int | None:
-    """An import's row is dated by its end, so one within another adds nothing."""
+    """The time spent in imports. One inside another is not counted again."""
     total, is_known = 0, False
     for each in profiles:
         imports = each.profile.imports
@@ -220,7 +221,7 @@ def _pooled(
         sample_count += len(each.profile.samples)
         sampled_ns += int(each.profile.samples.duration.sum())
         for time in each.times:
-            # A recursive function is on the stack many times, and takes the time once.
+            # A recursive function is on the stack many times, but its time must count only once.
             for key, frame in {key_of(frame): frame for frame in time.frames}.items():
                 if key is not None and time.self_ns is not None:
                     pool[key].frame = pool[key].frame or frame
@@ -238,7 +239,7 @@ def _pooled(
 
 
 def _total(known: dict[str, int]) -> int | None:
-    """Samples measure no total, nor do probes of a call that never ended. Call paths give it."""
+    """The total time. Call paths give it for samples, and for a probed call that never ended."""
     if not known.get("total_ns"):
         return known.get("on_stack_ns", known.get("total_ns"))
     return max(known["total_ns"], known.get("self_ns", 0) + known.get("waiting_ns", 0))
@@ -264,7 +265,10 @@ def sampling_error(part_ns: int, whole_ns: int, samples: int) -> int:
 
 
 def import_figures(profiles: Sequence[BootProfile]) -> list[ImportFigures]:
-    """The slowest first. Times add up over boots, and the bytes are those of the costliest."""
+    """The figures of each import, slowest first.
+
+    Times are added up over all boots. The bytes are those of the boot in which it took the most.
+    """
     times: Counter[str] = Counter()
     sizes: dict[str, int] = {}
     for each in profiles:
@@ -283,7 +287,7 @@ def sources(profiles: Sequence[BootProfile]) -> dict[str, str]:
 
 
 def source_lines(text: str) -> list[str]:
-    """As Python counts them: `str.splitlines` also breaks at form feeds and the like."""
+    """Splits lines as Python numbers them. `str.splitlines` also breaks at form feeds and more."""
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 

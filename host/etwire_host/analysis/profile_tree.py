@@ -24,7 +24,7 @@ class ProfileNode:
 
 @dataclass(frozen=True, slots=True)
 class ProfileTree:
-    """Boots are pooled."""
+    """The call tree of one thread, with all boots added together."""
 
     rank: int
     thread: str

@@ -13,13 +13,14 @@ from .call_graph import CallGraph
 SLOWEST = 5  # runs listed for each kind
 CAUSES = 3  # listed for each run
 MAX_KINDS = 20
-BASELINE_RUNS = 101  # spread evenly over the ranking, they give what a span typically takes
+# This many runs, spread evenly from fastest to slowest, give each span's typical time.
+BASELINE_RUNS = 101
 SENDING, OUTSIDE = "(tracer sending)", "(outside spans)"
 
 
 @dataclass(frozen=True, slots=True)
 class Cause:
-    """A name's self time in one run, and its median over the runs."""
+    """Why a run was slow: a name's self time in that run, beside its median over all runs."""
 
     name: str
     self_ns: int
@@ -39,7 +40,7 @@ class Run:
 
 @dataclass(frozen=True, slots=True)
 class Runs:
-    """The runs of one rank that share a name. Damaged ones are in no figure but `damaged`."""
+    """The runs of one rank that share a name. Damaged runs count only in `damaged`."""
 
     rank: int
     name: str
@@ -60,7 +61,7 @@ def run_statistics(graph: CallGraph) -> list[Runs]:
 
 
 class RunIndex:
-    """The spans of each run. One that began in an earlier run, such as a main loop, is in none."""
+    """Finds the spans of each run. A span from an earlier run, such as a main loop, is in none."""
 
     def __init__(self, graph: CallGraph, rank: int) -> None:
         self.graph, self.rank, self.trace = graph, rank, graph.traces[rank]
@@ -154,7 +155,9 @@ class RunIndex:
         return Runs(self.rank, kind, len(blocks), damaged, p50, p99, run, slowest, *latencies)
 
     def _time_spent(self, block: int) -> Column:
-        """Self time by label, then the sending, then the time between spans."""
+        """Where a run's time went: self time for each label, then sending, then time between
+        spans.
+        """
         graph, rows = self.graph, self.rows(block)
         spent = sum_by(graph.label[rows], graph.self_ns[rows], len(graph.labels) + 2)
         spent[-2] = graph.send_ns[rows[~np.isin(graph.parent[rows], rows)]].sum()

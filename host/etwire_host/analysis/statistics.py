@@ -25,7 +25,10 @@ class SpanStatistics:
 
 
 def span_statistics(graph: CallGraph, rank: int | None = None) -> list[SpanStatistics]:
-    """A row for each name, the most self time first. Boots are pooled, and by default ranks."""
+    """A row for each name, with the most self time first.
+
+    All boots are added together, and so are all ranks unless `rank` is given.
+    """
     alike: dict[int, dict[str, Column]] = {}
     for name, rows in rows_by_name(graph, rank):
         alike.setdefault(len(rows), {})[name] = rows

@@ -15,7 +15,7 @@ ThreadMerge = Callable[[int, int], int] | Mapping[int, int] | Mapping[int, Mappi
 
 @dataclass(frozen=True, slots=True)
 class Thread:
-    """One call stack: a track, or several merged. It never reaches across boots."""
+    """One call stack, made of one track or of several merged tracks, always within one boot."""
 
     rank: int
     boot: int

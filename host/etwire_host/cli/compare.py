@@ -108,7 +108,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _is_kept(chosen: "Filter", name: str, by_module: bool) -> bool:
-    """A module is left out with any module around it."""
+    """Whether the filter keeps a name. Excluding a module also excludes those inside it."""
     from ..model.layers import enclosing_modules
 
     around = map(chosen.decide_name, enclosing_modules(name) if by_module else ())

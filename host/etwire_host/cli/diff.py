@@ -174,7 +174,7 @@ def _percent(fraction: float) -> str:
 
 
 def _fraction(text: str) -> float:
-    """The sign may be left out, but not below 1: 0.1 could mean 10% or 0.1%."""
+    """Parses a percentage. Below 1 the % sign is required, as 0.1 could mean 10% or 0.1%."""
     try:
         number = float(text.removesuffix("%"))
     except ValueError:

@@ -5,8 +5,8 @@ Each subcommand is a module of this package with `add_arguments(parser)` and `ru
 
 import sys
 
-# Until `main` is running, Ctrl-C gives a traceback. So nothing is imported before it, not even
-# `typing`; type checkers go by the name alone.
+# Until `main` is running, Ctrl-C gives a traceback. So nothing is imported before then, not even
+# `typing`. Type checkers recognise this name wherever it is defined.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import argparse

@@ -44,14 +44,15 @@ def exit_status_of(command: Callable[[], int]) -> int:
 
 
 def _message_for(error: BaseException) -> str | None:
-    """None for what can only be a fault in etwire, whose traceback is worth having."""
+    """The one-line message for an error, or None for a bug in etwire, which needs its traceback."""
     if isinstance(error, EtwireError):
         return str(error)
     if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         return _OUT_OF_MEMORY
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    if isinstance(error, ImportError):  # So a library fails when there is no memory to map it into.
+    # This is how a library fails to load when memory has run out.
+    if isinstance(error, ImportError):
         cause = str(error.__cause__ or error).strip().splitlines()[-1]
         return f"cannot load a library: {cause}; free some memory, or install etwire again"
     if isinstance(error, RecursionError):
@@ -61,7 +62,9 @@ def _message_for(error: BaseException) -> str | None:
 
 @contextmanager
 def _signals_as_interrupts() -> Iterator[list[int]]:
-    """Each signal that would end the process unwinds it as Ctrl-C does, so drafts are removed."""
+    """Makes each signal that would end the process act as Ctrl-C, so unfinished files are
+    removed.
+    """
     received: list[int] = []
 
     def interrupt(number: int, frame: object) -> None:
@@ -80,10 +83,14 @@ def _signals_as_interrupts() -> Iterator[list[int]]:
 
 
 class _Output:
-    """A standard stream that outlives its reader, so `report --strict | head` keeps its status."""
+    """A standard stream that ignores a closed pipe, so `report --strict | head` keeps its
+    status.
+    """
 
     def __init__(self, stream: TextIO | None, name: str | None) -> None:
-        """Other faults are raised under `name`. Without one, there is nowhere to tell of them."""
+        """Other errors are raised with `name` in their message. Without a name, they are
+        ignored.
+        """
         self._stream = stream or open(os.devnull, "w")  # noqa: SIM115
         self._name = name
 

@@ -101,7 +101,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check_page(arguments: argparse.Namespace) -> None:
-    """Before the run, so that a mistake in the name does not cost it."""
+    """Checks the HTML page's name before the run, so that a mistake does not waste the run."""
     from pathlib import Path
 
     from ..formats.overwriting import check_output

@@ -85,7 +85,7 @@ class DelegateMappingBuilder:
         return builder
 
     def apply(self, trace: "Trace") -> "Trace":
-        """The trace with its int ids going by their labels, or failing that by their handles."""
+        """The trace with each integer id named by its label, or by its handles if it has none."""
         handles = {key: each for key, each in self._handles.items() if isinstance(key, int)}
         uses = Counter(handles.values())
 

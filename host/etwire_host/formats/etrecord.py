@@ -41,7 +41,7 @@ T = TypeVar("T")
 
 
 class Call(NamedTuple):
-    """One call of a module. A module that runs twice has two keys."""
+    """One call of a module. A module that runs twice has two calls, with different keys."""
 
     key: str
     path: str
@@ -91,7 +91,7 @@ class RecordedMethod:
 
     name: str
     graph: Graph
-    weights: dict[str, str]  # a stored tensor's name in the graph, and its path in the model
+    weights: dict[str, str]  # maps a stored tensor's name in the graph to its path in the model
     handles: dict[int, tuple[int, ...]]  # by instruction
     delegates: dict[int, Delegate]
 
@@ -112,7 +112,7 @@ def read_etrecord(path: StrPath, source: str | None = None) -> list[RecordedMeth
 
 
 class _GuardedFile(io.FileIO):
-    """zipfile reads an archive's directory in one piece, and parses it before we can count it."""
+    """Limits the size of a read, as zipfile parses an archive's whole directory unchecked."""
 
     def __init__(self, path: StrPath, source: str) -> None:
         super().__init__(path)
@@ -150,7 +150,8 @@ def _json_entries(file: _GuardedFile, source: str) -> dict[str, Any]:
         file.largest_read = MAX_JSON_BYTES
         documents = {}
         for entry in wanted:
-            with archive.open(entry) as member:  # A size keeps an entry that lies from growing.
+            # The size given to `read` stops an entry that is larger than it claims.
+            with archive.open(entry) as member:
                 documents[entry.filename] = json.loads(member.read(entry.file_size))
         return documents
 
@@ -251,7 +252,7 @@ class _GraphReader:
 
 
 def _with_modules_of_weights(nodes: list[Node], weights: dict[str, str]) -> list[Node]:
-    """A branch's nodes name no module, but a weight's path tells which one it belongs to."""
+    """The nodes of a branch name no module, so take it from the path of a weight that they read."""
     owners = {
         node.handle: weights[name].rpartition(".")[0]
         for node in nodes
@@ -285,7 +286,8 @@ def _tensor_type(described: dict[str, Any]) -> TensorType:
 @lru_cache(maxsize=4096)
 def _calls(stack: str) -> tuple[Call, ...]:
     entries = (entry.split(",") for entry in stack.split(";")[:MAX_NESTING])
-    # An entry is key, path and class. A comma in a module's name stands in both key and path.
+    # An entry is a key, a path and a class, with commas between them. If a module's name has a
+    # comma, that appears in both the key and the path.
     halves = ((parts[: len(parts) // 2], parts[len(parts) // 2 : -1]) for parts in entries)
     calls = (Call(",".join(key), ",".join(path)) for key, path in halves)
     return tuple(call for call in calls if call.path)

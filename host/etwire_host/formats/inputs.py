@@ -81,7 +81,8 @@ def _arm_log(given: Input) -> Trace | None:
     return given.selection.apply(trace)
 
 
-# They are tried in this order. Each gives the selected part, or None for another format.
+# The readers are tried in this order. Each returns the selected part of the trace, or None if the
+# file is not in its format.
 READERS: list[Callable[[Input], Trace | None]] = [_etdump, _stream, _arm_log]
 
 # Files that people mistake for a trace: how each begins, and what to tell them.

@@ -38,12 +38,14 @@ def load(
 ) -> Trace:
     """Read a capture, a raw stream, a terminal log, an ETDump or an Arm runner's log.
 
-    `debug_buffer`, and `time_unit` ("ns", "us", "ms", "s") or `clock_hz`, describe an ETDump;
-    a stream carries its own. The path "-" is standard input.
-    `etrecord` and `pte` are the files of the ExecuTorch model that ran. `method` says which of
-    its methods that was, for when the operators cannot tell.
-    `time`, `runs` and `boot` pick a part, as in `Selection`; a capture's rest takes no memory.
-    `progress` is called with the bytes done and the total.
+    The path "-" is standard input. `debug_buffer`, and `time_unit` ("ns", "us", "ms", "s") or
+    `clock_hz`, describe an ETDump. A capture needs none of them.
+
+    `etrecord` and `pte` are the files of the ExecuTorch model that ran. `method` says which of the
+    model's methods ran, in case the operators do not show it.
+
+    `time`, `runs` and `boot` pick a part, as in `Selection`. The rest of a capture then takes no
+    memory. `progress` is called with the number of bytes done and the total.
     """
     hz = _rate(time_unit, clock_hz)
     selection = Selection(time, runs, boot)

@@ -1,4 +1,4 @@
-"""Streams in files: captures, and logs as terminals and shells save them."""
+"""Reads a board's stream from a file: a capture, or a log that a terminal or a shell saved."""
 
 import codecs
 import os
@@ -18,7 +18,7 @@ def load_stream(
     progress: Callable[[int, int], None] | None = None,
     selection: Selection | None = None,
 ) -> Trace | None:
-    """None if the file has no sign of a frame."""
+    """Decodes the file, or returns None if it has no sign of a frame."""
     from ..wire.decoder import Decoder  # It is slow to import, and an ETDump does not need it.
 
     decoder = Decoder(selection)
@@ -55,7 +55,7 @@ def read_chunks(path: StrPath) -> Iterator[bytes]:
 
 
 def _wide_encoding(head: bytes) -> str | None:
-    """By the text and not the byte order mark, which line noise can fake and tools can omit."""
+    """Recognises UTF-16 by its text. Line noise can fake a byte order mark, and tools omit it."""
     if b"~E1" in head or b"~E2" in head or b"~W2" in head:
         return None
     for encoding, high in (("utf-16-le", 1), ("utf-16-be", 0)):

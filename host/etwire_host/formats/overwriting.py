@@ -1,4 +1,4 @@
-"""Keeps a derived file from replacing what cannot be made again."""
+"""Keeps an output from replacing a file that cannot be made again, such as a capture."""
 
 import os
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ def check_output(path: StrPath, inputs: Iterable[StrPath] = (), force: bool = Fa
 
 
 def _starts_with_frames(path: StrPath) -> bool:
-    """A terminal's log is as hard to get back as a capture, whatever it is called."""
+    """Whether a file holds frames. A terminal's log is as precious as a capture, by any name."""
     from ..wire.decoder import decode
 
     try:

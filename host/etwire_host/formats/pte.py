@@ -147,7 +147,10 @@ def _what_it_is(head: bytes) -> str:
 
 
 class _Reader:
-    """Counts all that it unpacks, because a small file can refer to one long list many times."""
+    """Reads a program, and counts all that it unpacks in order to limit it.
+
+    A small file could otherwise take a lot of memory, by referring to one long list many times.
+    """
 
     def __init__(self, source: str) -> None:
         self._source = source

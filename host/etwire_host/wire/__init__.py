@@ -1,1 +1,1 @@
-"""From the bytes of a stream to a Trace: frames, then records, then boots."""
+"""Decodes the bytes that a board sent into a Trace: first frames, then records, then boots."""

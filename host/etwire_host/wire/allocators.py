@@ -8,7 +8,8 @@ import numpy as np
 from ..model.columns import Column
 from .raw import RawAllocations, track_of
 
-_MOST_UNSEEN = 256  # of a track's allocators in a block: a number is not trusted for more
+# A track's allocator number is not trusted if it implies more unseen allocators than this.
+_MOST_UNSEEN = 256
 
 
 def number_allocators(
@@ -17,7 +18,7 @@ def number_allocators(
     block_rows: Callable[[Column], Column],
     text_of: Callable[[int], str],
 ) -> tuple[dict[int, list[str | None]], Column]:
-    """The names by block, and each allocation's id among its block's."""
+    """Returns each block's allocator names, and each allocation's id within its block."""
     declared: dict[int, dict[int, dict[int, int]]] = defaultdict(lambda: defaultdict(dict))
     for table in (declarations, allocations.take(allocations.name >= 0)):
         columns = block_rows(table.block), track_of(table.thread), table.allocator, table.name

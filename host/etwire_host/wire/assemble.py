@@ -27,13 +27,13 @@ from .tensor_bytes import read_tensors
 from .unended import unended
 
 _MARK_OF_COMMAND = {control.PAUSE: "etwire: paused", control.RESUME: "etwire: resumed"}
-_FIRST_COMMAND_KEY = 1 << 21  # Past the key of every name that a board can send.
+_FIRST_COMMAND_KEY = 1 << 21  # This is above the key of every name that a board can send.
 TableT = TypeVar("TableT", bound=Table)
 PlacedT = TypeVar("PlacedT", bound=Placed)
 
 
 def assemble(streams: Sequence[BootStream], batches: list[Batch]) -> Trace:
-    """It takes the tables out of the batches, to free each as soon as it is joined."""
+    """Builds the Trace. It removes each table from the batches once joined, to free its memory."""
     return _Assembly(streams, batches).trace()
 
 
@@ -163,7 +163,9 @@ class _Assembly:
         return allocations.take(~is_oversized) if oversized else allocations
 
     def _with_commands(self, marks: Placed) -> Placed:
-        """A pause shows as marks, so that the silence is not taken for idleness."""
+        """Adds the host's commands as marks, so that a pause is not mistaken for an idle
+        program.
+        """
         acks = [ack for batch in self._batches for ack in batch.acks if ack.done]
         acks = [ack for ack in acks if ack.command in _MARK_OF_COMMAND]
         if not acks:
@@ -201,7 +203,10 @@ class _Assembly:
     # Time and order
 
     def _find_shifts(self) -> Column:
-        """A time given as before a boot's first reading belongs to an earlier lap of the clock."""
+        """Finds how far to shift each boot's times.
+
+        A time that is given as before a boot's first reading is from before a wrap of the clock.
+        """
         spans, rows = self._spans, self._detailed_rows
         early = np.append(
             np.flatnonzero(spans.start < 0), rows[spans.tick[rows] < self._details.end_offset]

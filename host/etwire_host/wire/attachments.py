@@ -15,7 +15,10 @@ _LARGEST = 1 << 26  # bytes of one value, once it is unpacked
 
 
 def encode_attachment(key: str, value: Any) -> bytes:
-    """Lines for a capture. The value holds for the boots that follow, until the key comes again."""
+    """Encodes a value as lines for a capture.
+
+    The value applies to the boots that follow it, until the same key is given again.
+    """
     text = base64.b64encode(zlib.compress(json.dumps(value).encode())).decode()
     pieces = [text[at : at + _PIECE] for at in range(0, len(text), _PIECE)]
     return b"".join(
@@ -26,7 +29,8 @@ def encode_attachment(key: str, value: Any) -> bytes:
 
 class Attachments:
     def __init__(self) -> None:
-        # Replaced and never changed, so that a boot can keep the values that held at its start.
+        # This is replaced and never changed, so that each boot can keep the values that applied
+        # when it began.
         self.values: dict[str, Any] = {}
         self._pieces: dict[str, list[str]] = {}
 

@@ -1,4 +1,4 @@
-"""Completes each boot's record from the ledger with what only its events can tell."""
+"""Completes each Boot that the ledger gives with what only the boot's events can tell."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -24,7 +24,7 @@ class BootRecords:
         lost_values: Placed,
         to_ns: Callable[[Column, Column], Column],
     ) -> None:
-        """`to_ns` takes ticks, and the boot of each."""
+        """`to_ns` converts ticks to nanoseconds, given the ticks and the boot of each."""
         self._frames, self._count, self._blocks, self._to_ns = frames, count, blocks, to_ns
         self._first_ns = to_ns(frames.first_tick, frames.boot)
         self._last_ns = to_ns(frames.last_tick, frames.boot)

@@ -12,11 +12,12 @@ from .records import Malformed
 from .sieve import Sieve, first_ticks
 
 BATCH_CHARACTERS = 1 << 18
-_BATCH_FRAMES = 1 << 12  # Of all kinds, which bounds the tensor bytes that a batch refers to.
+# The most frames in a batch. All kinds count, which also limits the batch's tensor bytes.
+_BATCH_FRAMES = 1 << 12
 
 
 class Position(NamedTuple):
-    """Where a boot's next batch goes on from."""
+    """The state of decoding at the end of one batch, from which the boot's next batch continues."""
 
     item: int = 0
     clock: ClockDescription | None = None
@@ -24,7 +25,9 @@ class Position(NamedTuple):
 
 class BootStream:
     def __init__(self, account: BootAccount, sieve: Sieve | None) -> None:
-        """With a sieve, frames are decoded as they come, and only what passes it is kept."""
+        """With a sieve, frames are decoded as they arrive, and only the events that it selects
+        stay.
+        """
         self.account, self.sieve = account, sieve
         self.bodies: dict[str, dict[int, bytes]] = defaultdict(dict)  # By kind, then by number.
         self.waiting = 0  # The characters of event frames that are yet to be decoded.
@@ -36,7 +39,8 @@ class BootStream:
 
     def add(self, number: int, frame: Frame) -> None:
         if frame.kind == EVENTS:
-            if self.batches and number < self._undecoded:  # No link delays a frame so long.
+            # This cannot be a late frame, as no link delays one for so long.
+            if self.batches and number < self._undecoded:
                 return self.account.strike(number)
             self.waiting += len(frame.body)
         self.bodies[frame.kind][number] = frame.body
@@ -96,7 +100,7 @@ class BootStream:
 def read_frames(
     account: BootAccount, frames: Sequence[tuple[int, bytes]], position: Position
 ) -> Batch | None:
-    """Decode event frames, and enter what they tell in the account."""
+    """Decodes event frames, and records what they say about the boot in its account."""
     batch = decode_batch(frames, *position)
     if not batch or len(batch.frames) < len(frames):
         whole = batch.frames.sequence.tolist() if batch else ()
@@ -108,9 +112,9 @@ def read_frames(
 
 
 def read_together(streams: Sequence[BootStream]) -> Batch | None:
-    """One batch for several short boots, since most of a batch's cost is the same at any size.
+    """Decodes several short boots as one batch, as a batch costs much the same at any size.
 
-    None if their clocks differ, or a frame breaks the format.
+    Returns None if their clocks differ, or if a frame breaks the format.
     """
     frames = [sorted(stream.bodies[EVENTS].items()) for stream in streams]
     try:

@@ -1,4 +1,7 @@
-"""The stream decoder: bytes in, the board's text and at last a Trace out. It does no I/O."""
+"""The stream decoder. It does no I/O.
+
+It takes bytes, returns the board's printed text as it goes, and gives a Trace at the end.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -40,7 +43,7 @@ class Decoder:
         return self._take(self._scanner.feed(data))
 
     def finish(self, progress: Callable[[int, int], None] | None = None) -> Trace | None:
-        """None if no frame arrived whole."""
+        """Returns the Trace, or None if no frame arrived whole."""
         self._take(self._scanner.finish())
         streams = list(self._streams.values())
         if not streams:
@@ -86,7 +89,7 @@ class Decoder:
 
 
 def _short_runs(streams: list[BootStream]) -> Iterator[list[BootStream]]:
-    """The boots in order, with as many short ones together as make one batch."""
+    """Groups the boots in order, putting together as many short ones as fit in one batch."""
     group: list[BootStream] = []
     size = 0
     for stream in streams:

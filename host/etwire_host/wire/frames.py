@@ -9,7 +9,8 @@ from typing import NamedTuple
 from ..core.errors import FormatError
 from .checksum import crc24_of_each, from_digits, to_digits
 
-VERSIONS = 1, 2  # Those that are read. The host writes its own frames in the first.
+# The format versions that can be read. The host writes its own frames in version 1.
+VERSIONS = 1, 2
 MAX_FRAME = 24576  # In characters. The largest frame that a board can make has 21,000.
 _HEADER = 11
 EVENTS, DATA, HOST, PROFILE = "E", "D", "H", "P"
@@ -26,7 +27,8 @@ _BINARY = re.compile(rb"~B[0-o]{13}")
 _BINARY_SO_FAR = re.compile(rb"~B[0-o]{0,12}\Z")
 _MARKER = re.compile(rb"~[B%b][1-9][0-o]{3}" % _KINDS)
 
-# What terminals and status bars put into the middle of a line; the CRC says if it was only that.
+# The escape codes that terminals and status bars put into the middle of a line. After they are
+# removed, the CRC shows whether the frame is whole.
 _ESCAPE = rb"\x1b\[[0-?]{0,32}[ -/]?[@-~]|\x1b\][^\x1b\x07]{0,512}(?:\x1b\\|\x07)"
 _ESCAPE_SO_FAR = rb"\x1b(?:\[[0-?]{0,32}[ -/]?|\][^\x1b\x07]{0,512}\x1b?)?"
 _NOISE = re.compile(rb"%b|[\r\n\0]" % _ESCAPE)
@@ -73,7 +75,7 @@ Piece = Frame | Text | Damage
 
 
 class FrameScanner:
-    """Text is returned at once, unless it could be the start of a frame."""
+    """Splits a stream into frames and text. Text is held back only if it could start a frame."""
 
     def __init__(self) -> None:
         self._held = b""
@@ -116,9 +118,13 @@ class FrameScanner:
 
 
 def _frame_at(data: bytes, at: int, is_last: bool) -> tuple[Piece | bytes, int] | None:
-    """What the marker at `at` begins, and where that ends; None if more input has to tell."""
+    """Parses what begins at the marker at `at`, and says where it ends.
+
+    Returns None if that cannot be known without more input.
+    """
     whole = _WHOLE.match(data, at)
-    # Text straight after a frame may have begun inside its checksum, so that takes the slow way.
+    # If text follows a frame directly, it may have begun inside the checksum. That case is left to
+    # the slower code below.
     if whole and data[whole.end() : whole.end() + 1] in b"\n\r~\x1b":
         return _opened(whole[0]), whole.end()
     is_cut = False
@@ -217,13 +223,16 @@ def _checked(pieces: list[Piece | bytes]) -> list[Piece]:
 
 
 def _ends_a_tail(earlier: bytes, later: bytes) -> bool:
-    """Whether a frame without its start ends across two reads. It has been shown as text."""
+    """Whether the end of a frame whose start was lost lies across two reads.
+
+    Its first part has then already been shown as text.
+    """
     tails = _TAIL.finditer(earlier + later)
     return any(tail.start() + tail[0].rindex(b"}") <= len(earlier) < tail.end() for tail in tails)
 
 
 def _add_text(pieces: list[Piece | bytes], text: bytes) -> None:
-    """Text, less the ends of frames whose start was lost."""
+    """Adds text to `pieces`, without the ends of frames whose start was lost."""
     at = 0
     for tail in _TAIL.finditer(text) if b"}" in text else ():
         if tail.start() > at:

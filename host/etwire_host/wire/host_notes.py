@@ -1,4 +1,4 @@
-"""What the host adds to a capture, so that the capture decodes on its own."""
+"""Names, notes and facts that the host adds to a capture, so that it decodes on its own."""
 
 import json
 from collections.abc import Mapping
@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from .frames import host_frame
 
-_NAMES_A_FRAME = 8  # with the longest names, what a frame holds
+_NAMES_A_FRAME = 8  # This many fit in a frame, even if they are as long as a name can be.
 
 
 def encode_names(names: Mapping[int, str]) -> bytes:
-    """The names that probes pass by number. They hold for the boots that follow them."""
+    """Encodes the names that probes refer to by number. They apply to the boots that follow."""
     items = list(names.items())
     return b"".join(
         host_frame(json.dumps({"names": dict(items[at : at + _NAMES_A_FRAME])}).encode())
@@ -24,7 +24,7 @@ def encode_note(line: str) -> bytes:
 
 
 def encode_boot_facts(boot_id: int, facts: Mapping[str, int]) -> bytes:
-    """What only the host knows of a boot. It may come anywhere in the capture."""
+    """Encodes what only the host knows of a boot. It may be placed anywhere in the capture."""
     return host_frame(json.dumps({"boot": boot_id, "facts": facts}).encode())
 
 

@@ -18,11 +18,13 @@ Bodies = Sequence[tuple[int, bytes]]  # Each frame's number and body.
 
 @dataclass(frozen=True)
 class FrameKind:
-    # Called once for each frame as it arrives, by the decoder and the live monitor alike. It sets
-    # the account's `ended`, `events` and `errors`, and may `strike` a frame that makes no sense.
+    # This is called once for each frame as it arrives, by both the decoder and the live monitor. It
+    # updates the account's `ended`, `events` and `errors`, and may `strike` a frame that makes no
+    # sense.
     tally: Callable[[BootAccount, int, bytes], None]
-    # Called at the end with one boot's trace and frames, in order. Gives the trace with what the
-    # frames add to it. The trace's Boot already has the account's losses, errors and end.
+    # This is called at the end, with one boot's trace and its frames in order. It returns the trace
+    # with what the frames add to it. The trace's Boot already has the account's losses, errors and
+    # end.
     read: Callable[[Trace, BootAccount, Bodies], Trace]
 
 

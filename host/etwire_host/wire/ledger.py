@@ -1,4 +1,4 @@
-"""The one account of a stream: which boots it has, which frames repeat, and what is missing.
+"""Keeps account of a stream: which boots it has, which frames repeat, and what is missing.
 
 The decoder and the live monitor each pass every piece of the stream through a Ledger, so they
 cannot disagree. It keeps a four-byte fingerprint of each frame, and never the frame itself.
@@ -20,7 +20,8 @@ from .host_notes import HostNotes
 from .raw import Status, Told
 
 _SEQUENCES = 1 << 24
-# No board holds back its first frame, so it comes late only if the link repeats a run of bytes.
+# A board sends its first frame at once, so that frame can only come late if the link repeats some
+# bytes.
 _FURTHEST_REPEAT = 256
 _PAGE = 64  # Fingerprints are kept in pages of this many, so that a jump in numbers costs nothing.
 
@@ -40,7 +41,9 @@ _ERROR_OF = {
 
 
 class BootAccount:
-    """One boot, as far as it has been heard. Frames of all kinds share one count, from 0."""
+    """What has arrived of one boot so far. Its frames of all kinds are numbered together, from
+    0.
+    """
 
     def __init__(self, id: int, first: int, names: dict[int, str]) -> None:
         self.id = id
@@ -49,7 +52,8 @@ class BootAccount:
         self.attachments: dict[str, Any] = {}  # What else the host added, such as source text.
         self.began_unheard = False  # It was already running when the capture began.
         self.frames = 0
-        self.damaged_after = 0  # Damaged frames since the latest, which no number tells of yet.
+        # Damaged frames since the latest whole one. No gap in the numbers shows them yet.
+        self.damaged_after = 0
         self.ended = False  # The board has said that it closed.
         self.events = 0
         self.joins = 0  # For a profiler's stream, the id of a tracer in the same boot, if any.
@@ -65,7 +69,7 @@ class BootAccount:
 
     @property
     def dropped_events(self) -> int:
-        """Those that the board itself had no room for."""
+        """The number of events that the board itself had no room for."""
         return self.dropped_samples + sum(status.dropped for status in self.statuses.values())
 
     @property
@@ -78,7 +82,7 @@ class BootAccount:
         return self.errors.total() + sum(sum(status[1:]) - status.dropped for status in statuses)
 
     def hear(self, told: Told) -> None:
-        """Enter what a batch of the tracer's frames said."""
+        """Records what a batch of the tracer's frames said about the boot."""
         self.ended |= told.end_tally is not None
         self.facts |= told.facts
         for track, status in told.statuses.items():
@@ -86,7 +90,10 @@ class BootAccount:
                 self.statuses[track] = status
 
     def summary(self) -> Boot:
-        """What is known without the events. The decoder adds where they were lost, and how many."""
+        """The Boot, as far as it is known without decoding events.
+
+        The decoder adds where events were lost, and how many.
+        """
         statuses, lost = self.statuses.values(), self.lost_frames
         errors = {
             text: count
@@ -110,12 +117,14 @@ class BootAccount:
         return np.concatenate([np.flatnonzero(page) + at * _PAGE for at, page in pages])
 
     def number_of(self, sequence: int) -> int:
-        """The frame number nearest to the latest that has these low 24 bits."""
+        """A frame carries only the low 24 bits of its number. This gives the nearest that has
+        them.
+        """
         half = _SEQUENCES // 2
         return self.latest + (sequence - self.latest + half) % _SEQUENCES - half
 
     def fingerprint(self, number: int) -> int:
-        """0 for a frame that has not arrived."""
+        """The fingerprint of a frame, or 0 if it has not arrived."""
         page = self._pages.get(number // _PAGE)
         return page[number % _PAGE] if page else 0
 
@@ -136,7 +145,7 @@ class BootAccount:
 
 
 class Entry(NamedTuple):
-    """A frame that is new to its boot."""
+    """A frame that has arrived for the first time."""
 
     boot: BootAccount
     number: int

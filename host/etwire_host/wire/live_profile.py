@@ -22,7 +22,7 @@ class LiveFigures:
 
 
 class LiveProfile:
-    """Boots are pooled. A frame that comes late is left to the report."""
+    """Adds up all boots together. A frame that arrives late counts only in the final report."""
 
     def __init__(self) -> None:
         # It is given each new piece of a boot's profile, and None when another boot begins.
@@ -54,7 +54,7 @@ class LiveProfile:
         return self._account.id if self._account and not self._account.ended else None
 
     def figures(self) -> LiveFigures | None:
-        """None until a frame has come."""
+        """The figures so far, or None until a frame has arrived."""
         if self._is_stale and (builder := self._decoder.builder):
             self._is_stale = False
             profile = builder.build()

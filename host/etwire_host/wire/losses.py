@@ -1,4 +1,4 @@
-"""How many events each boot lost, and when, from the counts in the heads of its frames."""
+"""Works out how many events each boot lost, and when, from the counts that each frame carries."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,15 +28,18 @@ class EventCount:
         self._is_last = np.ones(len(frames), np.bool_)
         self._is_last[order[:-1][same]] = False
 
-        # A frame's events come again if Ctrl-C hid from the board that it had sent them.
+        # If Ctrl-C stops the board before it has noted that a frame was sent, it sends that frame's
+        # events again.
         self.superseded = np.zeros(len(frames), np.bool_)
         self.superseded[order[:-1][same & (np.diff(frames.events_before[order]) == 0)]] = True
         self.superseded &= frames.events > 0
         self._events = np.where(self.superseded, 0, frames.events)
 
         expected = self._of_previous(frames.events_before + self._events)
-        self.missing = (frames.events_before - expected) & COUNT_MASK  # Lost on the link before it.
-        self.dropped = self._growth(frames.dropped)  # By the board, since the frame before.
+        # Events lost on the link before this frame.
+        self.missing = (frames.events_before - expected) & COUNT_MASK
+        # Events that the board dropped since the frame before.
+        self.dropped = self._growth(frames.dropped)
         self.errors = self._growth(frames.errors)
 
     def _of_previous(self, values: Column) -> Column:

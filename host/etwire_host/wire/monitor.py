@@ -19,14 +19,15 @@ from .live_profile import LiveProfile
 from .raw import TRACK_BITS, Ack, RawOpens, RawSpans, Status, track_of
 from .unended import unended
 
-_MOST_BOOTS = 16  # So many keep their totals, since the frames of tracers may interleave.
+# This many boots keep their totals, as the frames of several tracers may be interleaved.
+_MOST_BOOTS = 16
 _RECENT_SPANS, _NO_SPANS = 128, RawSpans.of()
-_MOST_IDS = 4096  # So many of a delegate's int ids get a total of their own.
+_MOST_IDS = 4096  # This many of a delegate's integer ids get a total of their own.
 
 
 @dataclass(eq=False)
 class LiveBoot:
-    """One tracer, as far as it has been heard."""
+    """The running totals of one tracer."""
 
     account: BootAccount
     root_frames: int = 0  # The board reads its input before each of these.
@@ -74,7 +75,7 @@ class Monitor:
 
     @property
     def boots(self) -> int:
-        """A profiler's stream and the tracer that it names are one boot."""
+        """The number of boots. A profiler's stream and the tracer that it names count as one."""
         accounts = self._ledger.boots
         ids = {account.id for account in accounts}
         return sum(not (account.joins and account.joins in ids) for account in accounts)
@@ -89,12 +90,12 @@ class Monitor:
 
     @property
     def frames_before_capture(self) -> int:
-        """Of the lost frames, those that went by before the first that was heard."""
+        """How many of the lost frames were sent before the first one that arrived."""
         return sum(boot.frames_before_capture for boot in self._ledger.boots[:1])
 
     @property
     def ended(self) -> bool:
-        """The tracer heard last has closed, and not in order to reset the board."""
+        """Whether the latest tracer has closed, other than in order to reset the board."""
         return bool(self.boot and self.boot.ended) and not self.is_resetting
 
     @property
@@ -107,7 +108,7 @@ class Monitor:
 
     @property
     def dropped_events(self) -> int:
-        """By the board itself."""
+        """The number of events that the board itself dropped."""
         return sum(boot.dropped_events for boot in self._ledger.boots)
 
     @property
@@ -123,7 +124,7 @@ class Monitor:
     def missing(self) -> list[str]:
         """What a report would say is missing, if the stream stopped here."""
         ids = {account.id for account in self._ledger.boots}
-        boots = [  # A tracer's end speaks for the profiler's stream beside it.
+        boots = [  # A tracer's end also counts for the profiler's stream beside it.
             replace(a.summary(), terminated=True) if a.joins and a.joins in ids else a.summary()
             for a in self._ledger.boots
         ]
@@ -214,7 +215,7 @@ class Monitor:
             self._open_spans[boot.account] = unended(opens, batch.spans)
 
     def _add_totals(self, boot: LiveBoot, batch: Batch) -> None:
-        """An int id N has the key ~N."""
+        """Adds a batch's spans to the totals. A delegate's integer id N has the key ~N."""
         spans, details = batch.spans, batch.details
         keys, ticks = spans.name.astype(np.int64), spans.tick - spans.start
         rows = np.searchsorted(spans.item, details.item)

@@ -1,7 +1,7 @@
 """Turns the numbers that a board gives to names, tracks and blocks into rows of a Trace.
 
-Several boots may be read at once. So that their numbers stay apart, a key here has the boot's
-place among them in its high bits, above what the board sent.
+Several boots may be read at once. To keep their numbers apart, each is turned into a key: the low
+bits are the number that the board sent, and the high bits are the index of the boot.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,7 +21,7 @@ def in_boot(keys: Column, boots: Column) -> Column:
 
 
 def boot_of(keys: Column) -> Column:
-    """For a column that repeats one key, that key's boot alone."""
+    """The boot of each key. If the column repeats one key, the result has just one entry."""
     keys = distinct_or_all(keys)
     return keys >> BOOT_SHIFT if keys.dtype == np.int64 else np.zeros(min(len(keys), 1), np.int64)
 
@@ -78,7 +78,7 @@ class TrackRows:
                 name = names.text(lane_names[key]) if key in lane_names else f"task {lane}"
                 self.tracks.append(Track(boot, FIRST_TASK_ID + tasks, name))
                 tasks += 1
-            else:  # A track other than the root goes by its first name.
+            else:  # A track other than the root is named after the first name that it sent.
                 name = names.text(key + (1 << TRACK_BITS)) if number else "main"
                 self.tracks.append(Track(boot, number + 1, name))
                 tasks = 0

@@ -1,4 +1,4 @@
-"""What a reader of the profiler's records is given, and what it must provide."""
+"""The interface between the profile's decoder and the readers of each kind of record."""
 
 import re
 from collections.abc import Mapping
@@ -22,13 +22,14 @@ ReaderT = TypeVar("ReaderT", bound="RecordReader")
 
 @dataclass(frozen=True, slots=True)
 class FrameHead:
-    """One send may take several frames, which then share a time."""
+    """What a frame's header says. One send may take several frames, which then share a time."""
 
     time: int  # when the send began, in nanoseconds on the boot's time line
-    previous_time: int | None  # of the send before; None if there is none, or frames were lost
+    # The time of the previous send. It is None if there was none, or if frames were lost.
+    previous_time: int | None
     event: int
     follows_gap: bool  # frames were lost just before this one
-    is_last: bool  # of its send
+    is_last: bool  # This is the last frame of its send.
     hz: int
     period: int  # ticks after which the clock wraps
     ticks: int  # `time` in ticks, with the wraps undone

@@ -30,7 +30,8 @@ READERS: list[type[RecordReader]] = [
 
 _RECORD = struct.Struct("<BH")
 _HEAD = struct.Struct("<4B5I")
-_LOADING, _BEGINNING = 1, 2  # Empty records: this send waits for the host, or ends the set-up.
+# These are empty records. They say that this send waits for the host, or ends the set-up.
+_LOADING, _BEGINNING = 1, 2
 _LAST_OF_SEND = 128
 _COARSE_PERIOD = 1 << 29  # milliseconds
 _MALFORMED = (ValueError, IndexError, KeyError, struct.error)
@@ -225,7 +226,7 @@ def read_profile(trace: Trace, account: BootAccount, frames: Sequence[tuple[int,
 
 
 def tie_profiles(traces: list[Trace]) -> list[Trace]:
-    """Of traces of one boot each: moves a profile into the tracer's boot that it names.
+    """Moves each profile into the boot of the tracer that it names. Each trace has one boot.
 
     In `trace` mode the tracer sends the spans, and the profiler's own stream sends the rest.
     """

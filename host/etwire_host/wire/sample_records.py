@@ -31,8 +31,10 @@ _DEPTH = 24  # of a deeper stack, the innermost frames are kept
 _PROFILER = "etwire/profiler/"
 _STAND_INS = ("sampler_patience.py", "sampler_sleep.py", "timed_gc.py")  # for built-in functions
 _INLINE = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
-_BRIEF_WAIT_NS = 3_000_000_000  # for a description that is queued behind samples
-_LONG_WAIT_NS = 11_000_000_000  # for one that was lost, and comes again within 64 sends
+# How long to wait for a function's description, if it is queued behind samples.
+_BRIEF_WAIT_NS = 3_000_000_000
+# How long to wait for a description that was lost. It comes again within 64 sends.
+_LONG_WAIT_NS = 11_000_000_000
 
 _MAIN_THREAD_ONLY = (
     "Sampling sees the main thread only. It charges C functions, and native or viper code, to "
@@ -182,7 +184,10 @@ class SampleReader(RecordReader):
             self._queue(runs, taken, frame.ns(flags >> 8), frame.time)
 
     def _queue(self, runs: list[_Run], taken: int, cost: int, time: int) -> None:
-        """The last sample was taken just before the send. Like samples in a row are one run."""
+        """Queues the samples of one send. The last was taken just before the send.
+
+        Consecutive samples with the same stack form one run.
+        """
         total = sum(run.duration for run in runs)
         end, own = time - total, 0
         period = total / max(taken, 1)
@@ -190,7 +195,7 @@ class SampleReader(RecordReader):
         for index, run in enumerate(runs):
             repeats = min(max(round(run.duration / period) - 1, 0), spare) if period else 0
             spare -= repeats
-            # A wait lasts no longer for being interrupted.
+            # A sample's cost is not taken off a wait, which lasts no longer for being interrupted.
             taken_from_it = 0 if _is_waiting(run) else min(cost * (1 + repeats), run.duration)
             end += run.duration
             is_at_edge = index == 0 or index >= len(runs) - 2
@@ -293,17 +298,21 @@ class SampleReader(RecordReader):
 
 
 def _encloses(outer: tuple[str, Scope | None], inner: tuple[str, Scope | None]) -> bool:
-    """Both are a file and a scope. Where the source is not known, the file has to do."""
+    """Whether one function is defined inside another. Each is given as a file and a scope.
+
+    If the source is not known, only the files are compared.
+    """
     (outer_file, around), (file, scope) = outer, inner
     is_inside = not (around and scope) or scope.path.startswith(around.path + ".")
     return file == outer_file and is_inside
 
 
 def _is_waiting(run: _Run) -> bool:
-    """The board looked for a built-in that waits among the innermost frame's values.
+    """Whether the program was waiting, as in a sleep, at these samples.
 
-    One that is there twice is held in a variable and is also being called. In a function that has
-    such a variable, one alone is only the variable.
+    The board searches the innermost frame's values for a built-in function that waits. If it is
+    there twice, it is held in a variable and is also being called. If it is there once, it is being
+    called, unless the function has a variable that holds it.
     """
     if not run.frames:
         return not run.flags & _IN_CALLBACK  # the REPL

@@ -1,7 +1,8 @@
-"""Shares the bytes that the allocator has counted among the lines that samples found.
+"""Divides the bytes that the allocator has counted among the lines that samples found.
 
-The counter gives the total. But what is allocated between two ordinary samples says nothing of the
-line at either one. So every second interval is very short, and only those decide the shares.
+The allocator's counter gives the total. Two ordinary samples are too far apart for the bytes
+between them to say anything about the line at either one. So every second interval is very short,
+and only the short intervals decide each line's share.
 """
 
 from bisect import bisect

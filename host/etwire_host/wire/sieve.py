@@ -1,6 +1,6 @@
-"""Drops what lies outside a selection from each batch, so that memory follows the part.
+"""Drops what lies outside a selection from each batch, so that only the part takes memory.
 
-It errs on the side of keeping. `model.selection` makes the exact cut afterwards.
+When in doubt, it keeps an event. `model.selection` makes the exact cut afterwards.
 """
 
 import math
@@ -71,7 +71,8 @@ class Sieve:
         spans, details = batch.spans, batch.details
         starts, ends = spans.start, spans.tick.copy()
         ends[np.searchsorted(spans.item, details.item)] -= details.end_offset
-        is_length = (starts == 0) & (ends != spans.tick)  # A delegate gave no times, only this.
+        # A delegate may log only a length, with a start of 0.
+        is_length = (starts == 0) & (ends != spans.tick)
         overlaps = (np.maximum(starts, ends) >= low) & (starts <= high) & ~is_length
         batch.spans = spans.take(overlaps | ((spans.tick >= low) & (spans.tick <= high)))
         self._keep_details(batch, batch.spans)
@@ -121,7 +122,10 @@ class Sieve:
 
 
 def without_quiet_frames(frames: FrameFacts, account: BootAccount) -> FrameFacts:
-    """Drops the frames around which nothing went wrong. The row before takes over their events."""
+    """Drops the rows of frames near which nothing went wrong, to save memory.
+
+    Their events are counted in the row before.
+    """
     numbers = range(int(frames.sequence[0]), int(frames.sequence[-1]) + 1)
     holes = np.cumsum([not account.fingerprint(number) for number in numbers])
     is_gap = np.diff(holes[frames.sequence - numbers.start]) > 0

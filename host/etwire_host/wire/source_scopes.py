@@ -24,7 +24,7 @@ class Scope(NamedTuple):
 
 
 def scopes_of(source: str) -> list[Scope]:
-    """Each comes after those that enclose it. Source that CPython cannot parse has none."""
+    """The scopes in a file, each after those that enclose it. Empty if CPython cannot parse it."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return list(_within(ast.parse(source), ""))
