@@ -20,6 +20,8 @@ _CLEAN_UP_SECONDS = 2.0  # after which the user is told why the script has not e
 _DRAIN_SECONDS = 0.3  # of silence on a second port, after the script has ended
 _RESET_SECONDS = 5.0  # for the last frames of a script that resets the board
 _LAST_CHANCE_SECONDS = 2.0
+_NEXT_SEND_SECONDS = 0.4  # A profiler that is running sends more often than this.
+_QUIET_SECONDS = 0.015  # without a byte, after which a send is over
 CLEAN_UP_LIMIT_SECONDS = 30.0  # so that a run which nobody watches still ends
 
 
@@ -28,6 +30,26 @@ class RunResult:
     status: LiveStatus
     failure: str | None  # one line, if the script raised, exited with an error or was cut off
     was_interrupted: bool  # by a limit, `stop` or Ctrl-C; that is no failure
+
+
+class PauseBetweenSends:
+    """A Ctrl-C that lands in a profiler's send costs its frame. Just after a send, none can."""
+
+    def __init__(self) -> None:
+        self._give_up_at: float | None = None
+        self._heard_at: float | None = None
+        self._bytes = 0
+
+    def has_come(self, monitor: Monitor, now: float) -> bool:
+        if monitor.profile.open_boot is None:
+            return True
+        if self._give_up_at is None:
+            self._give_up_at = now + _NEXT_SEND_SECONDS
+        elif monitor.bytes > self._bytes:
+            self._heard_at = now
+        self._bytes = monitor.bytes
+        is_quiet = self._heard_at is not None and now - self._heard_at >= _QUIET_SECONDS
+        return is_quiet or now >= self._give_up_at
 
 
 class RunningScript:
@@ -44,6 +66,7 @@ class RunningScript:
         self._insisted_at: float | None = None
         self._reset_at: float | None = None
         self._by_hand = self._has_said_why = False
+        self._pause = PauseBetweenSends()
 
     def follow(self, link: serial.Serial, board: Board) -> RunResult:
         """`link` is the port on which the trace comes out."""
@@ -121,7 +144,8 @@ class RunningScript:
             return now - self._insisted_at < _LAST_CHANCE_SECONDS
         if self._interrupted_at is None:
             self._by_hand |= session.is_stopped
-            if self._by_hand or (session.is_over and self._launch.has_begun):
+            is_due = self._by_hand or (session.is_over and self._launch.has_begun)
+            if is_due and self._pause.has_come(session.monitor, now):
                 self._interrupt()
         elif now - self._interrupted_at >= CLEAN_UP_LIMIT_SECONDS or (
             session.is_stopped and not self._by_hand
