@@ -6,8 +6,8 @@ from ..model.columns import NONE
 from ..model.trace import Trace
 from .pairing import Match
 
-# The best SNR that a type of so many bytes leaves. A layer's input counts as no better, so that
-# the first quantized layer is not blamed for the step down from exact floats.
+# The best SNR that a type allows, by its size in bytes. A layer's input counts as no better, so
+# that the first quantized layer is not blamed for the step down from exact floats.
 _BEST_SNR_DB = {1: 50.0, 2: 70.0}
 _BEST_WIDE_SNR_DB = 100.0
 _WORST_SNR_DB = -20.0  # Below this, and for NaN, nothing of the signal is left to lose.
@@ -16,7 +16,7 @@ _WORST_SNR_DB = -20.0  # Below this, and for NaN, nothing of the signal is left 
 def added_errors(
     trace: Trace, matches: list[Match], snrs: list[float], item_sizes: list[int]
 ) -> list[float]:
-    """`matches` stand in their order. Without a graph, all earlier layers count as inputs."""
+    """`matches` are in running order. Without a graph, all earlier layers count as inputs."""
     row_of = {
         (layer.method, layer.instruction): row
         for row, layer in enumerate(trace.layers)

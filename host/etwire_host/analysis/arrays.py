@@ -8,7 +8,8 @@ import numpy as np
 from ..model.columns import NONE, Column
 
 NEVER = np.iinfo(np.int64).max  # later than any time
-_BATCH = 1 << 15  # searches at a time: they stay in the cache, and bound the memory
+# This many searches at a time stay in the processor's cache, and limit the memory used.
+_BATCH = 1 << 15
 
 
 def groups(keys: Column) -> Iterator[tuple[int, Column]]:
@@ -62,7 +63,8 @@ def least_later(values: Column, keys: Column) -> Column:
     by_value = np.argsort(values, kind="stable")
     rank = np.empty(count, np.int64)
     rank[by_value] = np.arange(count)
-    # Lifting each key's ranks above those before it makes one running minimum serve all keys.
+    # Each key's ranks are raised above those of the keys before it, so that one running minimum
+    # serves all keys.
     ordered = keys[rows].astype(np.int64)
     least = np.minimum.accumulate((ordered * count + rank[rows])[::-1])[::-1] - ordered * count
     result = np.full(count, NEVER)
@@ -94,7 +96,7 @@ def sum_to_root(parent: Column, weight: Column) -> Column:
 
 
 def outermost_link(parent: Column, joined: Column) -> Column:
-    """For each node, the top of its chain, in which `joined` nodes hang from their parents."""
+    """For each node, the highest ancestor reached by going up only from `joined` nodes."""
     top = np.where(joined, parent, np.arange(len(parent)))
     climbing = np.flatnonzero(joined)
     while len(climbing := climbing[joined[top[climbing]]]):

@@ -1,4 +1,4 @@
-"""Images with their channels last (NHWC, as in TFLite) against channels first (NCHW, PyTorch)."""
+"""Compares images whose channels are last (NHWC, as in TFLite) and first (NCHW, as in PyTorch)."""
 
 from dataclasses import replace
 

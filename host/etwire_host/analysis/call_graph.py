@@ -20,11 +20,11 @@ _SHORT_THREAD, _MANY_THREADS = 2000, 8  # in spans, and in threads
 class CallGraph:
     """The call stacks of one trace, or of several, each a rank. The traces are not changed.
 
-    `thread_merge_func(rank, thread_id)` gives the thread that a track's spans are to count as;
-    `{old: new}` or `{rank: {old: new}}` may stand in for it.
+    `thread_merge_func(rank, thread_id)` gives the thread that a track's spans are to count as. You
+    may pass `{old: new}` or `{rank: {old: new}}` instead of a function.
 
-    The columns have a row for each span: those of rank 0 in their order, then rank 1, and so on.
-    A parent always contains its child. A span with impossible times has depth -1.
+    The columns have a row for each span: those of rank 0 in their order, then rank 1, and so on. A
+    parent always contains its child. A span with impossible times has depth -1.
     """
 
     def __init__(
@@ -113,7 +113,8 @@ class CallGraph:
             nesting = Nesting(spanned, self.start, self.end)
             events = placeable[events_of[thread]]
             found[events] = innermost(nesting, events)
-            # Within a tick, only the order on one track is known, so each is asked alone too.
+            # Within one tick, the order of events is known only on each track. So each track is
+            # also searched by itself.
             for number, places in groups(spans.track[nesting.rows - self._first_rows[rank]]):
                 own = events[track[events] == number]
                 if len(own) and len(places) < len(nesting.rows):
@@ -124,7 +125,7 @@ class CallGraph:
         return found
 
     def _find_own_clocks(self, block: Column) -> Column:
-        """Delegate events of different runs overlap if their clock restarts. That is no call."""
+        """Finds delegate events whose clock restarts in each run. They overlap, but do not nest."""
         found = np.zeros(len(self), np.bool_)
         is_delegate = self._joined("delegate_id") != NONE
         is_delegate |= self._joined("delegate_name") != NONE
@@ -143,7 +144,7 @@ class CallGraph:
         return np.where(self._is_impossible | self.has_own_clock, NONE, self.thread)
 
     def _time_lines(self) -> Iterator[tuple[Nesting, Column | None]]:
-        """Each thread's spans and sends. Short threads, as from a reset loop, share one line."""
+        """Each thread's spans and sends. Many short threads are put on one time line, for speed."""
         thread, (sender, sends) = self._nesting_thread(), self._sends()
         counts = np.bincount(thread + 1, minlength=len(self.threads) + 1)[1:]
         is_short = np.append((counts > 0) & (counts < _SHORT_THREAD), False)
@@ -208,7 +209,7 @@ def _join(columns: list[Column]) -> Column:
 
 
 def _prefer_own_track(merged: Nesting, parent: Column, track: Column) -> None:
-    """A span inside two that cross belongs to the one from its own track."""
+    """If a span lies inside two that cross, its parent is the one from its own track."""
     for _, places in groups(track):
         if len(places) < len(track):
             alone = Nesting(places, merged.start, merged.end)

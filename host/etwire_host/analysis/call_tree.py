@@ -1,4 +1,4 @@
-"""Spans pooled by the path of calls that led to them."""
+"""Adds up spans by the path of calls that led to them."""
 
 from dataclasses import dataclass, field
 
@@ -25,7 +25,7 @@ class CallNode:
 
 @dataclass(frozen=True, slots=True)
 class CallTree:
-    """The calls of one thread, with its boots pooled."""
+    """The call tree of one thread, with all boots added together."""
 
     rank: int
     thread_id: int

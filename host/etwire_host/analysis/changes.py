@@ -1,11 +1,12 @@
-"""What a diff of two traces or two profiles gives."""
+"""The result of comparing the timings of two traces or two profiles."""
 
 import math
 from dataclasses import dataclass, field
 from typing import Literal
 
 Verdict = Literal["slower", "faster", "same", "unsure"]
-# What a time is for: a block, a call, a whole script, a round of its main loop, or a second of it.
+# The unit of work that a time is given for: a block, a call, a whole script, a round of its main
+# loop, or a second of it.
 Unit = Literal["run", "call", "program", "round", "second"]
 Kind = Literal["name", "layer", "module"]
 
@@ -37,7 +38,7 @@ class Change:
 
 @dataclass(frozen=True, slots=True)
 class Unpaired:
-    """The typical time of what only one of the traces has."""
+    """The typical time of a name that only one of the traces has."""
 
     name: str
     kind: Kind
@@ -49,7 +50,8 @@ class Unpaired:
 
 @dataclass(frozen=True, slots=True)
 class Diff:
-    changes: list[Change]  # causes first: those beyond noise, by their change of self time
+    # Causes come first: the changes beyond noise, sorted by their change of self time.
+    changes: list[Change]
     only_in_a: list[str]
     only_in_b: list[str]
     drift: float  # the shift of all names together that counted as noise, as a fraction

@@ -42,7 +42,10 @@ def closeness(actual: Column, expected: Column) -> Closeness:
 
 
 def _scaled(rows: Column) -> tuple[Column, Column, Column]:
-    """Each row's peak, then its norm and itself in units of that peak, so no square overflows."""
+    """Scales each row by its largest magnitude, so that no square overflows.
+
+    Returns that magnitude, the scaled row's norm, and the scaled row.
+    """
     peak = np.abs(rows).max(axis=1, initial=0)
     rows = rows / np.where(peak > 0, peak, 1)[:, None]
     return peak, np.sqrt((rows * rows).sum(axis=1)), rows

@@ -70,10 +70,12 @@ def compare(
 ) -> Comparison:
     """Compare each layer's values with a trace, with arrays by name, or with a file of either.
 
-    `scale` and `zero_point` turn integer tensors into real values; in a mapping by layer, the
-    key None serves the other layers. Without thresholds, a layer departs if it differs by more
-    than rounding. The reference begins at each layer's value number `start`. `layout` is that of
-    the trace's images, "nhwc" or "nchw", if the reference has the other.
+    `scale` and `zero_point` turn integer tensors into real values. In a mapping by layer, the key
+    None applies to all other layers. Without thresholds, a layer departs if it differs by more than
+    rounding would explain.
+
+    The reference's first value is paired with each layer's value number `start`. `layout` is the
+    order of axes in the trace's images, "nhwc" or "nchw", if the reference has the other.
     """
     thresholds = Thresholds(max_error, min_snr, min_cosine)
     _check(thresholds, start)
@@ -114,7 +116,8 @@ class _Sides:
     def __init__(self, trace: Trace, reference: Reference) -> None:
         self._trace = trace
         self.ours = layers_of(trace)
-        # A model's values also go by their instructions, one by one or all under one label.
+        # A model's values can also be looked up by instruction, either one by one or all under one
+        # label.
         self._plain = self._pooled = self.ours
         if trace.layers:
             self._plain = layers_of(trace, trace.value_labels(by_module=False))
@@ -178,7 +181,8 @@ class _Sides:
             name
             for name, series in self.ours.items()
             if name not in used and _identity(series) not in covered and not _is_input(series)
-            # Nothing is missing if a reference by module lacks what is no module's output.
+            # A reference by module holds only modules' outputs, so other values are not missing
+            # from it.
             if not (has_modules and name in self._plain and not _is_result(series))
         ]
         self.only_theirs = [n for n, s in self.theirs.items() if n not in used and not _is_input(s)]

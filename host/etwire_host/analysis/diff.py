@@ -25,7 +25,7 @@ from .profile_diff import diff_profiles, has_light_profile
 from .statistics import rows_by_name
 
 STEADY_JITTER = 0.01  # a board that runs alone is below this, and a desktop well above
-DRIFT_PER_JITTER = 6  # how far a whole trace may drift, for its scatter from run to run
+DRIFT_PER_JITTER = 6  # how many times its scatter between runs a whole trace may drift
 DESKTOP_DRIFT = 1.0  # a desktop core's speed can halve between one process and the next
 UNEVEN_DRIFT = 1.25  # some code feels a drift more than most does
 MIN_NAMES_FOR_DRIFT = 3
@@ -45,7 +45,8 @@ class _Samples:
 
     def typical(self, jitter: float, keep_outliers: bool = False) -> Estimate:
         samples = self.total if keep_outliers else without_outliers(self.total, self.step)
-        # A handful of samples can agree by luck, so they scatter at least as the others do.
+        # A handful of samples can agree by luck, so they are taken to scatter at least as much as
+        # other names do.
         borrowed = jitter * float(np.median(samples)) if len(samples) < 10 else 0.0
         return estimate(samples, max(self.tick / 2, borrowed))
 
@@ -57,7 +58,7 @@ _Pairs = dict[str, tuple[_Samples, _Samples]]
 
 
 class _Machine(NamedTuple):
-    """What all names together say of the conditions."""
+    """What all names together show about the machine: how steady it was, and how it drifted."""
 
     is_steady: bool
     jitter: float
@@ -90,7 +91,7 @@ class _Timings:
         return int((has_name & self.intact).sum())
 
     def repeats(self, name: str) -> float:
-        """Calls for each instruction: one name on many instructions is no repeated measurement."""
+        """Calls for each instruction. Different instructions of one name are not repeats."""
         rows = self.rows[name]
         return len(rows) / len(np.unique(self.trace.spans.handle[rows]))
 
@@ -181,9 +182,9 @@ def diff(a: Trace, b: Trace, *, drift: float | None = None) -> Diff:
 
 
 def _unchanged_work(old: _Timings, new: _Timings) -> list[str]:
-    """The names whose times tell of the machine's speed, because they do the same in both traces.
+    """The names that do the same work in both traces, so their times show the machine's speed.
 
-    If the programs differ, those must be called as often, and must be most of the time.
+    If the programs differ, such names must be called equally often, and take most of the time.
     """
     sums = old.sums | new.sums
     shared = [name for name in old.rows if name in new.rows and name not in sums]
@@ -198,7 +199,10 @@ def _unchanged_work(old: _Timings, new: _Timings) -> list[str]:
 
 
 def _unit(old: _Timings, new: _Timings, name: str) -> Unit:
-    """Time for each run also shows extra calls, so calls are the samples only if runs are few."""
+    """Whether to compare time per run or per call.
+
+    Time per run also reveals extra calls, so time per call is used only if there are few runs.
+    """
     runs = min(old.runs(name), new.runs(name))
     if runs >= MIN_SAMPLES or (runs and min(old.repeats(name), new.repeats(name)) < MIN_SAMPLES):
         return "run"

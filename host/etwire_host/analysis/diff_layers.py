@@ -21,7 +21,7 @@ class LayerRows:
 
 
 def layers_to_compare(a: CallGraph, b: CallGraph) -> tuple[LayerRows, LayerRows]:
-    """Layers pair by module if both sides know theirs. Otherwise it must be one program."""
+    """Layers pair by module if both sides know theirs, or else only if the programs match."""
     sides = [[t for method in timed_methods(g, 0) for t in method.layers] for g in (a, b)]
     knows_modules = [any(timed.layer.modules for timed in side) for side in sides]
     if all(knows_modules):
@@ -32,7 +32,7 @@ def layers_to_compare(a: CallGraph, b: CallGraph) -> tuple[LayerRows, LayerRows]
 
 
 def _is_one_program(ours: list[TimedLayer], theirs: list[TimedLayer]) -> bool:
-    """A layer that comes or goes shifts the numbers of the rest, which then say nothing."""
+    """If a layer was added or removed, the numbers of the rest shift and cannot be paired."""
     a, b = (
         {(t.layer.method, t.layer.instruction): t.layer.operator for t in side}
         for side in (ours, theirs)
@@ -42,7 +42,7 @@ def _is_one_program(ours: list[TimedLayer], theirs: list[TimedLayer]) -> bool:
 
 
 def _by_instruction(layers: list[TimedLayer], graph: CallGraph) -> LayerRows:
-    """A layer that is the only one of its name is already compared under that name."""
+    """Leaves out a layer that is the only one of its name, as that name is already compared."""
     labels = [graph.label[timed.rows[0]] for timed in layers]
     counts = Counter(labels)
     shared = (timed for timed, label in zip(layers, labels, strict=True) if counts[label] > 1)

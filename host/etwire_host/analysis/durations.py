@@ -1,6 +1,6 @@
-"""Places the events of a backend that logs only how long each took, as start 0 and end = length.
+"""Places the events of a backend that logs only their lengths, each with a start of 0.
 
-Taken at their word, such events would lie inside each other. They ran one after another.
+Taken literally, such events would lie inside each other. In fact they ran one after another.
 """
 
 from dataclasses import replace
@@ -37,7 +37,8 @@ def laid_end_to_end(trace: Trace) -> LaidOut:
     group = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
     is_length = from_zero[rows] & (spans.end[rows] >= 0) & (spans.end[rows] < _LONGEST)
     chosen = (np.bincount(group, ~is_length) == 0)[group]
-    # Without a call around them it takes several, and a clock that does not itself start at 0.
+    # Without a delegate call around them, events are moved only if there are several, and the run's
+    # own clock does not start at 0.
     starts_at_zero = np.isin(spans.block[rows], spans.block[from_zero & ~is_delegated])
     chosen &= (call != NONE) | ((np.bincount(group)[group] > 1) & ~starts_at_zero)
 

@@ -1,4 +1,4 @@
-"""A comparison with a reference as sentences and a table, for `compare` and for a report."""
+"""Words a comparison with a reference as sentences and a table, for `compare` and reports."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -6,7 +6,10 @@ from dataclasses import dataclass, field, replace
 
 @dataclass(frozen=True, slots=True)
 class Heading:
-    """A column. Those with `spare` give way, the highest first, when names need the room."""
+    """A column's heading.
+
+    If long names need the room, columns with `spare` are left out, the highest `spare` first.
+    """
 
     title: str
     spare: int = 0
@@ -62,7 +65,7 @@ class Section:
     notes: list[str] = field(default_factory=list)
 
     def filled_columns(self) -> list[tuple[Heading, list[str]]]:
-        """The columns after the names, but for those with nothing in them."""
+        """The columns after the names, except those that are empty."""
         columns = [
             (heading, [row.cells[index] if row.cells else "" for row in self.rows])
             for index, heading in enumerate(self.headings[1:])

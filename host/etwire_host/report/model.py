@@ -49,7 +49,7 @@ class Source:
 
 @dataclass(frozen=True, slots=True)
 class DelegateId:
-    """What a delegate map says that an int id stands for."""
+    """What a delegate map says that an integer id stands for."""
 
     rank: int
     id: int

@@ -21,7 +21,8 @@ from .layout import Heading, Place, Row, Section, cut, percent
 from .model import Figures, Topic, of_rank
 from .profile_answer import first_sentence, further_sentences, where
 
-_SLIGHT = 0.005  # of the time: less is left out of a table that has a limit
+# A table with a limit on its rows leaves out what takes less than this share of the time.
+_SLIGHT = 0.005
 
 
 def _sections(report: Figures, top: int | None) -> Iterator[Section]:

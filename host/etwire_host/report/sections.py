@@ -40,7 +40,7 @@ def _answer(report: Figures, top: int | None) -> Iterator[Section]:
 
 
 def _topics(report: Figures, top: int | None) -> Iterator[Section]:
-    """The tables behind the answer come before those that had nothing to add to it."""
+    """The tables that support the answer come before those of topics with nothing to say."""
     for topic in sorted(TOPICS, key=lambda topic: not any(topic.headlines(report))):
         yield from topic.sections(report, top)
 
@@ -195,7 +195,7 @@ def _runs(report: Figures, top: int | None) -> Iterator[Section]:
 
 
 def run_label(report: Figures, run: Run, rank: int) -> str:
-    """By the numbers that --runs and --boot take."""
+    """Names a run by the numbers that --runs and --boot take."""
     source = report.sources[rank]
     name = f"run {run.number}" if run.number >= 0 else "before run 0"
     return f"{name} of boot {source.first_boot + run.boot}" if source.boots > 1 else name

@@ -1,4 +1,4 @@
-"""What a report tells of, beyond its spans. A new topic is a file of its own and a row here."""
+"""The topics that a report covers, beside spans. A new one needs its own file and a row here."""
 
 from . import (
     accuracy,

@@ -8,7 +8,7 @@ import numpy as np
 from ..model.columns import Column
 from .raw import RawAllocations, track_of
 
-# A track's allocator number is not trusted if it implies more unseen allocators than this.
+# A damaged number could imply any number of allocators. At most this many unseen ones are listed.
 _MOST_UNSEEN = 256
 
 

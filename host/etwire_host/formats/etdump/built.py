@@ -24,7 +24,7 @@ def finish_root(builder: Builder, version: int, run_data: int) -> bytearray:
 
 
 def string_adder(builder: Builder) -> Callable[[str | None], int]:
-    """A function that adds a string, once however often it is asked."""
+    """Returns a function that adds a string to the builder, but never the same string twice."""
     return cache(lambda text: 0 if text is None else builder.CreateString(utf8(text)))
 
 
@@ -52,7 +52,7 @@ def tensors_of(stored: StoredValue) -> tuple[Tensor, ...]:
 
 
 def wide_scalars(stored: StoredValue) -> tuple[int | None, int | None]:
-    """The int, and the bits of the double."""
+    """The value's 64-bit fields: its integer, and the bits of its double."""
     if stored.double_value is None:
         return stored.int_value, None
     return stored.int_value, struct.unpack("<q", struct.pack("<d", stored.double_value))[0]
@@ -61,7 +61,10 @@ def wide_scalars(stored: StoredValue) -> tuple[int | None, int | None]:
 def add_value(
     builder: Builder, stored: StoredValue, offsets: Iterator[int]
 ) -> tuple[int, list[int]]:
-    """A Value table, and where it holds its tensors' offsets, then its nonzero `wide_scalars`."""
+    """Builds a Value table, and says where it holds its 8-byte numbers.
+
+    Those are its tensors' offsets, followed by its `wide_scalars` that are not zero.
+    """
     holes: list[int] = []
 
     def add_tensor(tensor: Tensor) -> int:

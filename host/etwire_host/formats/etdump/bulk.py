@@ -1,7 +1,7 @@
-"""Writes flatbuffer tables by the million, as NumPy records.
+"""Writes millions of flatbuffer tables quickly, as NumPy records.
 
-A file is a row of sections whose sizes are known beforehand, so it can be written in pieces.
-Offsets in a flatbuffer point forwards: a section must come before those that it refers to.
+A file is a series of sections whose sizes are known beforehand, so it can be written in pieces.
+Offsets in a flatbuffer point forwards, so a section must come before those that it refers to.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,11 +15,14 @@ from ...model.columns import NONE, Column, distinct_or_all
 Piece = bytes | memoryview
 ROWS_AT_ONCE = 1 << 14  # keeps the records in the processor's cache
 _EVENT_VTABLE_SIZE = 16
-_FEW_VECTORS = 100  # So few are quicker without NumPy.
+_FEW_VECTORS = 100  # Up to this many are quicker without NumPy.
 
 
 class Section:
-    """Numbered objects. `start`, a multiple of 8, is set once the file is laid out."""
+    """A part of the file that holds numbered objects.
+
+    Its `start`, a multiple of 8, is set once the file is laid out.
+    """
 
     start = 0
     size = 0
@@ -130,7 +133,10 @@ class Template(NamedTuple):
 
 
 class Field(NamedTuple):
-    """A column of scalars, or of rows of `target`. Like any builder, it omits the default."""
+    """One field of many tables: a column of scalars, or of row numbers in `target`.
+
+    As with any flatbuffer builder, a value that equals the default is left out.
+    """
 
     slot: int
     values: Column
@@ -144,9 +150,10 @@ def reference(slot: int, rows: Column, target: Section) -> Field:
 
 
 class Records(Section):
-    """Tables of one size, after a vtable for each combination of the fields that only some have.
+    """Tables that all have one size.
 
-    With `event_slot`, each has an Event table before it that points to it.
+    They come after a vtable for each combination of their optional fields. With `event_slot`, each
+    table has an Event table before it that points to it.
     """
 
     def __init__(self, fields: Sequence[Field], event_slot: int | None = None) -> None:
@@ -191,11 +198,15 @@ class Records(Section):
             yield records.view(np.uint8).data
 
 
-@lru_cache(maxsize=256)  # A reset loop's many boots have few layouts between them.
+# A board that keeps resetting has many boots, but they share a few layouts.
+@lru_cache(maxsize=256)
 def _layout(
     fields: tuple[tuple[int, str, bool], ...], vtable_size: int, event_slot: int | None
 ) -> tuple[np.dtype, bytes]:
-    """A record's type, and all its vtables. A field is its slot, its type, and whether optional."""
+    """The NumPy type of a record, and all its vtables.
+
+    Each field is given as its slot, its type, and whether it is optional.
+    """
     wrapper = [] if event_slot is None else [("event", "<i4"), ("child", "<u4")]
     own = [(str(slot), dtype) for slot, dtype, _ in fields]
     record = np.dtype([*wrapper, ("table", "<i4"), *own], align=True)

@@ -1,4 +1,4 @@
-"""One boot's Trace to the bytes of one ETDump."""
+"""Encodes the Trace of one boot as the bytes of one ETDump."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -84,9 +84,10 @@ def _head(version: int) -> bytes:
 
 
 def event_sequence(trace: Trace) -> tuple[Column, Column | None]:
-    """Each block's number of events, and the file order of the spans, allocations and values.
+    """Each block's number of events, and the order of the events in the file.
 
-    The order indexes the three as if joined. It is None if they already stand so.
+    The order indexes the spans, allocations and values as if they were one joined table. It is None
+    if they are already in that order.
     """
     block = trace.spans.block
     sequence = None

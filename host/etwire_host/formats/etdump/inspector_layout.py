@@ -1,8 +1,9 @@
-"""Rearranges a trace so that ExecuTorch's Inspector reads all of it, and rightly.
+"""Rearranges a trace so that ExecuTorch's Inspector reads all of it correctly.
 
-Inspector pools the runs whose events agree exactly, keeps one event of a name in each run, and
-asserts that pooled runs logged equal values. So spans and values go into separate blocks.
-Its calculate_numeric_gap needs them together, so a model's runs also stay as they are if they can.
+Inspector merges the runs whose events agree exactly, keeps only one event of each name in a run,
+and asserts that merged runs logged equal values. So spans and values go into separate blocks. But
+its calculate_numeric_gap needs them together, so a model's runs are also kept as they are if
+Inspector can read them that way.
 """
 
 import math
@@ -76,10 +77,10 @@ def laid_out_for_inspector(trace: Trace) -> tuple[Trace, list[str]]:
 
 
 def _timings(trace: Trace, names: list[str]) -> tuple[Blocks, Spans]:
-    """Blocks that Inspector pools into one row of all its samples for each kind of span.
+    """Arranges spans in blocks so that Inspector gives each kind one row with all its samples.
 
-    Kinds that occur n times in the blocks of one name share n blocks, one sample in each. Runs
-    that are all alike come out as they were; loops, branches and losses make further groups.
+    The kinds that occur n times in the blocks of one name share n blocks, with one sample in each.
+    Runs that are all alike come out as they were. Loops, branches and losses make further groups.
     """
     spans = trace.spans
     if not len(spans):
@@ -112,7 +113,10 @@ def _timings(trace: Trace, names: list[str]) -> tuple[Blocks, Spans]:
 
 
 def _numbered(columns: list[Column]) -> tuple[Column, Column, Column]:
-    """Each row's number among the distinct rows as they appear; each one's first row and count."""
+    """Numbers the distinct rows in the order in which they appear.
+
+    Returns each row's number, and for each number its first row and its count.
+    """
     number = np.zeros(len(columns[0]), np.int64)
     for column in columns:
         if column.strides != (0,):

@@ -22,7 +22,7 @@ _FLOAT_TYPES = ScalarType.HALF, ScalarType.FLOAT, ScalarType.DOUBLE
 
 
 def inspector_traps(trace: Trace) -> list[str]:
-    """A few words for each kind of trap in one boot's trace."""
+    """A short description of each thing in one boot's trace that would mislead Inspector."""
     return [*_block_traps(trace), *_span_traps(trace), *_value_traps(trace)]
 
 
@@ -32,7 +32,7 @@ def is_contiguous(tensor: Tensor) -> bool:
 
 
 def signature_columns(trace: Trace) -> list[Column]:
-    """What Inspector tells spans apart by. To it, an empty name is no name."""
+    """The columns by which Inspector tells spans apart. It treats an empty name as no name."""
     first_use = {"": NONE}
     same = [first_use.setdefault(name, index) for index, name in enumerate(trace.names)]
     spans = trace.spans

@@ -1,4 +1,4 @@
-"""An ETDump's bytes to a Trace, with times as they are stored."""
+"""Reads an ETDump's bytes into a Trace, and leaves its times as they are stored."""
 
 from collections.abc import Callable
 from itertools import islice

@@ -18,8 +18,9 @@ class Damaged(FormatError):
 class Buffer:
     def __init__(self, data: bytes) -> None:
         self.data = data
-        # Vectors may overlap or be shared, so a small file could describe endless content.
-        # In an honest one, each list element and each distinct string takes bytes of its own.
+        # Vectors may overlap or be shared, so a small file could describe endless content. In a
+        # valid file, each list element and each distinct string takes bytes of its own, so this
+        # counts the bytes that are left for them.
         self._unclaimed = len(data)
         self._vectors: dict[tuple[int, int], bytes] = {}
         self.text = cache(lambda raw: raw.decode(errors="backslashreplace"))
@@ -112,7 +113,10 @@ class Tables:
         return present, _spread(present, lengths, 0), Tables(self.buffer, elements)
 
     def interned(self, slot: int, known: dict[bytes, int], item_size: int = 1) -> Column:
-        """A string or a vector of scalars as its number in `known`, which grows; else NONE."""
+        """Reads a string or a vector of scalars as its number in `known`, or NONE if it is absent.
+
+        One that is not yet in `known` is added to it.
+        """
         present, places = self._field(slot)
         vectors, which = np.unique(self.buffer.follow(places), return_inverse=True)
         contents = self.buffer.contents(vectors, item_size)

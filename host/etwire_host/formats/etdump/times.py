@@ -14,7 +14,11 @@ _NS = 10**9
 
 
 def with_times(trace: Trace, hz: int | None, counts_cycles: bool = False) -> Trace:
-    """Without a rate, ticks stand for nanoseconds and the writer restores what was stored."""
+    """Converts ticks to nanoseconds.
+
+    Without a rate, a tick counts as a nanosecond, and the writer restores the times that were
+    stored.
+    """
     spans = _unwrapped(trace.spans, counts_cycles)
     boot = replace(trace.boots[0], hz=hz, wrapped=hz is None and spans is not trace.spans)
     if hz is not None:
@@ -32,8 +36,8 @@ def _unwrapped(spans: Spans, counts_cycles: bool) -> Spans:
     start, end = spans.start, spans.end
     if not len(spans) or min(start.min(), end.min()) < 0 or max(start.max(), end.max()) >= PERIOD:
         return spans
-    # A delegate may log any times, after the fact. The runtime's own spans end in time order,
-    # so they carry the time line, helped by whatever follows the last of them.
+    # A delegate may log any times, after the fact. The runtime's own spans end in order of time, so
+    # wraps are judged by them, and by whatever follows the last of them.
     is_runtime = (spans.delegate_id == NONE) & (spans.delegate_name == NONE)
     wraps_inside = (end < start) & (is_runtime | (start - end > _HALF))
     is_anchor = is_runtime.copy()

@@ -1,4 +1,4 @@
-"""An ETDump's debug events to values, with their tensors' bytes from the debug buffer."""
+"""Reads an ETDump's debug events as values, with their tensors' bytes from the debug buffer."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace

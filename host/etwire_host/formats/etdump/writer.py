@@ -59,8 +59,8 @@ def write_etdump(
     for name in (*files, *buffers):
         check_output(name, trace.sources, force)
     needed = {name: buffer for name, buffer in buffers.items() if buffer.is_needed}
-    # The drafts take their places in reverse, and only once the old buffers are gone. So at no
-    # moment does an ETDump stand beside another's buffer.
+    # The new files are moved into place in reverse order, and only once the old buffers are gone.
+    # So there is never a moment at which an ETDump lies beside another one's buffer.
     contents: dict[Path, DebugBuffer | Encoding] = {**needed, **files}
     done, total = 0, sum(content.size for content in contents.values())
     with ExitStack() as drafts:
@@ -88,7 +88,8 @@ def _plan(
         notes.append(f"the trace holds {len(trace.boots):,} boots: each has a file of its own")
     if (len(trace.counters) or len(trace.marks)) and not (len(trace.spans) or trace.values):
         notes.append("an ETDump cannot hold this trace's counters and marks: use etwire export")
-    # A reset loop's many boots are alike, so the fullest speak for the rest.
+    # A board that keeps resetting has many boots that are alike, so only those with the most runs
+    # are checked.
     fullest = np.argsort(-np.bincount(trace.blocks.boot, minlength=len(trace.boots)), kind="stable")
     checked = set(fullest[:_BOOTS_CHECKED].tolist())
     # Splitting takes time for each table, and an ETDump has no place for these.

@@ -7,13 +7,16 @@ from ...model.layers import ModuleOutput, Output
 from ..etrecord import Call, Graph, Node
 from .operators import is_quantization, node_name
 
-# These give the same numbers in the same order, apart from rounding.
+# These operators give the same numbers in the same order, apart from rounding.
 _RESHAPES = {"view_copy", "alias_copy", "clone", "_clone_dim_order", "detach_copy"}
 _RESHAPES |= {"squeeze_copy", "unsqueeze_copy"}
 
 
 class Dataflow:
-    """A tensor's origin is where its numbers were computed, before any view or quantization."""
+    """The flow of tensors through one graph.
+
+    A tensor's *origin* is where its numbers were computed, before any view or quantization.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -50,8 +53,11 @@ class Dataflow:
                 self._quantizer.setdefault(self.origin(source), node)
 
     def _module_outputs(self) -> dict[str, list[ModuleOutput]]:
-        """By origin. A call's outputs are the tensors that it makes and something else reads."""
-        unrounded: dict[str, str] = {}  # Quantization belongs to no module, so it is seen through.
+        """The modules' outputs, by origin.
+
+        The outputs of a module's call are the tensors that it makes and something else reads.
+        """
+        unrounded: dict[str, str] = {}  # Quantization belongs to no module, so it is skipped over.
         made: dict[Call, dict[str, None]] = {}
 
         def read(name: str, within: tuple[Call, ...]) -> None:

@@ -127,7 +127,7 @@ class ProgramIndex:
         return f"instruction {step.instruction} gives the shape {logged}, not {list(tensor.shape)}"
 
     def described(self, layer: Layer) -> Layer:
-        """Adds what the trace and the ETRecord have left open."""
+        """Adds to a layer what the trace and the ETRecord did not tell."""
         method = self.method
         if layer.instruction >= len(method.instructions):
             return layer
@@ -151,7 +151,7 @@ class ProgramIndex:
             outputs=outputs,
             is_upper_bound=any(tensor.is_dynamic for tensor in written),
         )
-        if instruction.kind != Kind.KERNEL:  # A delegate keeps its work and weights to itself.
+        if instruction.kind != Kind.KERNEL:  # The file does not show a delegate's work or weights.
             return layer
         inputs = [method.tensors[value].shape for value in method.tensors_in(arguments)]
         flag = arguments[_TRANSPOSED] if len(arguments) > _TRANSPOSED else None

@@ -32,7 +32,9 @@ class RecordedLayers:
         return delegate.output_count if delegate else None
 
     def described(self, layer: Layer) -> Layer:
-        """The layer with all that its nodes tell. It has its logged outputs' shapes so far."""
+        """Adds to a layer all that its nodes tell. So far it has only its logged outputs'
+        shapes.
+        """
         if delegate := self._method.delegates.get(layer.instruction):
             layer = replace(layer, backend=delegate.backend)
         nodes = self._placed.get(layer.instruction)
@@ -124,7 +126,7 @@ class RecordedLayers:
         return tuple(outputs)
 
     def _after_fused(self, name: str, flow: Dataflow) -> str:
-        """A kernel's output includes a ReLU after it that no instruction runs."""
+        """A kernel's output includes a following ReLU, if no instruction runs that ReLU."""
         readers = flow.readers.get(name, [])
         if len(readers) == 1 and readers[0] not in self._instruction_of and readers[0].outputs:
             return readers[0].outputs[0] if clamp_limits(readers[0]) else name
@@ -149,7 +151,7 @@ class RecordedLayers:
 
 
 def with_labels(layers: list[Layer]) -> list[Layer]:
-    """Names one output after each call of a module: the first that is quantized, if one is."""
+    """Names one output after each call of a module, preferring the first that is quantized."""
     chosen: dict[tuple[str, int], tuple[bool, int, int]] = {}
     for row, layer in enumerate(layers):
         for slot, output in enumerate(layer.outputs):

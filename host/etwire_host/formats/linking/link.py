@@ -24,7 +24,7 @@ _MAX_UNNAMED_METHODS = 64
 
 
 class ModelMismatch(EtwireError):
-    """An ETRecord or a .pte file that is not of the model that ran."""
+    """An ETRecord or a .pte file that belongs to a different model from the one that ran."""
 
 
 @dataclass(eq=False)
@@ -94,7 +94,7 @@ class _ModelFiles:
     def assign(
         self, paths: list[Path], source: str, chosen: str | None, notes: list[str]
     ) -> dict[_Method, list[Path]]:
-        """A dump does not say which method a run is of, so the operators and shapes decide."""
+        """Finds each run's method by its operators and shapes, as a dump does not name it."""
         if chosen is not None and chosen not in self.methods:
             raise UsageError(f"the model has no method {chosen}: use {listing(list(self.methods))}")
         ran: dict[_Method, list[Path]] = defaultdict(list)

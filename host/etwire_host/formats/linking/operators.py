@@ -25,7 +25,7 @@ def kernel_name(operator: str) -> str:
 
 
 def is_related(kernel: str, node: str) -> bool:
-    """Whether a pass may have made one from the other, as "quantized_add" from "add"."""
+    """Whether the exporter may have made this kernel from this node: "quantized_add" from "add"."""
     return bool(set(kernel.split("_")) & set(node.split("_")) - _FILLER_WORDS)
 
 
@@ -41,7 +41,10 @@ def is_quantization(name: str) -> bool:
 def multiply_accumulates(
     name: str, inputs: Sequence[Shape | None], output: Shape | None, is_transposed: bool
 ) -> int | None:
-    """Counts convolutions, products of matrices and attention. It is None for an unknown shape."""
+    """Counts the multiply-accumulates of convolutions, matrix products and attention.
+
+    Returns None if a shape is not known.
+    """
     is_attention = name.endswith("scaled_dot_product_attention")
     if not (name in _CONVOLUTIONS or name in _PRODUCTS or is_attention):
         return 0

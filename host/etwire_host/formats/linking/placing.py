@@ -1,4 +1,4 @@
-"""Finds the nodes of an ETRecord's graph that each instruction runs, or why it cannot be."""
+"""Finds the nodes of an ETRecord's graph that each instruction runs, or says why none fit."""
 
 import heapq
 from collections import Counter, defaultdict, deque
@@ -98,7 +98,11 @@ class RecordIndex:
         return f"instruction {step.instruction} gives the shape {list(logged[0])}, not {expected}"
 
     def place(self, steps: dict[int, Step], paths: list[Path]) -> Placement:
-        """Nodes share handles, so kernels take theirs by name, and delegates take what is left."""
+        """Assigns nodes to instructions.
+
+        Several nodes may share a handle, so kernels take theirs by name, and delegates take what is
+        left.
+        """
         method, placed = self.method, {}
         taken: dict[Node, int] = {}  # and by which instruction
         used: Counter[Node] = Counter()  # how many of each kind are taken, by its first node
@@ -120,9 +124,11 @@ class RecordIndex:
         return placed
 
     def _delegated(self, index: int, taken: dict[Node, int]) -> list[Node]:
-        """A delegate lists a handle once for each node that it took, but does not say which.
+        """Finds the nodes that a delegate took.
 
-        Where there is a choice, it took those that are connected to the ones that it surely has.
+        It lists a handle once for each such node, but does not say which of the nodes with that
+        handle. Where there is a choice, it is given those that are connected to the ones that it
+        surely has.
         """
         wanted = Counter(self.method.handles.get(index, ()))
         nodes, own = self.method.graph.nodes, []

@@ -27,7 +27,7 @@ class Step(NamedTuple):
 
 @dataclass
 class Path:
-    """Runs that went through the same steps. A step that is repeated stands only once."""
+    """Runs that went through the same steps. A step that is repeated is listed only once."""
 
     steps: list[Step]
     is_whole: bool  # The runs ended, and lost nothing.
@@ -111,7 +111,8 @@ class Calls:
         """How many of the values that each delegate logged are its outputs, judged by content.
 
         A delegate logs its inputs and then its outputs, with nothing in between. The last value is
-        an output. So is all from the first new value on that is seen again later in the run.
+        an output. If a new value is seen again later in the run, it and all after it are outputs
+        too.
         """
         values = self.trace.values
         calls = self.logged.get(block, [])
