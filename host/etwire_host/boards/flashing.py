@@ -156,7 +156,7 @@ def _prove(target: Target, repl: Repl, changes: Changes, has_defaults: bool) -> 
         _await_files(repl, changes)
     repl.enter()
     try:
-        repl.exec("import etwire", _IMPORT_S)
+        repl.exec("import etwire\netwire.Tracer", _IMPORT_S)  # the import alone loads nothing
     except BoardError as error:
         is_large = error.last_line.startswith("MemoryError")
         remedy = (

@@ -62,7 +62,10 @@ def run(arguments: argparse.Namespace) -> int:
         )
     status = sum_up(arguments, result.status)
     if result.failure and "raised MemoryError" in result.failure:
-        raise EtwireError(f"{result.failure}; `etwire profile --memory` says what took the heap")
+        advice = "`etwire profile --memory` says what took the heap"
+        if arguments.instrument:
+            advice += "; probes take some too, so choose fewer with --functions"
+        raise EtwireError(f"{result.failure}; {advice}")
     if result.failure:
         raise EtwireError(result.failure)
     return status

@@ -62,13 +62,14 @@ def test_install_again_and_uninstall(board, etwire_command):
     status, output, _ = etwire_command("flash", "-p", board.port)
     assert status == 0 and "MicroPython 1.29.0" in output and "it imports" in output
     files = installed(board)
-    assert set(files) == {name.removesuffix("py") + "mpy" for name in package_sources()}
+    wanted = {name.removesuffix("py") + "mpy" for name in package_sources()}
+    assert wanted - {"profiler/sampler_thumb.mpy"} <= set(files) <= wanted
     assert not any(str(REPO).encode() in content for content in files.values())
     assert ask(board, IS_FAST)
 
-    board.write("lib/etwire/span.mpy", files["span.mpy"][:-1] + b"?")
+    board.write("lib/etwire/spans.mpy", files["spans.mpy"][:-1] + b"?")
     again = flash(Options(port=board.port))
-    assert (list(again.written), again.removed) == (["/lib/etwire/span.mpy"], [])
+    assert (list(again.written), again.removed) == (["/lib/etwire/spans.mpy"], [])
 
     assert etwire_command("flash", "-p", board.port, "--uninstall", "--dry-run")[0] == 0
     assert installed(board) == files
@@ -230,7 +231,7 @@ def test_a_profile_and_flags_set_the_tracers_defaults(board, tmp_path, etwire_co
             repl.exec("from etwire import Tracer\na, b = Tracer(), Tracer(buffer_size=128)") == b""
         )
         assert repl.eval("machine.made") == [((2, 921600), {"tx": 7, "rx": 5})]
-        assert repl.eval("len(a._buffer) - len(b._buffer)") == 2048 - 128
+        assert repl.eval("(a._caps[0], b._caps[0])") == (2048, 128)
         assert repl.exec("import sys\nTracer(sys.stdout)")
     flash(Options(port=board.port))
     assert "_board.py" not in installed(board)

@@ -35,7 +35,9 @@ def installed(tmp_path_factory):
     subprocess.run([*pip, *folder.glob("*.whl")], check=True, capture_output=True)
     packages = next(folder.glob("venv/lib/*/site-packages"))
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    search = subprocess.check_output([python, "-c", "import sys; print(sys.path)"], cwd=folder)
+    search = subprocess.check_output(
+        [python, "-c", "import sys; print(sys.path)"], cwd=folder, env={}
+    )
     assert str(REPO / "host").encode() not in search
     return folder / "venv/bin/etwire"
 
