@@ -155,9 +155,7 @@ class RunIndex:
         return Runs(self.rank, kind, len(blocks), damaged, p50, p99, run, slowest, *latencies)
 
     def _time_spent(self, block: int) -> Column:
-        """Where a run's time went: self time for each label, then sending, then time between
-        spans.
-        """
+        """A run's self time for each label, then its sending, then the time between spans."""
         graph, rows = self.graph, self.rows(block)
         spent = sum_by(graph.label[rows], graph.self_ns[rows], len(graph.labels) + 2)
         spent[-2] = graph.send_ns[rows[~np.isin(graph.parent[rows], rows)]].sum()

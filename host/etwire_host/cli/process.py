@@ -62,9 +62,7 @@ def _message_for(error: BaseException) -> str | None:
 
 @contextmanager
 def _signals_as_interrupts() -> Iterator[list[int]]:
-    """Makes each signal that would end the process act as Ctrl-C, so unfinished files are
-    removed.
-    """
+    """Makes each fatal signal act as Ctrl-C does, so that unfinished files are removed."""
     received: list[int] = []
 
     def interrupt(number: int, frame: object) -> None:
@@ -83,14 +81,10 @@ def _signals_as_interrupts() -> Iterator[list[int]]:
 
 
 class _Output:
-    """A standard stream that ignores a closed pipe, so `report --strict | head` keeps its
-    status.
-    """
+    """A stream that ignores a closed pipe, so `report --strict | head` keeps its status."""
 
     def __init__(self, stream: TextIO | None, name: str | None) -> None:
-        """Other errors are raised with `name` in their message. Without a name, they are
-        ignored.
-        """
+        """Other errors are raised with `name` in their message, or ignored if it is None."""
         self._stream = stream or open(os.devnull, "w")  # noqa: SIM115
         self._name = name
 

@@ -34,9 +34,7 @@ def light_profiles(trace: Trace) -> list[tuple[int, Profile]]:
 
 
 def with_profile_events(graph: CallGraph) -> CallGraph:
-    """Turns consecutive samples of a function into a span, and busy functions' totals into
-    counters.
-    """
+    """Turns a function's consecutive samples into a span, and busy ones' totals into counters."""
     if not any(map(light_profiles, graph.traces)):
         return graph
     return CallGraph(map(_with_events, graph.traces))

@@ -114,9 +114,7 @@ class _Cut:
         return np.array([min(t + round(seconds * 1e9), _LATEST) for t in self._first.tolist()])
 
     def _start_of(self, is_chosen: Column, unknown: int) -> Column:
-        """When each boot's first chosen block began. An ETDump does not say, and gives
-        `unknown`.
-        """
+        """When each boot's first chosen block began, if ever. For an ETDump it is `unknown`."""
         blocks, chosen = self._trace.blocks, np.flatnonzero(is_chosen[:-1])
         boots, firsts = np.unique(blocks.boot[chosen], return_index=True)
         starts, found = np.full(len(self._trace.boots), _LATEST), blocks.start[chosen[firsts]]

@@ -169,9 +169,7 @@ class Profile:
         return replace(self, start=self.start + by, end=self.end + by, tables=tables, facts=facts)
 
     def between(self, start: int | None, end: int | None) -> "Profile":
-        """The part from `start` up to `end`. Totals whose period crosses an edge are kept in
-        part.
-        """
+        """The part from `start` up to `end`. A period that crosses an edge is kept in part."""
         first = self.start if start is None else min(max(start, self.start), self.end)
         last = self.end if end is None else max(min(end, self.end), first)
         tables: dict[type[Table], Table] = {}

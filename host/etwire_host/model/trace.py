@@ -183,9 +183,7 @@ class Trace:
         return self.delegate_labels.get(delegate_id, f"#{delegate_id}")
 
     def span_labels(self) -> tuple[list[str], Column]:
-        """The names that reports show for spans: the distinct labels, and each span's index in
-        them.
-        """
+        """The distinct names that reports show for spans, and each span's index into them."""
         spans = self.spans
         index = np.where(spans.delegate_name != NONE, spans.delegate_name, spans.name) + 1
         has_id = spans.delegate_id != NONE
@@ -199,9 +197,7 @@ class Trace:
         return list(labels), renumbered[index]
 
     def value_labels(self, by_module: bool = True) -> list[str]:
-        """The name that reports show for each value. It recurs in each run that logs the same
-        thing.
-        """
+        """The name that reports show for each value. It recurs in each run that logs it."""
         labels = self.instruction_labels()
         for row, value in enumerate(self.values if self.layers else ()):
             if value.layer != NONE:

@@ -163,9 +163,7 @@ class _Assembly:
         return allocations.take(~is_oversized) if oversized else allocations
 
     def _with_commands(self, marks: Placed) -> Placed:
-        """Adds the host's commands as marks, so that a pause is not mistaken for an idle
-        program.
-        """
+        """Adds the host's commands as marks, so that a pause does not look like idleness."""
         acks = [ack for batch in self._batches for ack in batch.acks if ack.done]
         acks = [ack for ack in acks if ack.command in _MARK_OF_COMMAND]
         if not acks:

@@ -25,9 +25,7 @@ class Position(NamedTuple):
 
 class BootStream:
     def __init__(self, account: BootAccount, sieve: Sieve | None) -> None:
-        """With a sieve, frames are decoded as they arrive, and only the events that it selects
-        stay.
-        """
+        """With a sieve, frames are decoded as they arrive, and only what it selects is kept."""
         self.account, self.sieve = account, sieve
         self.bodies: dict[str, dict[int, bytes]] = defaultdict(dict)  # By kind, then by number.
         self.waiting = 0  # The characters of event frames that are yet to be decoded.

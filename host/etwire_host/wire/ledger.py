@@ -41,9 +41,7 @@ _ERROR_OF = {
 
 
 class BootAccount:
-    """What has arrived of one boot so far. Its frames of all kinds are numbered together, from
-    0.
-    """
+    """What has arrived of one boot. Its frames of all kinds are numbered together, from 0."""
 
     def __init__(self, id: int, first: int, names: dict[int, str]) -> None:
         self.id = id
@@ -117,9 +115,7 @@ class BootAccount:
         return np.concatenate([np.flatnonzero(page) + at * _PAGE for at, page in pages])
 
     def number_of(self, sequence: int) -> int:
-        """A frame carries only the low 24 bits of its number. This gives the nearest that has
-        them.
-        """
+        """A frame's whole number: the one nearest to the latest that has these low 24 bits."""
         half = _SEQUENCES // 2
         return self.latest + (sequence - self.latest + half) % _SEQUENCES - half
 

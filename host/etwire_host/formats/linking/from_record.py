@@ -32,9 +32,7 @@ class RecordedLayers:
         return delegate.output_count if delegate else None
 
     def described(self, layer: Layer) -> Layer:
-        """Adds to a layer all that its nodes tell. So far it has only its logged outputs'
-        shapes.
-        """
+        """Adds what its nodes tell to a layer that so far has only its outputs' shapes."""
         if delegate := self._method.delegates.get(layer.instruction):
             layer = replace(layer, backend=delegate.backend)
         nodes = self._placed.get(layer.instruction)
