@@ -36,7 +36,7 @@ _MOST_YOUNG = const(32)
 
 # The words of a tracer's `_words`. A number of up to 62 bits has its low 30, and then the rest.
 _MODE = const(0)  # _SUSPENDED, _READY or _IN_CALL
-_ORIGIN = const(1)  # two words: `_last` as of `resume`, from which the times below count
+_ORIGIN = const(1)  # two words: the tracer's `_origin`, from which the times below count
 _SINCE = const(3)  # two words: the window's first coarse reading
 _LOG = const(5)  # two words: the log's address
 _CALM = const(7)  # the window's length
@@ -266,6 +266,7 @@ def prepare(t: "Any") -> None:
     """Give a new tracer this path's state."""
     t._words = words = array("i", bytearray(4 * (_STACK + min(_DEEPEST, t._max_open) * _ITS_SIZE)))
     t._address = _address_of(words)  # which viper reads sooner than the array
+    t._origin = t._last
     words[_TOP] = _STACK
     words[_LOG] = _address_of(t._log) & 0x3FFFFFFF
     words[_LOG + 1] = _address_of(t._log) >> 30
@@ -285,14 +286,19 @@ def suspend(t: "Any") -> bool:
         t._at = words[_AT]
         t._tally -= words[_UNCOUNTED]
         t._serial = words[_SERIAL]
-        origin = t._last
-        t._last += words[_LAST]
-        while words[_TOP] > _STACK:
-            words[_TOP] = at = words[_TOP] - _ITS_SIZE
-            t._young[words[at]] = origin + words[at + _ITS_START]
-            if words[at + _ITS_DETAIL]:
-                t._notes[words[at]] = words[at + _ITS_DETAIL]
+        t._last = t._origin + words[_LAST]
     return True
+
+
+def park(t: "Any") -> None:
+    """Move the spans on the stack to `_young`, where the general path looks for them."""
+    words = t._words
+    while words[_TOP] > _STACK:
+        at = words[_TOP] - _ITS_SIZE
+        t._young[words[at]] = t._origin + words[at + _ITS_START]
+        if words[at + _ITS_DETAIL]:
+            t._notes[words[at]] = words[at + _ITS_DETAIL]
+        words[_TOP] = at
 
 
 @micropython.viper
@@ -306,21 +312,23 @@ def resume(t: object):  # type: ignore[no-untyped-def]
     free -= int(len(t._young))
     if free > _DEEPEST:
         free = _DEEPEST
-    if calm > 0 and free >= 0 and int(t._full) > 0:
+    if words[_TOP] == _STACK:
+        t._origin = t._last
+    value = int(t._origin)
+    last = int(t._last) - value
+    if calm > 0 and free >= 0 and last >= 0 and int(t._full) > 0:
         words[_CALM] = calm
-        value = int(t._last)
         words[_ORIGIN] = value & 0x3FFFFFFF
         words[_ORIGIN + 1] = value >> 30
         value = int(t._since)
         words[_SINCE] = value & 0x3FFFFFFF
         words[_SINCE + 1] = value >> 30
-        words[_LAST] = 0
+        words[_LAST] = last
         words[_UNCOUNTED] = 0
         words[_AT] = int(t._at)
         words[_FULL] = int(t._full)
         words[_SERIAL] = int(t._serial)
         words[_CURRENT] = int(t._instruction)
-        words[_TOP] = _STACK
         words[_CEILING] = _STACK + free * _ITS_SIZE
         words[_MODE] = _READY
 
@@ -330,15 +338,17 @@ def interrupt(t: "Any") -> None:
     t._words[_CALM] = 0
 
 
-def peek(t: "Any", cut: "Any") -> int:
-    """Bring a track's cut up to date. Gives a number that each span changes; -1 in mid-call."""
+def peek(t: "Any", cut: "Any") -> bool:
+    """Bring a track's cut up to date. False if the track was writing meanwhile."""
     words = t._words
-    if words[_MODE] != _READY:
-        return -1 if words[_MODE] else 0
+    if not words[_MODE]:
+        return True
     cut._at = words[_AT]
+    if words[_MODE] != _READY:
+        return False
     cut._tally = t._tally - words[_UNCOUNTED]
-    cut._last = t._last + words[_LAST]
-    return words[_AT] << 16 | words[_SERIAL]
+    cut._last = t._origin + words[_LAST]
+    return words[_MODE] == _READY and words[_AT] == cut._at
 
 
 def list_open(t: "Any", reader: "Any") -> None:
@@ -346,6 +356,6 @@ def list_open(t: "Any", reader: "Any") -> None:
     at = _STACK
     while at < t._words[_TOP]:
         detail = t._words[at + _ITS_DETAIL]
-        start = t._last + t._words[at + _ITS_START]
+        start = t._origin + t._words[at + _ITS_START]
         reader._see(t._words[at], start, detail)
         at += _ITS_SIZE

@@ -236,6 +236,8 @@ def number_of(key: int) -> int:
 
 def start(t: "Any", key: int) -> "int | Error":
     """Open a span, and give its entry."""
+    if t._viper:
+        t._viper.park(t)
     if len(t._young) + len(t._held) >= t._max_open:
         return fail(t, _ENTRIES_FULL)
     if len(t._young) >= _MOST_YOUNG:
@@ -250,6 +252,8 @@ def start(t: "Any", key: int) -> "int | Error":
 
 def settle(t: "Any") -> None:
     """Note the lap of the clock in which each young span started, so that it can last any time."""
+    if t._viper:
+        t._viper.park(t)
     while t._young:
         entry = min(t._young)
         t._held[entry] = ticks = t._young[entry]
@@ -315,7 +319,8 @@ def put_head(t: "Any", source: "Any") -> "Any":
         put(t, 0, _HEAD)
         for field in range(_EVENTS_FIELD):
             put(t, source._head[field])
-        source._prefix = t._end
+        if source is t:
+            t._prefix = t._end
     field = source._head
     put(put(put(t, field[_EVENTS_FIELD]), field[5]), field[6])
     put(put(put(t, field[_BLOCK_FIELD]), field[8]), field[9])
@@ -329,7 +334,8 @@ def send(t: "Any", between: "Any" = None, value: "Any" = None) -> "Any":
     """
     settle(t)
     if t._root is not t:
-        return t._ask_root()
+        t._due = False
+        return t.flush()
     t._due = True  # until the next frame is open, in case Ctrl-C cuts this short
     serve(t, _BEFORE_SEND)
     sequence = t._sequence

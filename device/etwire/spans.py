@@ -107,6 +107,7 @@ class SpanTracer:
     _viper: "Any"  # the module _fast, where it takes the quick path's place
     _words: "Any"  # its state, and that array's address
     _address: int
+    _origin: int  # the reading from which its times count
 
     # Open spans, by entry. The quick path knows only the young ones.
     _young: "dict[int, int]"  # the starts of those that began in this frame
@@ -182,6 +183,8 @@ class SpanTracer:
 
     def end_profiling(self, entry: "Any") -> "Any":
         """End a span. Entries may end in any order, and a falsy one is passed through."""
+        if entry is False:
+            return False
         if not self._busy:
             try:
                 if entry in self._young and _end_quickly(self, entry):
@@ -222,6 +225,8 @@ class SpanTracer:
             return entry
         metadata = run(self, type(self)._end_span, entry, metadata)  # the result
         if not (metadata or self._busy) and type(entry) is int:
+            if self._viper:
+                self._viper.park(self)
             _forget(self, entry)  # its event is lost, but its entry must not leak
         return metadata
 

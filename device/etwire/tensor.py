@@ -5,13 +5,15 @@ import struct
 import sys
 
 from . import _tensor_stream
-from .scalar_type import ITEM_SIZES
 
 if False:
     from collections.abc import Sequence
     from typing import Any
 
 use_binascii = _tensor_stream.use_binascii
+
+# As in scalar_type.py, whose 23 names a program that uses `from_array` need not load.
+_ITEM_SIZES = b"\1\1\2\4\10\2\4\10\0\0\0\1\1\1\4\2\1\1\0\0\0\0\2\1\1\1\1\2\4\10"
 
 
 class AddressSpaceOverflow(ValueError):
@@ -37,14 +39,14 @@ class Tensor:
         scale: "float | None" = None,
         zero_point: int = 0,
     ) -> None:
-        if not (isinstance(dtype, int) and 0 <= dtype < len(ITEM_SIZES) and ITEM_SIZES[dtype]):
+        if not (isinstance(dtype, int) and 0 <= dtype < len(_ITEM_SIZES) and _ITEM_SIZES[dtype]):
             raise ValueError("dtype is not a ScalarType")
         self.data = data
         self.dtype = dtype
         self.sizes = sizes = _dimensions(sizes)
         packed = _packed_strides(sizes, 1)
         self.strides = strides = packed if strides is None else _dimensions(strides)
-        self.nbytes = ITEM_SIZES[dtype]
+        self.nbytes = _ITEM_SIZES[dtype]
         for size in sizes:
             self.nbytes *= size
         if max((self.nbytes,) + sizes + strides) >> (63 if sys.maxsize >> 32 else 32):

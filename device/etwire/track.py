@@ -32,7 +32,7 @@ class Track(Tracer):
     end_profiling = Tracer.end_profiling
 
     _tail: int  # the root has sent everything before this
-    _wrapped_at: int  # where the records ended when the ring last started over
+    _top: int  # where the records ended when the ring last started over
     _reserve: int  # the most words that one call writes
 
     def __init__(
@@ -53,7 +53,7 @@ class Track(Tracer):
             max_open=max_open,
             max_metadata=root._max_metadata,
         )
-        set_up("_set_up_track").join(self, root, name, Reader)
+        set_up("_set_up_track").start(self, name)
 
     def _find_room(self, extra: int) -> "bool | Error":
         """Make sure of unbroken room for a record and `extra` words."""
@@ -61,25 +61,21 @@ class Track(Tracer):
         extra += self._reserve
         if tail <= self._at > len(self._log) - extra and tail > extra:
             self._tally = self._tally + self._at & _COUNT_MASK
-            self._wrapped_at = self._at
+            self._top = self._at
             self._at = 0
         end = len(self._log) if tail <= self._at else tail - 1
         # Leaving the quick path at each quarter is how the root hears that the ring is filling.
         if not 0 < self._full - self._at <= self._caps[0] // 20:
             self._full = self._at + self._caps[0] // 20
-            self._ask_root()
+            self.flush()
         self._full = min(self._full, end - self._reserve - 4)
         return self._at + extra <= end or _log.fail(self, _TRACK_FULL)
 
-    def _ask_root(self) -> bool:
-        self._due = False
+    def flush(self) -> bool:
+        """Only the root writes to the sink: this has it do so at its next call."""
         self._root._due = True
         _choose_path(self._root)
         return True
-
-    def flush(self) -> bool:
-        """Only the root writes to the sink: this has it do so at its next call."""
-        return self._ask_root()
 
     def close(self, failed: bool = False) -> "bool | Error":
         """Stop recording on this track. The root goes on, and sends what the track holds."""
@@ -93,11 +89,12 @@ class Track(Tracer):
 class Cut:
     """Where a track's log ended between two of its calls. Its fields are named as a tracer's."""
 
-    def __init__(self, track: Track) -> None:
-        self._head = list(track._head)
-        self._at = self._tally = self._prefix = 0
-        self._now = self._last = track._last
-        self._epoch = track._epoch
+    _head: "list[int]"
+    _at: int
+    _tally: int
+    _now: int
+    _last: int
+    _epoch: int
 
     def take(self, track: Track) -> bool:
         """False if the track was in the middle of a call, or made one meanwhile."""
@@ -109,11 +106,10 @@ class Cut:
         self._epoch = track._epoch
         for field in range(len(self._head)):
             self._head[field] = track._head[field]
-        field = track._viper.peek(track, self) if track._viper else 0
+        if track._viper and not track._viper.peek(track, self):
+            return False
         self._now = self._last
         self._head[_EVENTS_FIELD] = self._tally + self._at & _COUNT_MASK
-        if field < 0 or track._viper and field != track._viper.peek(track, self):
-            return False
         return not track._busy and track._at == at
 
 
@@ -123,54 +119,51 @@ class Reader:
     For `report_open`, it stands in for the track, with a copy of its open spans.
     """
 
-    def __init__(self, track: Track) -> None:
-        self.track = track
-        self._root = track._root
-        self._sent = Cut(track)  # where the last frame ended, which is the next frame's head
-        self._next = Cut(track)
-        self._thorough = False  # the next turn sends everything, with all names
-        reserved = set_up().reserved
-        self._held = reserved(track._max_open)
-        self._epochs = reserved(track._max_open)
-        self._ids = reserved(track._max_open)  # of those that were open at the last look
-        self._last = self._epoch = 0
-        self._has_opened = False
+    track: Track
+    _root: "Any"
+    _sent: Cut  # where the last frame ended, which is the next frame's head
+    _next: Cut
+    _sends_all: bool  # the next turn sends everything, with all names
+    _held: "dict[int, int]"
+    _epochs: "dict[int, int]"
+    _ids: "dict[int, int]"  # the delegate ids of those that were open at the last look
+    _last: int
+    _epoch: int
+    _changed: bool  # some of them have yet to be reported
 
     def serve(self, phase: int) -> None:
         """Send what the track has written since the last turn."""
         track = self.track
         if phase == _AFTER_SEND:
-            frames = len(track._keys) + track._max_open if self._thorough else 1
-            while frames and self._wait_for_cut() and self._has_news():
+            frames = len(track._keys) + track._max_open if self._sends_all else 1
+            while frames and self._take_cut() and self._has_news():
                 self._send_frame()
                 frames -= 1
-            self._thorough = False
+            self._sends_all = False
         elif phase == _NEW_BLOCK:
             _choose_path(track)  # the next event notices the block
             _choose_path(self._root)
         elif phase == _ANNOUNCING:
             track._owed = len(track._keys) - 1
-            self._thorough = True
+            self._sends_all = True
         elif phase == _TALLYING:
-            track._closed = self._thorough = True
+            track._closed = self._sends_all = True
             _choose_path(track)
-            self._tally((self._next if self._wait_for_cut() else self._sent)._head[_EVENTS_FIELD])
+            events = (self._next if self._take_cut() else self._sent)._head[_EVENTS_FIELD]
+            for phase in range(_LONG_NAME, _FAILED + 1):  # the causes that drop an event
+                events += track._status[phase] & 0xFFFFFF
+            self._root._others = self._root._others + events & _COUNT_MASK
 
-    def _tally(self, events: int) -> None:
-        for cause in range(_LONG_NAME, _FAILED + 1):
-            events += self.track._status[cause] & 0xFFFFFF
-        self._root._others = self._root._others + events & _COUNT_MASK
-
-    def _wait_for_cut(self) -> bool:
-        tries = 2000 if self._thorough else 40
+    def _take_cut(self) -> bool:
+        tries = 2000 if self._sends_all else 40
         while tries and not (self._next.take(self.track) and self._copy_open()):
             tries -= 1
         return tries > 0  # if the writer was never between two calls, the next send tries again
 
     def _has_news(self) -> "Any":
-        if self._next._at != self._sent._at or self.track._changed or self._has_opened:
+        if self._next._at != self._sent._at or self.track._changed or self._changed:
             return True
-        return self._thorough and self.track._owed
+        return self._sends_all and self.track._owed
 
     def _copy_open(self) -> bool:
         """A span that is open after a cut ends after it too, so its report precedes its record."""
@@ -179,28 +172,24 @@ class Reader:
         while self._ids:
             del self._ids[min(self._ids)]
         try:
-            self._list_open(self.track)
+            self._list_open(self.track._held)
+            self._list_open(self.track._young)
+            if self.track._viper:
+                self.track._viper.list_open(self.track, self)
         except (KeyError, RuntimeError):  # the writer changed a table meanwhile
             return False
-        self._has_opened = False
+        self._changed = False
         while self._drop_ended():
             pass
         return True
 
-    def _list_open(self, track: Track) -> None:
-        self._see_all(track._held)
-        self._see_all(track._young)
-        if track._viper:
-            track._viper.list_open(track, self)
-
-    def _see_all(self, starts: "dict[int, int]") -> None:
+    def _list_open(self, starts: "dict[int, int]") -> None:
         for entry in starts:
-            self._see_in(starts, entry)
+            self._see(entry)
 
-    def _see_in(self, starts: "dict[int, int]", entry: int) -> None:
-        self._see(entry, starts[entry], 0)
-
-    def _see(self, entry: int, start: int, detail: int) -> None:
+    def _see(self, entry: int, start: "Any" = None, detail: int = 0) -> None:
+        if start is None:
+            start = (self.track._young if entry in self.track._young else self.track._held)[entry]
         if entry & _DELEGATE_BIT:
             detail = (detail >> 5) + _BIAS if detail else self.track._delegate_id(entry)
         self._ids[entry] = detail
@@ -218,7 +207,7 @@ class Reader:
             if entry not in self._ids:
                 del self._held[entry], self._epochs[entry]
                 return True
-            self._has_opened = self._has_opened or self._epochs[entry] < 0
+            self._changed = self._changed or self._epochs[entry] < 0
         return False
 
     def _delegate_id(self, entry: int) -> int:
@@ -242,6 +231,6 @@ class Reader:
 
     def _add_ring(self, root: "Any", at: int) -> None:
         if self._next._at < at:
-            root._packer.add(root, self.track._log, at, self.track._wrapped_at)
+            root._packer.add(root, self.track._log, at, self.track._top)
             at = 0
         root._packer.add(root, self.track._log, at, self._next._at)

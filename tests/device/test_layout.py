@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 
 import etwire
-from etwire import wire
+from etwire import scalar_type, tensor, wire
 from etwire.track import Track
 from support import REPO
 
@@ -35,6 +35,10 @@ def test_a_number_that_modules_share_is_the_one_in_wire():
             assert getattr(wire, name, value) == value, f"{name} in {path.name}"
     assert len(users["BIAS"]) > 3
     assert [name for name, files in users.items() if files[1:] and not hasattr(wire, name)] == []
+
+
+def test_tensors_have_the_scalar_types_sizes():
+    assert tensor._ITEM_SIZES == scalar_type.ITEM_SIZES
 
 
 def test_no_two_of_vipers_words_overlap():

@@ -256,3 +256,11 @@ def test_a_binary_frame_that_is_cut_short_holds_nothing_back():
     assert scanner.feed(cut + b"finished\n") == []
     pieces = scanner.feed(frame(b"", 2))
     assert text_of(pieces).endswith(b"finished\n") and pieces[-1].sequence == 2
+
+
+def test_the_capture_of_format_version_2_opens():
+    """Two boots of random calls: one in text frames, and one in frames of words."""
+    trace = load(DATA / "format-2.etw")
+    for boot in range(2):
+        assert events_of(trace.for_boot(boot)) == random_calls.script(2027 + boot, 200).events
+    assert not trace.loss
