@@ -39,6 +39,7 @@ bench: $(VENV)
 	$(TOOLCHAIN) micropython wasm inspector $(if $(UF2),emulator)
 	PYTHONPATH=tests $(BIN)/python tools/bench.py $(if $(UF2),--uf2 "$(UF2)") $(ARGS)
 	$(if $(UF2)$(ARGS),,$(BIN)/python tools/bench_layers.py)
+	$(if $(UF2)$(ARGS),,$(TOOLCHAIN) viewers && PYTHONPATH=tests $(BIN)/python tools/bench_page.py)
 	$(if $(ARGS),,PYTHONPATH=tests $(BIN)/python tools/bench_memory.py $(if $(UF2),--uf2 "$(UF2)"))
 
 lint: $(VENV)

@@ -11,7 +11,7 @@ from etwire_host.wire.decoder import decode
 from support import REPO
 from support.interpreters import CPYTHON, UNIX
 
-PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+PAGES = [REPO / "README.md", *sorted((REPO / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -48,7 +48,7 @@ def test_every_command_in_the_manual_parses():
         build_parser(words[0]).parse_args(words)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(REPO).as_posix())
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page

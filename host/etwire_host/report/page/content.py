@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from typing import Any
 
 from ...analysis.runs import RunIndex
@@ -24,8 +24,10 @@ MAX_TABLE_BYTES = 1_500_000  # in all of them
 _OPENING = ("answer", "overview", "findings")
 # Tables with a row for each name, to which other views lead.
 _INDEXES = ("layers", "functions", "spans")
-# Tables that explain a fault come before all others.
-_URGENT = ("last_seen", "memory_error", "growth", "blockers", "compare")
+# These tables come before that index if the text report has them there, as it does after a fault.
+_FAULTS = ("last_seen", "memory_error", "growth")
+# These always do.
+_URGENT = ("blockers", "compare")
 # Drawn in characters for the text report. The page has real charts in their place.
 _DRAWN = ("heap_map",)
 
@@ -43,7 +45,8 @@ def content(report: Figures) -> dict[str, Any]:
     tables = [section for section in sections if section.key not in (*_OPENING, *_DRAWN)]
     tables += [table for each in runs if (table := run_table(report, each)).rows]
     main = next((table for table in tables if table.key in _INDEXES), None)
-    first = [table for table in tables if table.key in _URGENT] + ([main] if main else [])
+    first = [t for t in takewhile(lambda t: t is not main, tables) if t.key in _FAULTS]
+    first += [table for table in tables if table.key in _URGENT] + ([main] if main else [])
 
     named = [n.place for section in opening for n in section.notes if isinstance(n, Sentence)]
     named += [row.place for table in tables for row in table.rows[:5] if row.place]

@@ -27,7 +27,11 @@ export function answer(sections) {
 }
 
 function sentence({ text, place }) {
-  const links = (place ? routesTo(place) : []).map(([label, go]) => button(label, () => {
+  // A sentence links to its moment and its source. The panel then offers the other views.
+  const all = place ? routesTo(place) : [];
+  const direct = all.filter(([label]) => label === "Timeline" || /:\d+$/.test(label));
+  const routes = direct.length ? direct : all;
+  const links = routes.map(([label, go]) => button(label, () => {
     select({ ...place, title: place.name ?? text, facts: [] });
     go();
   }));
