@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from ..model import heap
-from ..model.endings import CAUSE_PREFIX, RESET_CALL, RESET_CAUSE, SILENT_NS, STOPPED, TRACEBACK
+from ..model.endings import (
+    CAUSE_PREFIX,
+    CUT_OFF,
+    RESET_CALL,
+    RESET_CAUSE,
+    SILENT_NS,
+    STOPPED,
+    TRACEBACK,
+)
 from ..model.profile import SAMPLE, TOP_LEVEL, Function, Profile
 from ..model.trace import Boot, Trace
 from .profiles import BootProfile
@@ -238,7 +246,8 @@ def _ending(trace: Trace, index: int) -> Ending:
         return Ending.INTERRUPTED if was_stopped else Ending.RETURNED
     # `etwire profile` listens until the script's end, so it never stops first.
     was_followed = "heap_before" in facts.get("run", ())
-    return Ending.CUT_OFF if was_followed or index + 1 < len(trace.boots) else Ending.UNKNOWN
+    is_cut_off = was_followed or CUT_OFF in boot.facts or index + 1 < len(trace.boots)
+    return Ending.CUT_OFF if is_cut_off else Ending.UNKNOWN
 
 
 def _is_sleep(call: str) -> bool:

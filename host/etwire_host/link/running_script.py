@@ -77,6 +77,8 @@ class RunningScript:
         try:
             cut_off = self._until_end()
             self._drain()
+            if cut_off:
+                session.note_the_cut()
             if self._console and session.receiver and session.receiver.is_finished:
                 cut_off = cut_off or f"lost {board.port}, so the trace stops early"
         except BaseException:

@@ -11,6 +11,8 @@ import serial
 from ..boards.discovery import USB_BYTES_PER_SECOND, Board, find_boards, link_capacity
 from ..core.errors import UsageError
 from ..core.text import counted
+from ..model.endings import CUT_OFF
+from ..wire.host_notes import encode_boot_facts
 from ..wire.monitor import Monitor
 from .board_text import BoardText
 from .capture_file import CaptureFile
@@ -110,6 +112,12 @@ class Session:
         is_silent = self._stale_at == math.inf
         if self.receiver and not self._parting_note and (is_silent or not only_if_silent):
             self._parting_note = self._whereabouts.parting_note(self.seconds)
+
+    def note_the_cut(self) -> None:
+        """The board has been reset, or lost, in the middle of the script."""
+        boot = self.monitor.boot
+        if boot and not (boot.ended or self._parting_note):
+            self._parting_note = b"\n" + encode_boot_facts(boot.id, {CUT_OFF: 1})
 
     def detach(self) -> bytes:
         """Stop reading. Returns the text among the last bytes; the caller closes the port."""

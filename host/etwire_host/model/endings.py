@@ -10,6 +10,7 @@ TRACEBACK = "traceback"  # a Traceback
 
 # `Boot.facts` holds only numbers.
 CAUSE_PREFIX = "reset "  # So a tracer puts the cause in the fact's name, after this.
+CUT_OFF = "cut_off"  # The host saw the board reset or vanish while the script ran.
 RESTARTS = "restarts"  # The program ended by resetting the board, so another boot will follow.
 # These are set if the host interrupted the program or stopped listening. They hold the time of the
 # last frame that it received, and for how long it then received none. They are keys of both

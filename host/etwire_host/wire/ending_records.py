@@ -54,7 +54,7 @@ class EndingReader(RecordReader):
             probes = profile.reader(ProbesReader)
             known = [f for f in map(probes.table.function, probes.table.sites) if f]
             known = [function for function in known if function.file == file]
-            if profile.sources:
+            if probes.knows_real_lines:
                 line = probes.real_line(file, board_line)
             elif known:
                 line = None  # It is a line of the rewritten file, and the map is not here.

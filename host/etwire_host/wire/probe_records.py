@@ -49,6 +49,10 @@ class ProbesReader(RecordReader):
         heap = profile.reader(HeapReader)
         heap.stack_of_site, heap.real_line = self.stack, self.real_line
 
+    @property
+    def knows_real_lines(self) -> bool:
+        return _ORIGINS in self.profile.attachments
+
     def real_line(self, file: str, line: int) -> int:
         """The user's line for one that a traceback of the rewritten program names."""
         try:

@@ -3,7 +3,7 @@ dog = machine.WDT(timeout=3000)
 pending = [1]
 def drain():
     while pending:
-        pass
+        time.sleep(0.05)
 def main():
     for i in range(100):
         dog.feed()
