@@ -58,7 +58,10 @@ _SPENT = const(11)
 
 
 def start(mode: int, size: int = 384, clock: "Any" = None, tie: int = 0) -> None:
-    """`clock` is (read, hz, bits). `tie` is the boot id of a tracer that uses the same clock."""
+    """Open the session. `clock` is (read, hz, bits), and wraps at 2 to the power `bits`.
+
+    `tie` is the boot id of a tracer that uses the same clock.
+    """
     if not buffer:
         from .opening import open
 
@@ -68,7 +71,7 @@ def start(mode: int, size: int = 384, clock: "Any" = None, tie: int = 0) -> None
 
 
 def send(event: int = _SEND, detail: "Any" = None) -> bool:
-    """False if no session is running, or if this call interrupted another."""
+    """Send a frame. Returns False if no session is running, or if this interrupted another send."""
     global sends
     if not buffer or _state[_BUSY] or _lock and not _lock.acquire(0):
         return False
@@ -150,7 +153,8 @@ def _flush() -> None:
     end = s[_AT]
     s[_AT] = _RECORDS_AT
     digits(7, s[_SEQUENCE])
-    s[_SEQUENCE] = s[_SEQUENCE] + 1 & 0xFFFFFF  # first, so that a frame that fails counts as lost
+    # This comes first, so that a frame that fails counts as lost.
+    s[_SEQUENCE] = s[_SEQUENCE] + 1 & 0xFFFFFF
     pack_into("<BH4B", buffer, _HEAD_AT, 0, 24, s[_MODE], s[_EVENT], s[6], s[_FAULTS])
     pack_into("<5I", buffer, _HEAD_AT + 7, s[8], s[_NOW], s[_COARSE], s[_SPENT], s[12])
     while end % 3 != _HEAD_AT % 3:  # whole groups of three bytes need no padding in base64

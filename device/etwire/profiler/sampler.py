@@ -1,10 +1,12 @@
-"""`sample` mode: a hard timer reads the VM's stack. docs/sampling.md says how, and its limits.
+"""`sample` mode, in which a hard timer reads the VM's stack. docs/sampling.md explains it.
 
 This module passes samples on to the profiler's session, and marks imports. `core` is the interrupt
-handler, sampler_thumb or sampler_viper. `timer` provides the interrupt: sampler_timer on a board,
-sampler_signal on Linux. sampler_setup calibrates and tests both, and is then unloaded.
+handler, either sampler_thumb or sampler_viper. `timer` provides the interrupt: it is sampler_timer
+on a board, and sampler_signal on Linux. sampler_setup calibrates and tests both, and is then
+unloaded.
 
-Every name here stays on the heap, so names that the firmware has already are preferred.
+Every new identifier stays on the heap for the whole run. So this module reuses names that the
+firmware already has, even where another name would be clearer.
 """
 
 import gc
@@ -39,7 +41,8 @@ _FUNCTION_RECORD = const(18)
 _CHUNK = const(64)
 _SCRATCH = const(560)  # in the session's buffer, beyond its records
 _SMALL = const(32)  # words of samples in a frame that fits a USB console's queue
-_STALLED = const(3)  # samples after which the scheduler is taken not to be running
+# After this many samples without a send, the scheduler is taken not to be running.
+_STALLED = const(3)
 
 # sampler_setup provides these.
 core: "Any" = None
@@ -81,7 +84,8 @@ def send() -> None:
                     profiler.parts = parts
     except RuntimeError:  # The scheduler's queue is full.
         waiting = 0
-    except KeyboardInterrupt:  # It cannot be passed on, so keep out of the way of the next one.
+    # It cannot be passed on from here, so leave the next one a chance to reach the program.
+    except KeyboardInterrupt:
         waiting = -200
 
 
@@ -101,7 +105,8 @@ def update() -> None:
     state = core.state
     state[_SEEN + (profiler.sends & 63)] = 0  # Describe these again, for a host that came late.
     seed = seed * 75 % 65537
-    # A random period follows no program's rhythm. It is longer if the link could not keep up.
+    # A random period cannot fall into step with the program. It is made longer if the link could
+    # not keep up.
     size = state[_AT] - _SAMPLES + 8 * state[_NEW]
     period = min(max(4000 + (seed >> 5), 650 * size // (state[_TICKS] + 1)), 40000)
     timer.init(period * state[_STEP])  # With the allocator's counter, samples come in pairs.
@@ -167,14 +172,16 @@ def write(limit: int) -> bool:
     core.find(state, held, 0, 4 * _SAMPLES)
     core.copy(state, buffer, at + 12, 4 * size)
     state[_AT] -= size
-    state[_HEADER] = 0xFFFF  # A sample that has been sent cannot be made longer.
+    # This stops the interrupt from adding time to a sample that has already been sent.
+    state[_HEADER] = 0xFFFF
     if end:
         position = position % 255 + 1
         core.find(state, held, 0, 4 * (_SAMPLES + size))
         core.copy(state, state, 4 * _SAMPLES, 4 * end)
     else:
         position = state[_TICKS] = 0
-        pack_into("96s", state, 4 * _BEFORE, b"")  # The next samples make sense without these.
+        # The next samples must not refer to these frames, in case this send is lost.
+        pack_into("96s", state, 4 * _BEFORE, b"")
     return end > 0
 
 

@@ -1,9 +1,11 @@
 """Finds where this firmware keeps what the sampler reads. It is loaded only while starting.
 
-None of these layouts is public, so each is found by planting something known and looking for it.
-A pointer is followed only after it has been shown to lie in the C stack, or to be an object's.
+None of these layouts is public, so each is found by planting something known and looking for it. A
+pointer is followed only after it has been shown to lie in the C stack, or to be an object's.
+docs/sampling.md explains terms such as "nlr buffer".
 
-The names of functions and their arguments outlive a module, so few new ones are used here.
+The names of functions and arguments stay on the heap after a module is unloaded. So this module
+reuses names that the firmware already has, even where another name would be clearer.
 """
 
 import gc
@@ -23,7 +25,7 @@ WIDTH = struct.calcsize("P")
 
 @micropython.viper
 def read(start: uint, size: int) -> uint:
-    """Naming no global, this pushes no nlr buffer, and so sees its caller's as the newest."""
+    """This uses no global, so it pushes no nlr buffer, and its caller's is the newest."""
     value = uint(0)
     while size:
         size -= 1
@@ -47,9 +49,12 @@ def check(value: "Any", name: bytes) -> None:
 
 
 def find() -> "tuple[int, int, list[int], int, int, int, int, bool]":
-    """The address of nlr_top, the end of the C stack, the VM's return addresses, that of the
-    scheduler, a frame's offset from its nlr buffer, a qstr's shift and tag, and whether a
-    collection can be told from a locked heap. Raises ValueError on any doubt."""
+    """Finds the firmware's layout, and raises ValueError on any doubt.
+
+    Returns the address of nlr_top, the end of the C stack, the VM's return addresses, that of the
+    scheduler, a frame's offset from its nlr buffer, the shift and tag of a qstr (an interned
+    string), and whether a collection can be told from a locked heap.
+    """
     # sys.modules lies inside the VM's state, shortly after the main thread's own.
     top, wanted = addressof(sys.modules), addressof(globals())
     for _ in range(200):
@@ -126,7 +131,7 @@ def find() -> "tuple[int, int, list[int], int, int, int, int, bool]":
         return word(frame, 1)
 
     def open(value: "Any", function: "Any") -> int:
-        return value(function)  # So small a frame is on the C stack.
+        return value(function)  # A frame this small is on the C stack.
 
     ip, context, code = open(test, open), word(addressof(open), 1), word(addressof(open), 3)
     check(getattr(sys.implementation, "_mpy", 0) & 255 == 6, b"bytecode is")

@@ -1,7 +1,7 @@
 """On Linux, keeps the sampler's signal from changing how long the program waits.
 
 A signal ends `time.sleep_us` early. In MicroPython 1.19 it also ends `sleep_ms`, and starts the
-timeout of a `poll` all over again. The program gets stand-ins that wait for the right time.
+timeout of a `poll` all over again. So these are replaced by versions that wait for the right time.
 """
 
 # mypy: disable-error-code="attr-defined, call-arg, assignment"

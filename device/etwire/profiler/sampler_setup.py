@@ -1,6 +1,7 @@
 """Prepares the sampler, tests it with the real interrupt, and starts it. It is then unloaded.
 
-Names, and strings of up to 25 characters, outlive a module. So few new ones are used here.
+Names, and strings of up to 25 characters, stay on the heap after a module is unloaded. So few new
+ones are used here.
 """
 
 # mypy: disable-error-code="attr-defined"
@@ -171,7 +172,8 @@ def config(state: "Any", is_linux: bool, memory: bool) -> int:
                 owner, found = found, getattr(found, name.strip("()"))
                 found = type(found()) if name[-1] == ")" else found
             at = layout.addressof(found)
-            # A method comes from a built-in class in a wrapper, which holds the class and then it.
+            # A built-in class gives its method in a wrapper, which holds the class and then the
+            # method.
             words.append(
                 layout.word(at, 2) if layout.word(at, 1) == layout.addressof(owner) else at
             )
@@ -198,9 +200,9 @@ def clear(core: "Any") -> None:
 
 
 def test(core: "Any", timer: "Any") -> int:
-    """The interrupt must find the function that runs, at the depth at which a direct call does.
+    """Checks that the interrupt finds the running function, at the same depth as a direct call.
 
-    Gives the microseconds that a sample takes from the program.
+    Returns the microseconds that a sample takes from the program.
     """
     state, session = core.state, [0] * 12
     core.session, core.send = session, int
@@ -249,7 +251,8 @@ def test(core: "Any", timer: "Any") -> int:
         list(read())
     finally:
         timer.deinit()
-    return min(max(min(costs), 0), 200) if costs else 0  # The least is the least disturbed.
+    # The smallest cost is the one that was least disturbed.
+    return min(max(min(costs), 0), 200) if costs else 0
 
 
 def connect(core: "Any", timer: "Any") -> None:

@@ -1,4 +1,4 @@
-"""Stands in for `machine`, so that a reset loses no samples and the timer ends no sleep early."""
+"""Replaces `machine`, so that a reset loses no samples and the timer ends no sleep early."""
 
 # mypy: disable-error-code="attr-defined"
 import sys
@@ -44,7 +44,8 @@ def lightsleep(*args: "Any") -> None:
     stop()
     began = time.ticks_ms()
     try:
-        # USB would end the sleep while it passes on the last frame, so begin with a plain one.
+        # USB would end the low-power sleep while it delivers the last frame, so begin with an
+        # ordinary sleep.
         time.sleep_ms(min(20, *args) if args else 20)
         if not args:
             machine.lightsleep()
@@ -52,7 +53,8 @@ def lightsleep(*args: "Any") -> None:
             machine.lightsleep(args[0] - 20)
     finally:
         if sampler.timer:
-            # The host counts a sample in this function as waiting. One holds a second at most.
+            # The host counts a sample in this function as waiting. One sample covers a second at
+            # most.
             for _ in range(1 + time.ticks_diff(time.ticks_ms(), began) // 1000):
                 sampler.core.tick(None)
             sampler.timer.last = 0

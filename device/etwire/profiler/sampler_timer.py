@@ -23,7 +23,7 @@ _SAMPLES = const(153)
 callback: "Any" = None
 parts: "Any" = None
 stdout: "Any" = None  # polls the console, if that is where frames go
-offset = 0  # the doubt that the interrupt's own handlers add
+offset = 0  # how much the interrupt's own handlers add to `_DOUBT`: see sampler_viper
 
 limit = True  # A write from the interrupt must fit the console's queue.
 timer = Timer(-1)
@@ -65,8 +65,9 @@ def poll() -> bool:
     global count
     state = sampler.core.state
     doubt = state[_DOUBT] - offset
-    # The interrupted code must not be in the console's driver. In a callback, only a call can be,
-    # and one that waits is not. Elsewhere, the driver runs the scheduler if it takes any time.
+    # It is not safe to write if the interrupted code is in the console's driver. In a callback, it
+    # can be there only during a call, and not during one that waits. Elsewhere, the driver would
+    # run the scheduler if it took any time.
     header = state[_HEADER]
     if header & 2:
         is_safe = doubt < 1 or doubt == 1 and header & 16

@@ -4,9 +4,11 @@ It is viper, because bytecode is too slow, and would raise a pending Ctrl-C insi
 sampler_thumb does the same on ARM processors, in a quarter of the heap.
 
 Viper indexes at most 32 bits, so a pointer is read as `p[0] | p[1] << 16 << 16`. On a 32-bit
-processor the second half shifts out to nothing. Two bugs in viper shape the code as well.
-MicroPython 1.26 and 1.27 clobber a bare variable that is used as an index, so an index is a sum.
-Before 1.21, `p[constant]` clobbers a value that was computed to its left.
+processor the second half shifts out to nothing.
+
+The code also works around two bugs in viper. MicroPython 1.26 and 1.27 overwrite a bare variable
+that is used as an index, so every such index is written as a sum. Before 1.21, `p[constant]`
+overwrites a value that was computed to its left.
 """
 
 # mypy: disable-error-code="attr-defined"
@@ -81,7 +83,8 @@ def tick(_: object):  # type: ignore[no-untyped-def]
     width = s[_WIDTH]
     link = s[_TOP] | s[_TOP + 1] << 16 << 16
     room = ptr32(link)[0] - s[_FLOOR]
-    # The flags: 1 during a collection, 2 in a callback, 4 after a collection, 16 for each waiter.
+    # The flags are 1 during a collection, 2 in a callback, 4 after a collection, and 16 for each
+    # function that waits among the innermost frame's values.
     flags = s[_SHORT] | ptr8(link - 3 * width)[0] & 1
     flags |= growth >> 27 & 4
 
@@ -123,7 +126,8 @@ def tick(_: object):  # type: ignore[no-untyped-def]
         p = ptr32(frame)
         function = p[0] | p[1] << 16 << 16
         code = ptr32(function + 3 * width)[0]
-        # A function's number is a hash. The address of its code is used again after a collection.
+        # A function's number is a hash, as the address of its code may be reused after a
+        # collection.
         key = ptr32(function + width)[0]
         key = s[_HASH] * (code + (key << 7)) >> 14 & 0x3FFFF
         if key == number:
@@ -175,7 +179,7 @@ def tick(_: object):  # type: ignore[no-untyped-def]
         previous = ptr16(int(header) - 4 * s[_STEP])
         i = previous[1] + elapsed
         if at == first and flags == s[_HEADER] and i <= 0xFFFF:
-            previous[1] = i  # The same once more only makes the last sample longer.
+            previous[1] = i  # A sample that is the same as the last one only makes that one longer.
         else:
             header[0] = flags
             header[1] = elapsed

@@ -36,7 +36,8 @@ from .session import Limits
 from .watcher import LiveStatus, Watcher
 
 _HEAP_IN_USE = "(__import__('gc').collect(),__import__('gc').mem_alloc())[1]"
-_SILENCE_NS = 2e9  # after the script has returned, with none of its code running
+# A lingering profile may end after none of the program's code has run for this long.
+_SILENCE_NS = 2e9
 
 
 @dataclass(frozen=True)
@@ -167,7 +168,7 @@ class _Run:
 
 
 class _Relay(Watcher):
-    """Passes everything on, names the mode once it works, and notices when all has gone quiet."""
+    """Passes all on to a watcher, announces the mode once it works, and notices silence."""
 
     def __init__(self, watcher: Watcher, choice: Choice, stop: threading.Event | None) -> None:
         self._watcher, self._stop = watcher, stop

@@ -93,7 +93,7 @@ class Prepared:
 def choose_mode(
     program: Program, firmware: Firmware, settings: ProfileSettings, is_desktop: bool = False
 ) -> Choice:
-    """The lightest mode that may be sound. Only the board can tell if sampling is."""
+    """The lightest mode that may work. Only the board can tell whether sampling does."""
     if firmware.name == CIRCUITPYTHON:
         why = "CircuitPython has no timer interrupt to sample from"
         if settings.mode == SAMPLE:
@@ -122,7 +122,9 @@ def lingers(program: Program, settings: ProfileSettings) -> bool:
 
 
 def may_fall_silent(program: Program, settings: ProfileSettings) -> bool:
-    """Whether what the script leaves running may have ended, so that waiting on is pointless."""
+    """Whether what the script leaves running may have ended, so that there is no point in
+    waiting.
+    """
     has_lasting_callbacks = starts_callbacks(program) and not stops_callbacks(program)
     return settings.linger is None and not has_lasting_callbacks
 

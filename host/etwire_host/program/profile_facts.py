@@ -33,7 +33,10 @@ def sleeps_deeply(program: Program) -> bool:
 
 
 def sources_to_keep(program: Program) -> dict[str, str]:
-    """For a capture. A file of settings has no line worth showing, and may hold passwords."""
+    """The source text to store in a capture.
+
+    A file of settings is left out, as it has no line worth showing and may hold passwords.
+    """
     return {path: text for path, text in program.sources.items() if _has_code(text)}
 
 
