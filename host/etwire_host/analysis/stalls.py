@@ -260,10 +260,10 @@ class StallWatch:
             if now - since < max(PATIENCE_NS, _ROUNDS * loop.sleep_ns):
                 continue
             own = [each for each in around[:at] if loop.first in each]
-            if not _waits(loop, bool(own or any(map(self._around, callers)))):
+            if not _waits(loop, bool(own), any(map(self._around, callers))):
                 return None
             frames = (*_frames(callers), Frame(call.function, loop.first))
-            is_idle = _opens_main_loop(loop.first, own)
+            is_idle = loop.awaits_a_person or _opens_main_loop(loop.first, own)
             return Stay(frames, since, State.IDLE if is_idle else State.POLLING)
         return None
 
@@ -280,10 +280,13 @@ def _opens_main_loop(line: int | None, around: list[Loop]) -> bool:
     return any(loop.is_endless and loop.opening == line for loop in around)
 
 
-def _waits(loop: Loop, holds_up_a_loop: bool) -> bool:
+def _waits(loop: Loop, is_nested: bool, is_called_from_a_loop: bool) -> bool:
     """Whether a loop that goes on and on is a wait, and not the program's main loop."""
     if loop.is_bounded:
         return False
+    if loop.is_final and not is_nested:
+        return loop.is_empty and not (loop.tests_a_flag or loop.asks_the_program)
+    holds_up_a_loop = is_nested or is_called_from_a_loop
     if loop.is_endless:
         return holds_up_a_loop and loop.is_empty
     if holds_up_a_loop:

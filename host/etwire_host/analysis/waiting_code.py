@@ -24,9 +24,10 @@ _BLOCKING_MODULES = re.compile(r"u?requests\.")
 _CLOCKS = re.compile(r"ticks_\w+|monotonic(_ns)?|time(_ns)?|(elapsed_)?m(illi|icro)s")
 # What a loop may do while it waits: show signs of life, ask again, and look at the answer.
 _PASTIMES = re.compile(
-    r"print|feed|toggle|value|on|off|collect|status|any|read.*|recv.*|is_?[a-z_]+|len|decode|strip"
-    r"|find|(starts|ends)with"
+    r"print|feed|toggle|value|on|off|collect|status|is_?[a-z_]+|len|decode|strip|(starts|ends)with"
 )
+_PERSON = re.compile(r"button|btn|switch|\bkey|touch|press", re.IGNORECASE)
+_MAIN_FUNCTIONS = (TOP_LEVEL, "main", "run", "loop", "run_forever")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 
 
@@ -49,6 +50,11 @@ class Loop:
     is_idle: bool  # Its body does nothing but wait, and ask again.
     is_empty: bool  # Its body does nothing but wait.
     tests_a_flag: bool  # Its condition is a plain variable, as in `while running`.
+    asks_the_program: (
+        bool  # Its condition calls a function of the same file, which may do the work.
+    )
+    awaits_a_person: bool  # Its condition names a button, or the like.
+    is_final: bool  # It is in a main function, and no other loop or function of the file follows.
     sleep_ns: int  # of the fixed sleeps in one round
     opening: int  # the line of its body's first statement
 
@@ -66,9 +72,14 @@ class WaitingCode:
     def loops(self, function: Function) -> list[Loop]:
         """Each comes after those that enclose it."""
         if function not in self._loops:
-            nodes = _own_nodes(self._scope(function))
-            loops = [_loop(n) for n in nodes if isinstance(n, ast.While | ast.For | ast.AsyncFor)]
-            self._loops[function] = loops
+            nodes = list(_own_nodes(self._scope(function)))
+            whole = ast.walk(self._tree(function.file) or ast.Pass())
+            defined = {node.name for node in whole if isinstance(node, ast.FunctionDef)}
+            loops = [n for n in nodes if isinstance(n, ast.While | ast.For | ast.AsyncFor)]
+            calls = [n for n in nodes if isinstance(n, ast.Call) and _name(n) in defined]
+            is_main = function.name.rpartition(".")[2] in _MAIN_FUNCTIONS
+            last_work = max((n.lineno for n in (*loops, *calls)), default=0) if is_main else None
+            self._loops[function] = [_loop(loop, defined, last_work) for loop in loops]
         return self._loops[function]
 
     def call_at(self, file: str | None, line: int | None) -> Call:
@@ -139,7 +150,10 @@ def _kind(call: ast.Call) -> Call:
     return Call.BLOCKS if _BLOCKS.fullmatch(name) or _BLOCKING_MODULES.match(whole) else Call.OTHER
 
 
-def _loop(loop: ast.While | ast.For | ast.AsyncFor) -> Loop:
+def _loop(
+    loop: ast.While | ast.For | ast.AsyncFor, defined: set[str], last_work: int | None
+) -> Loop:
+    """`last_work` is the line of a main function's last loop, or last call of one in `defined`."""
     body = [node for statement in loop.body for node in (statement, *_own_nodes(statement))]
     test = loop.test if isinstance(loop, ast.While) else None
     exits = [node.test for node in body if isinstance(node, ast.If) and _leaves(node)]
@@ -172,6 +186,9 @@ def _loop(loop: ast.While | ast.For | ast.AsyncFor) -> Loop:
         is_idle=is_idle and not keeps_results,
         is_empty=not (suspends or keeps_results) and {_name(c) for c in work} <= {"feed"},
         tests_a_flag=bool(test) and not any(isinstance(node, ast.Call) for node in asking),
+        asks_the_program=any(isinstance(n, ast.Call) and _name(n) in defined for n in asking),
+        awaits_a_person=any(_PERSON.search(ast.unparse(each)) for each in (test, *exits) if each),
+        is_final=last_work is not None and last_work <= (loop.end_lineno or loop.lineno),
         sleep_ns=round(sum(map(_seconds, calls)) * 1e9),
         opening=next(node.lineno for node in body if _is_plain_statement(node)),
     )
