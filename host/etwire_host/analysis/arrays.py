@@ -34,7 +34,7 @@ def first_at_most(values: Column, begin: Column, limit: Column) -> Column:
     found = np.full(len(begin), NONE, np.int64)
     least_from = np.append(np.minimum.accumulate(values[::-1])[::-1], NEVER)
     answerable = np.flatnonzero(least_from[begin] <= np.minimum(limit, NEVER - 1))
-    levels = [values]  # each holds the lesser of every pair in the one before
+    levels = [values]  # Each level holds the lesser of every pair in the level before.
     while len(levels[-1]) > 1 and len(answerable):
         below = levels[-1]
         pairs = below[::2].copy()

@@ -14,7 +14,9 @@ from .threads import ThreadMerge, merge_tracks
 
 # Times past these come from a damaged file or an unset start, and their sums would overflow.
 _MAX_TIME, _MAX_LENGTH = 1 << 62, 1 << 55
-_SHORT_THREAD, _MANY_THREADS = 2000, 8  # in spans, and in threads
+# A thread with fewer spans than the first is short. More short threads than the second are nested
+# together.
+_SHORT_THREAD, _MANY_THREADS = 2000, 8
 
 
 class CallGraph:
@@ -175,7 +177,7 @@ class CallGraph:
             )
 
         start, end = self.start[rows], self.end[rows]
-        if sends is not None:  # from here on, the clock stands still while the tracer sends
+        if sends is not None:  # From here on, the clock stands still while the tracer sends.
             start = start - covered_before(nesting.start, *sends)
             end = end - covered_before(nesting.end, *sends)
             self.send_ns[rows] = (self.end[rows] - self.start[rows]) - (end - start)

@@ -65,7 +65,7 @@ def call_trees(graph: CallGraph) -> tuple[list[CallTree], int]:
 
 
 def _certain_parents(graph: CallGraph) -> Column:
-    """A span without length may have come just before a parent that starts with it."""
+    """The parents that are certain. A span of length 0 may have come just before its parent."""
     parent = graph.parent
     if not graph.is_uncertain.any():
         return parent
@@ -76,7 +76,7 @@ def _certain_parents(graph: CallGraph) -> Column:
 def _number_paths(
     graph: CallGraph, parent: Column, repeats: Column, tree_of: Column, tree_count: int
 ) -> tuple[Column, Column, Column]:
-    """Each span's path; and each path's parent and last label. The first paths are the trees."""
+    """Each span's path, and each path's parent and last label. The first paths are the roots."""
     level = np.where(graph.depth == NONE, NONE, sum_to_root(parent, ~repeats))
     caller = parent[outermost_link(parent, repeats)]  # the nearest ancestor with another label
     node = np.full(len(graph), NONE, np.int64)

@@ -23,7 +23,8 @@ class Change:
     b_ns: float
     self_a_ns: float
     self_b_ns: float
-    noise_ns: float | None  # a rerun could change it by this much; None with too few samples
+    # A rerun could change the time by this much. It is None with too few samples.
+    noise_ns: float | None
     verdict: Verdict
     intermittent: bool = False  # only some samples changed, so the times are plain means
     kind: Kind = "name"

@@ -26,7 +26,8 @@ def closeness(actual: Column, expected: Column) -> Closeness:
         a[~finite] = b[~finite] = 0
         error = np.abs(a - b)
         if actual.dtype.kind in "iu" and expected.dtype.kind in "iu":
-            error = np.maximum(error, differs)  # a float drops the low bits of a 64-bit integer
+            # A float would drop the low bits of a 64-bit integer, and so hide a difference.
+            error = np.maximum(error, differs)
         max_error, error_norm, _ = _scaled(np.minimum(error, np.finfo(np.float64).max))
         peak_a, norm_a, a = _scaled(a)
         peak_b, norm_b, b = _scaled(b)

@@ -87,7 +87,8 @@ def compare(
     zero_points = _settings("zero_point", zero_point, names, sides.theirs)
     matches = sides.matches(start)
     results = [match for match in matches if _is_result(match.ours)]
-    if not results:  # The last layer that the trace logged stands in for them.
+    # If the model's outputs were not logged, the last layer that was logged is used.
+    if not results:
         inner = [_identity(each) for each in sides.ours.values() if not _is_result(each)]
         results = [match for match in matches[-1:] if [_identity(match.ours)] == inner[-1:]]
     rows, widths = [], []
@@ -194,7 +195,8 @@ class _Sides:
     def _named(self, name: str, theirs: Series | Column) -> Series | None:
         ours, pooled = self.ours.get(name) or self._plain.get(name), self._pooled.get(name)
         if ours and pooled and len(ours.parts) != len(pooled.parts):
-            # An older export holds all that an instruction logged, inputs too, under one name.
+            # An older export holds everything that an instruction logged, including its inputs,
+            # under one name.
             is_list = isinstance(theirs, Series) and theirs.trace is None
             if is_list and len(as_series(theirs, ()).parts) == len(pooled.parts):
                 return pooled

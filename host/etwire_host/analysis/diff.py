@@ -24,10 +24,11 @@ from .noise import (
 from .profile_diff import diff_profiles, has_light_profile
 from .statistics import rows_by_name
 
-STEADY_JITTER = 0.01  # a board that runs alone is below this, and a desktop well above
+# A board that runs alone scatters by less than this, and a desktop by much more.
+STEADY_JITTER = 0.01
 DRIFT_PER_JITTER = 6  # how many times its scatter between runs a whole trace may drift
 DESKTOP_DRIFT = 1.0  # a desktop core's speed can halve between one process and the next
-UNEVEN_DRIFT = 1.25  # some code feels a drift more than most does
+UNEVEN_DRIFT = 1.25  # Some code is slowed more by a drift than most is.
 MIN_NAMES_FOR_DRIFT = 3
 
 
@@ -37,7 +38,7 @@ class _Samples:
     own: Column
     step: float
     tick: float
-    count: int  # before any were set aside
+    count: int  # the number of samples before any were set aside
 
     def fastest(self) -> "_Samples":
         total, own = (fastest_quarter(each, self.step) for each in (self.total, self.own))
@@ -70,7 +71,7 @@ class _Timings:
         self.trace = trace = graph.traces[0]
         self.rows = dict(rows_by_name(graph))
         self.kinds: dict[str, Kind] = dict.fromkeys(self.rows, "name")
-        # Modules, and names that layers share, only add up other rows.
+        # The rows of modules, and of names that several layers share, are only sums of other rows.
         self.sums = {graph.labels[graph.label[rows[0]]] for rows in layers.layers.values()}
         for name, rows in layers.layers.items():
             self.rows[name], self.kinds[name] = rows, "layer"
@@ -83,7 +84,8 @@ class _Timings:
         self.tick = max((1e9 / boot.hz for boot in trace.boots if boot.hz), default=0.0)
         self.total = lengths - graph.send_ns if without_sending else lengths
         self.own, self.is_recursive = graph.self_ns, graph.is_recursive
-        self.intact = np.append(trace.blocks.is_whole, False)  # the last is for no block
+        # The last entry is for events that have no block.
+        self.intact = np.append(trace.blocks.is_whole, False)
 
     def runs(self, name: str) -> int:
         has_name = np.zeros_like(self.intact)
@@ -261,7 +263,8 @@ def _judge(name: str, per: Unit, old: _Samples, new: _Samples, machine: _Machine
         )
 
     typical = measured(keep_outliers=False)
-    if is_steady and has_enough:  # elsewhere, outliers are the scheduler's doing
+    # On an unsteady machine, outliers come from the operating system's scheduler.
+    if is_steady and has_enough:
         mean = measured(keep_outliers=True)
         if mean.verdict != "same" and abs(mean.ratio) > 2 * abs(typical.ratio):
             return mean

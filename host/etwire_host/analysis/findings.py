@@ -15,7 +15,7 @@ from .call_graph import CallGraph
 from .memory import allocator_names
 from .values import labelled_parts, type_name
 
-EXAMPLES = 10  # findings of one kind; a last one counts the rest
+EXAMPLES = 10  # At most this many findings of one kind are listed. One more counts the rest.
 ETDUMP_BITS = 64
 
 
@@ -173,7 +173,8 @@ def _probe_faults(trace: Trace) -> Iterator[str]:
 def _overflows(graph: CallGraph, rank: int) -> Iterator[str]:
     trace = graph.traces[rank]
     bits = [trace.boots[track.boot].address_bits or ETDUMP_BITS for track in trace.tracks]
-    # The last address counts as too much: it is what an unbounded size is left at.
+    # A size equal to the last address also counts as too large, as that is the value of a size that
+    # was left unbounded.
     limits = [(1 << min(width, ETDUMP_BITS)) - 1 for width in bits]
 
     def beyond(size: int, track: int) -> str:

@@ -25,20 +25,21 @@ _FEWEST_FOR_STATISTICS = 4  # Fewer elements can be equal, or far from zero, by 
 
 @dataclass(frozen=True, slots=True)
 class LayerComparison:
-    """The figures are each the worst over the pairs, and NaN if no pair could be measured."""
+    """One layer's result. Each figure is the worst over its pairs, or NaN if none was measured."""
 
     name: str
-    values: int  # in the trace
+    values: int  # how many it has in the trace
     reference_values: int
     paired: int
     max_error: float
     snr_db: float
     cosine: float
-    departures: int  # pairs that depart
-    first_departure: int | None  # which of the layer's values in the trace, from 0
+    departures: int  # how many pairs depart
+    first_departure: int | None  # The number, from 0, of the layer's first value that departs.
     remark: str = ""
     added_error_db: float = 0.0  # how far its SNR lies below that of the layers that feed it
-    top1_agreement: float | None = None  # for a model's result: the share with the same top class
+    # For a model's result, the share of samples that have the same top class.
+    top1_agreement: float | None = None
     top1_samples: int = 0
     layer: str | None = None  # the name of its row in a report's `layers`, if it has one
     modules: tuple[str, ...] = ()  # all that ran in that layer, which for a delegate may be many
@@ -105,7 +106,8 @@ class LayerJudge:
         self._rounding = rounding
         self._faults: list[str] = []  # These explain a departure, and so come first.
         self._remarks: list[str] = []
-        self.narrowest = 8  # the bytes of the coarsest type that the values went through
+        # The size in bytes of the least precise type that the values went through.
+        self.narrowest = 8
 
     def compare(self, start: int, is_result: bool) -> LayerComparison:
         ours, theirs = self._match.ours, self._match.theirs

@@ -33,7 +33,8 @@ class LayerTime:
     backend: str | None
     shape: Shape | None  # of its first output
     per_run_ns: float  # the mean over the runs that it took part in
-    share: float  # of the time of all runs, so that a branch counts as often as it was taken
+    # Its part of the time of all runs, so that a branch counts as often as it was taken.
+    share: float
     name: str  # what filters and diff call it
     module: str | None  # the innermost one that holds all of it
     method: str | None
@@ -63,7 +64,7 @@ class ModuleTime:
     layers: int
     macs: int
     weight_bytes: int
-    is_partial: bool  # More of it ran in a delegate, whose time cannot be split among modules.
+    is_partial: bool  # More of it ran in a delegate, whose time cannot be divided among modules.
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,7 +26,8 @@ class AllocatorStatistics:
     count: int
     total_bytes: int
     largest_bytes: int
-    timed: bool  # if not, an allocation may belong to a span inside the one named
+    # If allocations have no times, one may belong to a span inside the one that is named.
+    timed: bool
     spans: list[SpanAllocations]  # the most bytes first
 
 

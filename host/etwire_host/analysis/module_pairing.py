@@ -67,8 +67,9 @@ class ModulePairing:
         """One for each call of each module whose output is on both sides."""
         options = [(name, self._best(name, each)) for (name, _), each in self._candidates.items()]
         found = [(name, match) for name, match in options if match]
-        # A hook may have kept a result that the model never uses, such as an LSTM's steps. But if
-        # no size is right, the reference is of another input, and the shapes should say so.
+        # A hook may have kept a result that the model never uses, such as an LSTM's steps, so
+        # matches of another size are dropped. But if no size is right, the reference is for another
+        # input. They are then kept, so that the user is shown the shapes.
         found = [(name, match) for name, match in found if _has_equal_sizes(match)] or found
         self.used = {each for name, match in found for each in (name, match.name)}
         return [match for _, match in found]

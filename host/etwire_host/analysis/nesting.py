@@ -19,7 +19,8 @@ class Nesting:
             rows = rows[np.argsort(end[rows], kind="stable")]
         lasting = np.flatnonzero(end[rows] > start[rows])
         tied = np.diff(end[rows[lasting]]) == 0
-        if (tied & (np.diff(start[rows[lasting]]) > 0)).any():  # logged after the fact
+        # Some spans were logged after the fact.
+        if (tied & (np.diff(start[rows[lasting]]) > 0)).any():
             rows, moved = rows.copy(), rows[lasting]
             rows[lasting] = moved[np.lexsort((-start[moved], end[moved]))]
         self.rows, self.start, self.end = rows, start[rows], end[rows]
@@ -36,7 +37,7 @@ class Nesting:
         return first_at_most(starts, np.arange(1, len(starts) + 1), self.start)
 
     def uncertain(self) -> Column:
-        """The spans without length that may lie inside, or before, one that starts with them."""
+        """The spans of length 0 that may lie either inside or before one that starts with them."""
         instant = np.flatnonzero(self.end == self.start)
         if not len(instant):
             return instant
@@ -81,7 +82,7 @@ def on_restarting_clock(start: Column, end: Column, block: Column, label: Column
 
 
 def _shared_between_blocks(start: Column, end: Column, block: Column) -> Column:
-    """Which spans lie in a stretch of overlapping spans that come from several blocks."""
+    """Which spans lie in a stretch of overlapping spans that come from more than one block."""
     by_start = np.argsort(start, kind="stable")
     reached = np.maximum.accumulate(end[by_start])
     opens = np.append(True, start[by_start][1:] >= reached[:-1])

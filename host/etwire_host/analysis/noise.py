@@ -7,7 +7,7 @@ import numpy as np
 
 from ..model.columns import Column
 
-MIN_SAMPLES = 3  # fewer say nothing about noise
+MIN_SAMPLES = 3  # Fewer samples say nothing about noise.
 _SIGMAS = 3
 _STRETCHES = 5
 _FINE_CLOCK_STEPS = 10
@@ -63,5 +63,6 @@ def estimate(samples: Column, least_deviation: float) -> Estimate:
     stretches = np.array_split(samples, min(_STRETCHES, count))
     between = float(np.var([stretch.mean() for stretch in stretches], ddof=1))
     drift = max(0.0, between - variance * len(stretches) / count)
-    few_samples = 1 + 2 / (count - 1)  # roughly as Student's t widens
+    # With few samples the bound widens, roughly as Student's t does.
+    few_samples = 1 + 2 / (count - 1)
     return Estimate(mean, _SIGMAS * math.sqrt(scatter * few_samples**2 + drift))

@@ -40,7 +40,10 @@ class Series:
         return 0 if self.trace.loss else None
 
     def places_by_run(self) -> tuple[dict[int, int], int]:
-        """The index of the value at each place of the unbroken series, and that one's length."""
+        """Works out where each value would be if no value had been lost.
+
+        Returns the index of the value at each such position, and the number of positions.
+        """
         assert self.trace is not None
         blocks, counts = self.trace.blocks, Counter(self.blocks)
         runs = np.flatnonzero(np.isin(blocks.name, blocks.name[list(counts)])).tolist()
@@ -186,7 +189,7 @@ def pair_up(ours: Series, theirs: Series, start: int) -> tuple[list[tuple[int, i
         return in_order, False  # as when the arrays were exported from this very trace
     if their_doubt is None:
         places, length = ours.places_by_run()
-        if length - start == their_count:  # so no run was lost whole
+        if length - start == their_count:  # The counts agree, so no run was lost entirely.
             return [(i, place - start) for place, i in places.items() if place >= start], True
     elif our_doubt is None:
         places, length = theirs.places_by_run()

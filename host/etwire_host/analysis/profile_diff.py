@@ -17,8 +17,9 @@ from .noise import MIN_SAMPLES, estimate
 from .profile_figures import function_figures, sampling_error, summarize
 from .profiles import boot_profiles
 
-_LEAST_NOISE = 0.01  # of a time, on a board
-_LEAST_DESKTOP_NOISE = 0.15  # of the running time; a sleep keeps its length
+_LEAST_NOISE = 0.01  # On a board, noise is taken to be at least this fraction of a time.
+# On a desktop it is at least this fraction of the running time. A sleep keeps its length.
+_LEAST_DESKTOP_NOISE = 0.15
 _DESKTOP_DRIFT = 1.0  # A desktop core's speed can halve between one process and the next.
 _MIN_NAMES_FOR_DRIFT = 3
 # A self time of at least this many times its error can show the machine's speed.
@@ -30,7 +31,7 @@ class _Time(NamedTuple):
     own: float
     running: float  # the part of the total that is not waiting
     noise: float
-    samples: int  # or calls
+    samples: int  # the number of samples, or of calls
 
 
 class _Side:
@@ -53,7 +54,8 @@ class _Side:
             self.amounts["round"] = loops[0].rounds
         if all(each.profile.is_whole_run for each in profiles):
             self.amounts["program"] = len(profiles)
-        self._doubt_of_rounds = 0.0  # As a fraction. The last round was cut short.
+        # The error of the count of rounds, as a fraction. The last round was cut short.
+        self._doubt_of_rounds = 0.0
         if loops and loops[0].is_estimate:
             error = sampling_error(whole.waiting_ns, self.own_ns, self.samples)
             self._doubt_of_rounds = error / max(whole.waiting_ns, 1)

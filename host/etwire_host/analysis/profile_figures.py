@@ -35,7 +35,7 @@ class ProfileSummary:
     unaccounted_ns: int
     loading_ns: int  # Time spent waiting for modules from the host. It is not part of the duration.
     importing_ns: int | None  # a part of running and waiting
-    busy: float | None  # the share of the program's own time in which it did not wait
+    busy: float | None  # The share of the program's own time in which it did not wait.
     samples: int | None
     running_samples: int | None  # those that found the program's own code running
     notes: list[str]
@@ -51,7 +51,7 @@ class FunctionFigures:
     total_ns: int | None  # with its callees and their waiting
     error_ns: int | None  # how far `self_ns` may be from the truth
     waiting_ns: int
-    share: float | None  # of the running time
+    share: float | None  # its part of the program's running time
     max_ns: int | None  # the longest call
 
 
@@ -255,7 +255,10 @@ def _add_own(sums: _Sums, time: StackTime, is_by_line: bool) -> None:
 
 
 def sampling_error(part_ns: int, whole_ns: int, samples: int) -> int:
-    """The longer side of Wilson's interval, which holds for rare and common stacks alike."""
+    """A sampled time's error: the longer side of Wilson's confidence interval.
+
+    That interval holds for rare and common stacks alike.
+    """
     if not whole_ns or not samples:
         return 0
     share, widening = min(max(part_ns / whole_ns, 0), 1), _STANDARD_DEVIATIONS**2 / samples

@@ -33,7 +33,8 @@ class ProfileTree:
 
 def profile_trees(profiles: Sequence[BootProfile]) -> list[ProfileTree]:
     trees: dict[tuple[int, str], ProfileTree] = {}
-    nodes: dict[tuple[int, str, str | None], ProfileNode] = {}  # by its siblings' list, and itself
+    # The key is the id of its siblings' list, then its own name and file.
+    nodes: dict[tuple[int, str, str | None], ProfileNode] = {}
     for each in profiles:
         for time in each.times:
             thread = each.profile.thread_name(time.thread)

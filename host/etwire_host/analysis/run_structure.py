@@ -160,7 +160,8 @@ class _OwnSpans:
             level = self._children(level)  # Each run has a single span here, which only wraps it.
         if not len(level):
             return level
-        # As between reading a sensor and sending the result, one of several spans holds the model.
+        # One of several spans may hold the whole model, as between reading a sensor and sending the
+        # result.
         inner = self._children(level)
         spans = self.trace.spans.take(inner - self.first)
         plain = inner[(spans.delegate_id == NONE) & (spans.delegate_name == NONE)]

@@ -10,8 +10,8 @@ from ..model.trace import FIRST_TASK_ID
 from .arrays import NEVER, covered_before, groups, sum_by
 from .call_graph import CallGraph
 
-SLOWEST = 5  # runs listed for each kind
-CAUSES = 3  # listed for each run
+SLOWEST = 5  # This many runs are listed for each kind.
+CAUSES = 3  # This many causes are listed for each run.
 MAX_KINDS = 20
 # This many runs, spread evenly from fastest to slowest, give each span's typical time.
 BASELINE_RUNS = 101
@@ -34,7 +34,7 @@ class Run:
     causes: list[Cause]
     boot: int = 0
     start_ns: int = 0
-    number: int = 0  # as --runs counts
+    number: int = 0  # its number, as --runs counts
     latency_ns: int = 0  # the duration without the tracer's own time
 
 

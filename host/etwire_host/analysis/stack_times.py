@@ -25,7 +25,8 @@ class StackTime:
     waiting_ns: int = 0
     collecting_ns: int = 0
     calls: int | None = None
-    total_ns: int | None = None  # as probes measured it; samples give it by their paths
+    # This is the total as probes measured it. For samples it follows from the call paths.
+    total_ns: int | None = None
     error_ns: int = 0  # likewise
     max_ns: int | None = None
 

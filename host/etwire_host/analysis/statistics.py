@@ -14,7 +14,7 @@ from .call_graph import CallGraph
 class SpanStatistics:
     name: str
     count: int
-    total_ns: int  # as recorded; a recursive call counts once
+    total_ns: int  # The time as recorded. A recursive call counts once.
     self_ns: int  # without children and sending
     send_ns: int  # the part of the total that the tracer spent sending
     min_ns: int
@@ -33,7 +33,8 @@ def span_statistics(graph: CallGraph, rank: int | None = None) -> list[SpanStati
     for name, rows in rows_by_name(graph, rank):
         alike.setdefault(len(rows), {})[name] = rows
     table = []
-    for count, rows_of in alike.items():  # names with one count share a matrix: there may be many
+    # There may be many names, so those with the same count of calls share one matrix.
+    for count, rows_of in alike.items():
         rows = np.stack(list(rows_of.values()))
         lengths, outermost = graph.end[rows] - graph.start[rows], ~graph.is_recursive[rows]
         summed = lengths * outermost, graph.self_ns[rows], graph.send_ns[rows] * outermost

@@ -31,13 +31,14 @@ class ValueStatistics:
     dtype: str
     count: int = 0
     shapes: list[tuple[int, ...]] = field(default_factory=list)  # the first MAX_SHAPES
-    unread: int = 0  # occurrences whose bytes are not in the trace
+    unread: int = 0  # how many occurrences have no bytes in the trace
     elements: int = 0
     min: float | None = None
     max: float | None = None
     nans: int = 0
     infinities: int = 0
-    at_lowest: int | None = None  # elements of an 8-bit integer type that sit at its limits
+    # How many elements of an 8-bit integer type are at its lower and its upper limit.
+    at_lowest: int | None = None
     at_highest: int | None = None
 
 
@@ -81,7 +82,7 @@ def type_name(tensor: Tensor) -> str:
 
 
 def _batches(tensors: list[Tensor]) -> Iterator[Column]:
-    """The elements in any order. Dense tensors are joined: there may be very many small ones."""
+    """The elements, in any order. Dense tensors are joined, as there may be many small ones."""
     joined = bytearray()
     for position, tensor in enumerate(tensors, 1):
         if tensor.data is not None and _is_dense(tensor.sizes, tensor.strides):

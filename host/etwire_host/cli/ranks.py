@@ -74,7 +74,8 @@ def thread_merge(arguments: argparse.Namespace, traces: list["Trace"]) -> Callab
 
     def merged(rank: int, thread_id: int) -> int:
         passed = {thread_id}
-        while moved.get((rank, thread_id), thread_id) != thread_id:  # 3=2 and 2=1 put 3 in 1
+        # Follow chains, so that 3=2 and 2=1 put thread 3 in thread 1.
+        while moved.get((rank, thread_id), thread_id) != thread_id:
             thread_id = moved[rank, thread_id]
             if thread_id in passed:
                 raise UsageError("the --map-thread rules go in a circle: drop one of them")

@@ -21,7 +21,8 @@ class CallPath(NamedTuple):
     functions: tuple[Function, ...]  # innermost last
     self_ns: int
     calls: int = 0  # 0 if the mode does not count them
-    total_ns: int = 0  # as probes measured it, which a path without its callees does not show
+    # The total as probes measured it, which a path without its callees does not show.
+    total_ns: int = 0
 
 
 def call_paths(graph: CallGraph) -> list[CallPath]:

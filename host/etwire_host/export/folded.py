@@ -17,7 +17,8 @@ def folded_files(graph: CallGraph) -> Files:
         names = [path.thread] * has_threads + list(map(_label, path.functions))
         times[";".join(printable(name).replace(";", ",") for name in names)] += path.self_ns
     text = "".join(f"{stack} {ns}\n" for stack, ns in sorted(times.items()) if ns > 0)
-    if scope := scope_of(graph):  # A tool that knows no comments sees a stack that took no time.
+    # A tool that does not understand comments sees this as a stack that took no time.
+    if scope := scope_of(graph):
         text = f"# {scope.replace(';', ',')} 0\n{text}"
     yield "", lambda file: file.writelines([text.encode()])
 

@@ -13,7 +13,8 @@ from ..core.text import printable
 if TYPE_CHECKING:
     from ..analysis.call_graph import CallGraph
 
-# For each file: what it adds to the output's name, such as "" or ".boot2", and what fills it.
+# For each file, this has what it adds to the output's name, such as "" or ".boot2", and a function
+# that writes it.
 Files = Iterator[tuple[str, Callable[[BinaryIO], None]]]
 
 

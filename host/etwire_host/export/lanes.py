@@ -35,7 +35,8 @@ def assign_lanes(graph: CallGraph, rows: Column) -> Column:
 
     def fits(lane: int, parent: int, begins: int, ends: int) -> bool:
         stack = stacks[lane]
-        # Viewers stack the spans without length that share a time, whatever their parents.
+        # Viewers put spans of length 0 at one time inside each other, whatever their real parents
+        # are.
         while stack and stack[-1][2] <= begins and not stack[-1][1] == begins == ends:
             stack.pop()
         inside = stack[-1][0] if stack else NONE

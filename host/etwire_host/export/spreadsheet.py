@@ -81,7 +81,7 @@ def _cells(texts: list[str]) -> Column:
 class _WithScope(io.RawIOBase):
     """Adds an empty last column, whose heading says how the trace was narrowed.
 
-    A line above the headings would be taken for them.
+    A line above the headings would be mistaken for the headings.
     """
 
     def __init__(self, file: BinaryIO, scope: str) -> None:

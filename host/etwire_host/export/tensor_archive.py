@@ -1,4 +1,4 @@
-"""Logged values as a NumPy `.npz`: a key for each label, with an axis over its occurrences."""
+"""Writes logged values as a NumPy `.npz`, with an array of all occurrences of each label."""
 
 import re
 import zipfile

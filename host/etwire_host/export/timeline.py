@@ -108,7 +108,7 @@ class Timeline:
 
     def _naming(self, kind: str, name: str, tid: int) -> str:
         place = f'"pid":{self.pid},"tid":{tid}'
-        if self._needs_fractions:  # one time given as text keeps HTA from rounding any
+        if self._needs_fractions:  # If one time is given as text, HTA does not round any.
             place += ',"ts":"0"'
         return f'{{"ph":"M","name":"{kind}_name",{place},"args":{{"name":{_quoted(name)}}}}}'
 

@@ -19,10 +19,11 @@ from ..core.text import byte_size
 from ..model.tensors import MAX_RANK
 
 MAX_JSON_BYTES = 256_000_000
-MAX_INFLATED_BYTES = 32_000_000  # ExecuTorch compresses nothing, so this is for repacked files
+# ExecuTorch compresses nothing, so this limit applies only to archives that were repacked.
+MAX_INFLATED_BYTES = 32_000_000
 MAX_DIRECTORY_BYTES = 1_000_000
 MAX_NODES = 200_000
-MAX_NESTING = 32  # of branches within branches, and of modules within modules
+MAX_NESTING = 32  # The deepest nesting of branches within branches, and of modules within modules.
 
 _MARKER = "ETRECORD_V0"
 _GRAPH = "edge_dialect_exported_program"

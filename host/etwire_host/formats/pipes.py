@@ -27,7 +27,8 @@ def rereadable(path: StrPath) -> Iterator[Path]:
             raise UsageError(
                 f"{path} is a serial port or a terminal: record it with etwire capture"
             )
-        if stat.S_ISCHR(os.fstat(pipe.fileno()).st_mode) and pipe.peek(1):  # it may never end
+        # A device that has data may never end.
+        if stat.S_ISCHR(os.fstat(pipe.fileno()).st_mode) and pipe.peek(1):
             raise UsageError(f"{path} is a device: give a file or a pipe")
         copy = Path(folder, "piped")
         with open(copy, "wb") as file:

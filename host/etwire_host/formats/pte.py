@@ -264,7 +264,7 @@ class _Reader:
         return [found[row] for row in range(len(found))]
 
     def _lines(self, chain: Tables) -> dict[int, tuple[str, int]]:
-        """The user's line for each instruction, if it was exported with emit_stacktrace=True."""
+        """The user's source line for each instruction, if exported with emit_stacktrace=True."""
         _, counts, frames = self._list(chain, _STACK_TRACES).lists(0)
         self._count(len(frames))
         owners = np.repeat(np.arange(len(counts)), counts).tolist()

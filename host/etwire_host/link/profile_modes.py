@@ -122,9 +122,7 @@ def lingers(program: Program, settings: ProfileSettings) -> bool:
 
 
 def may_fall_silent(program: Program, settings: ProfileSettings) -> bool:
-    """Whether what the script leaves running may have ended, so that there is no point in
-    waiting.
-    """
+    """Whether what the script leaves running may end, so that waiting would be pointless."""
     has_lasting_callbacks = starts_callbacks(program) and not stops_callbacks(program)
     return settings.linger is None and not has_lasting_callbacks
 

@@ -152,7 +152,7 @@ class Spans(Events):
 
 @dataclass(frozen=True, eq=False)
 class Allocations(Events):
-    allocator: Column = column(np.int32)  # counts from 1 in each block
+    allocator: Column = column(np.int32)  # The allocator's id, which counts from 1 in each block.
     size: Column = column(np.uint64)
     time: Column = moment(NONE)  # an ETDump has none
 

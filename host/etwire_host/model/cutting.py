@@ -136,7 +136,8 @@ class _Cut:
             time = moments[0] if moments else np.full(len(table), NONE)
             is_kept = is_whole = self._keeps_instants(table, time)
             shortened = {}
-        if marks_blocks:  # What began before its block, such as a main loop, is no part of it.
+        # A span that began before its block, such as a main loop, is not part of that block.
+        if marks_blocks:
             began = np.append(self._trace.blocks.start, NONE)[table.block]
             is_own = moments[0] >= began if len(moments) == 2 else True
             self._cut_blocks[table.block[~is_whole & is_own]] = True
@@ -248,7 +249,7 @@ def _part_of_boot(boot: Boot, low: int, high: int, last: int) -> Boot:
         if outside := int(lapses.errors[~is_inside].sum()):
             left = (
                 sum(errors.values()) - outside
-            )  # The count is known for each time, not the cause.
+            )  # The count of errors is known for each time, but their causes are not.
             errors = {", or ".join(errors): left} if left > 0 else {}
         lapses = lapses.take(is_inside)
     start, stop = None if low == _EARLIEST else low, None if high == _LATEST else high

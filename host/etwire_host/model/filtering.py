@@ -17,7 +17,7 @@ from .layers import OPERATOR_PREFIX, Layer
 from .profile_filtering import keeping
 from .trace import UNNAMED, Trace, Value
 
-# What a name or an id matches, as bits, so that the names of one event combine with `|`.
+# These bits say what a name or an id matches, so that an event's several names combine with `|`.
 _INCLUDED, _EXCLUDED, _VALUE_INCLUDED, _VALUE_EXCLUDED, _KEPT = 1, 2, 4, 8, 16
 _BIT_OF = {
     "include": _INCLUDED,
@@ -31,9 +31,9 @@ _ID_SPELLING = re.compile(r"#(-?\d{1,10})")
 class Decision(NamedTuple):
     """A filter's verdict on one name or id."""
 
-    kept: bool  # it meets an inclusion, or none is given, and it is not excluded
+    kept: bool  # It matches an inclusion, or none is given, and it is not excluded.
     excluded: bool
-    value_included: bool  # it meets `include_values`, or that is not given
+    value_included: bool  # It matches `include_values`, or that is not given.
     value_excluded: bool
 
     @property
@@ -245,7 +245,7 @@ def _names_layer(pattern: str, layer: Layer) -> bool:
 
 
 def _named_tables(trace: Trace) -> dict[str, tuple[Events, Column]]:
-    """The tables whose events a name alone decides, each with its names."""
+    """The tables that are filtered by name alone, each with its column of names."""
     return {
         key: (table, vars(table)["name"])
         for key, table in trace.event_tables().items()

@@ -23,7 +23,7 @@ TableT = TypeVar("TableT", bound=Table)
 class Function(NamedTuple):
     name: str  # module.Class.function, or module.<module>
     file: str | None = None  # relative to the script's folder
-    line: int | None = None  # of its definition
+    line: int | None = None  # the line of its definition
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ class Loops(Table):
     time: Column = column(np.int64)
     stack: Column = column(np.int32)
     rounds: Column = column(np.int64)
-    total_ns: Column = column(np.int64)  # that those rounds took, without the probes' cost
+    total_ns: Column = column(np.int64)  # the time that those rounds took, without the probes' cost
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,7 @@ class Profile:
     functions: list[Function] = field(default_factory=list)
     stacks: Stacks = field(default_factory=Stacks.of)
     tables: dict[type[Table], Table] = field(default_factory=dict)  # each has a `time` column
-    facts: dict[str, Any] = field(default_factory=dict)  # what has no time
+    facts: dict[str, Any] = field(default_factory=dict)  # what is known that has no time
     notes: list[str] = field(default_factory=list)  # what the mode cannot see, in sentences
     sources: dict[str, str] = field(default_factory=dict)  # the text of each file
     threads: dict[int, str] = field(default_factory=dict)  # names; thread 0 is the main one

@@ -27,7 +27,7 @@ _STORAGE = {
     ScalarType.QINT32: "<i4",
 }  # the rest are read as unsigned integers
 
-# Mantissa bits, exponent bias, and the codes that are not finite.
+# For each FLOAT8 type: its mantissa bits, its exponent bias, and the codes that are not finite.
 _FLOAT8: dict[int, tuple[int, int, dict[int, float]]] = {
     ScalarType.FLOAT8E5M2: (
         2,

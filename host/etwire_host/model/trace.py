@@ -66,7 +66,7 @@ class Gap:
 @dataclass(frozen=True, slots=True)
 class Loss:
     frames: int = 0
-    events: int | None = 0  # on the link or on the board; None if unknown
+    events: int | None = 0  # Events lost on the link or on the board; None if unknown.
 
     def __bool__(self) -> bool:
         return bool(self.frames or self.events)
@@ -89,10 +89,11 @@ class Boot:
     errors: dict[str, int] = field(default_factory=dict)  # what the board refused, and how often
     values_withheld: bool = False  # a hook skipped values because of the debug level
     facts: dict[str, int] = field(default_factory=dict)  # such as the cost of a probe
-    probe_numbers: dict[str, int] = field(default_factory=dict)  # of instrumented functions
+    # the numbers of the instrumented functions, by name
+    probe_numbers: dict[str, int] = field(default_factory=dict)
     wrapped: bool = False  # an ETDump's 32-bit times were unwrapped; a rewrite wraps them again
     id: int | None = None  # the random number in each of its frames
-    profile: Profile | None = None  # what the profiler's own stream told
+    profile: Profile | None = None  # what the profiler's own stream reported
     frames_before_capture: int = 0  # how many of the lost frames came before the first that arrived
     lapses: Lapses | None = field(default=None, compare=False, repr=False)
     # The start of the boot's first event, and its last known moment. They describe the whole boot,
@@ -125,10 +126,11 @@ class Trace:
     incomplete: list[IncompleteSpan] = field(default_factory=list)
     tracks: list[Track] = field(default_factory=lambda: [Track()])
     boots: list[Boot] = field(default_factory=lambda: [Boot()])
-    findings: list[str] = field(default_factory=list)  # one line each: what could not be kept
+    # a line for each thing that could not be kept
+    findings: list[str] = field(default_factory=list)
     delegate_labels: dict[int, str] = field(default_factory=dict)  # from a delegate map
     delegate_handles: dict[int, tuple[int, ...]] = field(default_factory=dict)  # likewise
-    notes: list[str] = field(default_factory=list)  # one line each: how the input was understood
+    notes: list[str] = field(default_factory=list)  # lines that say how the input was understood
     layers: list[Layer] = field(default_factory=list)  # an ExecuTorch model's instructions
     memory_plans: list[MemoryPlan] = field(default_factory=list)  # from its .pte file
     etdump_version: int = 0

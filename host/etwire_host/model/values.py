@@ -39,7 +39,8 @@ class Value:
     # be written back unchanged.
     stored: StoredValue | None = field(default=None, compare=False, repr=False)
     layer: int = field(default=NONE, compare=False)  # row of Trace.layers
-    slot: int = field(default=0, compare=False)  # which output of it, or ~n for its input n
+    # Which of the layer's outputs it is, or ~n for the layer's input n.
+    slot: int = field(default=0, compare=False)
 
     @property
     def tensors(self) -> list[Tensor]:

@@ -9,10 +9,10 @@ from ..model.profile import SAMPLE
 from .layout import Place, Sentence, percent
 from .model import Figures
 
-_FEW_SAMPLES = 50  # of running code; with fewer, a share may be off by 18 points
-_TOO_FEW_SAMPLES = 10  # to give shares at all
+_FEW_SAMPLES = 50  # With fewer samples of running code, a share may be off by 18 percentage points.
+_TOO_FEW_SAMPLES = 10  # With fewer, no shares are given at all.
 _MOST_TIED = 3
-_NOTABLE = 0.1  # of the time
+_NOTABLE = 0.1  # a share of the time
 _LONGEST_QUOTE = 60
 _Timed = FunctionFigures | LineFigures
 

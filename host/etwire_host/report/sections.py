@@ -250,7 +250,7 @@ def _values(report: Figures, top: int | None) -> Iterator[Section]:
         *map(Heading, ("min", "max", "NaN", "inf", "sat low", "sat high")),
     ]
     values = report.values
-    if top and len(values) > top:  # what is broken must not be among the rows left out
+    if top and len(values) > top:  # Broken values must not be among the rows that are left out.
         chosen = sorted(range(len(values)), key=lambda i: not values[i].nans + values[i].infinities)
         values = [values[i] for i in sorted(chosen[:top]) + chosen[top:]]
     rows = [Row(of_rank(report, row.rank, row.name), _value_cells(row)) for row in values]

@@ -48,7 +48,8 @@ def _rows(section: Section, width: int) -> Iterator[str]:
         return width - sum(widths[heading] + len(_GAP) for heading in columns)
 
     last = next(reversed(columns), section.headings[0])
-    wraps = last.is_text and not last.spare  # prose in the last column takes what is left
+    # Prose in the last column takes the width that is left.
+    wraps = last.is_text and not last.spare
     if wraps:
         widths[last] = max(min(widths[last], widths[last] + room() - longest), MIN_WIDTH // 4)
     spare = sorted((h for h in columns if h.spare), key=lambda h: -h.spare)

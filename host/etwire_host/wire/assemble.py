@@ -228,7 +228,7 @@ class _Assembly:
         return seconds * 10**9 + rest * 10**9 // hz
 
     def _merge_tracks(self) -> None:
-        """With several tracks, order events by time; each track keeps the order that it wrote."""
+        """Orders the events of several tracks by time. Each track's own order is kept."""
         self._order_of: Callable[[Column], Column] = lambda items: items
         if not self._frames.track.any():
             return

@@ -75,7 +75,8 @@ class BootRecords:
         since = np.where(previous == NONE, 0, frames.last_block[previous])
         until = np.where(count.dropped[rows] > 0, frames.last_block[rows], frames.first_block[rows])
         first, last = (blocks.rows(in_boot(keys, boot)) for keys in (since, until))
-        # A selection may have left out the block at either end, on either side of what it kept.
+        # A selection may have left out the block at either end of a loss, before or after the part
+        # that it kept.
         low, high = self._block_bounds[boot], self._block_bounds[boot + 1]
         began = np.append(self.block_starts, 0)[low]
         from_start = (first == NONE) & ((since == 0) | (self._last_ns[previous] <= began))

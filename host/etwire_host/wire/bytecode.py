@@ -30,7 +30,7 @@ def read_prelude(data: bytes) -> Prelude | None:
 
 
 def _read(data: bytes) -> Prelude:
-    # Both numbers of the size, and the six of the signature, are interleaved bit by bit.
+    # The bits of the size's two numbers are interleaved, and so are those of the signature's six.
     signature, at = _group(data, 0)
     positional, keyword = signature[0] & 3, 0
     for n, byte in enumerate(signature[1:]):

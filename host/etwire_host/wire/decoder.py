@@ -32,7 +32,8 @@ class Decoder:
         self._scanner = FrameScanner()
         self._ledger = Ledger()
         self._streams: dict[BootAccount, BootStream] = {}
-        self._tracers: dict[BootAccount, bool] = {}  # Whether its events may be selected.
+        # For each tracer, whether its events may be selected.
+        self._tracers: dict[BootAccount, bool] = {}
 
     @property
     def damaged_frames(self) -> int:

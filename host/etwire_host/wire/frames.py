@@ -153,7 +153,7 @@ def _frame_at(data: bytes, at: int, is_last: bool) -> tuple[Piece | bytes, int] 
         return None
     if _MARKER.match(data, at) and (remains := _REMAINS.match(data, at)):
         if remains.end() == len(data) <= at + MAX_FRAME and not is_last and data[-1] != ord("\n"):
-            return None  # More of it may follow.
+            return None  # More of it may follow, so wait.
         return Damage(at_end=is_cut), remains.end() - len(_word_after(data, remains))
     return Text(b"~"), at + 1
 

@@ -33,7 +33,7 @@ class HostNotes:
     names: dict[int, str] = field(default_factory=dict)
     lines: list[str] = field(default_factory=list)
     boot_facts: dict[int, dict[str, int]] = field(default_factory=dict)  # by the boot's id
-    are_names_used: bool = False  # A board's frame has come since the last of the names.
+    are_names_used: bool = False  # A board's frame has arrived since the last names were added.
 
     def add(self, payload: bytes) -> None:
         """Keys that a later release adds are skipped."""

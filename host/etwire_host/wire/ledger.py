@@ -48,7 +48,7 @@ class BootAccount:
         self.first = self.latest = first  # The lowest and the highest frame number heard.
         self.names = names  # The names that the host gave to probes, by number.
         self.attachments: dict[str, Any] = {}  # What else the host added, such as source text.
-        self.began_unheard = False  # It was already running when the capture began.
+        self.began_unheard = False  # The board was already running when the capture began.
         self.frames = 0
         # Damaged frames since the latest whole one. No gap in the numbers shows them yet.
         self.damaged_after = 0

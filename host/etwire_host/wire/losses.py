@@ -48,7 +48,9 @@ class EventCount:
     def _growth(self, so_far: Column) -> Column:
         """How much a running count rose with each frame. A frame may leave the count out."""
         reached = np.empty(len(so_far), np.int64)
-        lifted = np.maximum(so_far[self._order], 0) + self._lift  # One maximum serves all tracks.
+        # Lifting each track's counts above the last one's lets one running maximum serve all
+        # tracks.
+        lifted = np.maximum(so_far[self._order], 0) + self._lift
         reached[self._order] = np.maximum.accumulate(lifted) - self._lift
         return reached - self._of_previous(reached)
 
@@ -67,7 +69,9 @@ class EventCount:
         for boot, (total, tally) in enumerate(zip(totals.tolist(), end_tallies, strict=True)):
             if tally is None:
                 found.append(total if all_heard_after[boot] > last_gaps[boot] else None)
-            else:  # The end record counts the other tracks' events, even of a track never heard.
+            # The end record counts the other tracks' events, even those of a track that never
+            # arrived.
+            else:
                 unheard = (tally - int(of_others[boot])) & COUNT_MASK
                 found.append(total + (unheard if unheard <= COUNT_MASK // 2 else 0))
         return found
@@ -91,7 +95,8 @@ def find_gaps(
             start = int(reached[at - 1]) if at else None
             end = int(first_ns[at]) if at < len(first_ns) else None
             gap = Gap(count, start, end)
-            if start is not None and end is not None and start > end:  # A track's frame lags.
+            # A track's frame may be sent long after its events.
+            if start is not None and end is not None and start > end:
                 gap = replace(gap, start=end, end=start)
             gaps.append(gap)
         last_missing = int(resumed_at[-1]) - 1

@@ -30,7 +30,8 @@ class LiveBoot:
     """The running totals of one tracer."""
 
     account: BootAccount
-    root_frames: int = 0  # The board reads its input before each of these.
+    # The root track's frames so far. The board reads its input before each of them.
+    root_frames: int = 0
     is_listening: bool = False
     acks: deque[Ack] = field(default_factory=lambda: deque(maxlen=256))
     names: dict[int, str] = field(default_factory=dict)  # by raw.name_key
@@ -63,9 +64,9 @@ class Monitor:
 
     def __init__(self) -> None:
         self.bytes = self.frames = self.events = self.sending_ns = 0
-        self.runs = 0  # blocks, other than "Default", that were seen from beginning to end
-        self.boot: LiveBoot | None = None  # the one heard last
-        self.listener: LiveBoot | None = None  # the one that takes commands
+        self.runs = 0  # The blocks, other than "Default", that were seen from beginning to end.
+        self.boot: LiveBoot | None = None  # the tracer whose frame arrived last
+        self.listener: LiveBoot | None = None  # the tracer that takes commands
         self.profile = LiveProfile()
         self._scanner = FrameScanner()
         self._ledger = Ledger()

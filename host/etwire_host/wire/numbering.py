@@ -92,7 +92,7 @@ class BlockRows:
     """Blocks in the order in which they began, each as the track that began it tells it."""
 
     def __init__(self, mentions: RawBlocks, held: Iterable[Column]) -> None:
-        """The block before a boot's first is left out, unless one of the `held` columns has it."""
+        """The Default block is left out, unless one of the `held` columns refers to it."""
         needed = [keys[is_default(keys)] for keys in map(distinct_or_all, held)]
         is_needed = np.isin(mentions.block, np.concatenate(needed))
         mentions = mentions.take(is_needed | ~is_default(mentions.block))
@@ -132,5 +132,5 @@ class BlockRows:
 
 
 def is_default(block_keys: Column) -> Column:
-    """Which keys stand for the block before a boot's first."""
+    """Which keys stand for the Default block, which comes before a boot's first run."""
     return block_keys.astype(np.int32, copy=False) == 0

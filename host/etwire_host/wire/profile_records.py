@@ -31,7 +31,7 @@ class FrameHead:
     follows_gap: bool  # frames were lost just before this one
     is_last: bool  # This is the last frame of its send.
     hz: int
-    period: int  # ticks after which the clock wraps
+    period: int  # The clock wraps after this many ticks.
     ticks: int  # `time` in ticks, with the wraps undone
 
     def ns(self, tick_count: int) -> int:

@@ -33,7 +33,7 @@ _HEAD = struct.Struct("<4B5I")
 # These are empty records. They say that this send waits for the host, or ends the set-up.
 _LOADING, _BEGINNING = 1, 2
 _LAST_OF_SEND = 128
-_COARSE_PERIOD = 1 << 29  # milliseconds
+_COARSE_PERIOD = 1 << 29  # The clock of milliseconds wraps after this many.
 _MALFORMED = (ValueError, IndexError, KeyError, struct.error)
 _FAULT = "the profiler ran out of heap or stack while sending"
 
@@ -46,7 +46,7 @@ class _Head(NamedTuple):
     hz: int
     reading: int
     coarse: int  # milliseconds
-    spent: int  # ticks that earlier sends took, which wrap as the clock does
+    spent: int  # The ticks that earlier sends took. This wraps as the clock does.
     tie: int
 
 
@@ -91,7 +91,7 @@ class ProfileDecoder:
     def _read_head(self, number: int, sent: _Head) -> tuple[FrameHead, StreamBuilder]:
         mode, event, bits, _, hz, reading, coarse, spent, tie = sent
         period, ticks, before = 1 << bits, reading, self.head
-        if before:  # the clock of milliseconds tells how often the finer one has wrapped
+        if before:  # The clock of milliseconds tells how often the finer one has wrapped.
             expected = before.ticks + (coarse - self._coarse) % _COARSE_PERIOD * hz // 1000
             ticks = expected + (reading - expected + period // 2) % period - period // 2
         time = ticks * 10**9 // hz

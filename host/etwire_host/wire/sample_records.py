@@ -18,18 +18,22 @@ from .profile_records import FrameHead, RecordReader, StreamBuilder
 from .source_scopes import Scope, find_scope, scopes_of
 
 _SAMPLES, _IMPORT, _FUNCTION = 16, 17, 18
-_PIECE = struct.Struct("<BBHII")  # its number, words after it, samples taken, samples lost, flags
+# The head of a piece of a batch of samples: its number, the words still to come, the samples taken,
+# the samples lost, and flags.
+_PIECE = struct.Struct("<BBHII")
 
 # The flags of a run. The bits above them are the microseconds that a sample costs.
 _HAS_COUNTER, _COARSE_TIMER, _LOCK_IS_COLLECTION, _WIDE = 1, 2, 4, 8
 
-# The flags of a sample. Above them are its depth, the frames it shares, and its time.
+# The flags of a sample. Above them are its depth, the number of frames that it shares with earlier
+# samples, and its time.
 _IN_COLLECTION, _IN_CALLBACK, _AFTER_COLLECTION, _SHORT, _WAITER, _TWO_WAITERS = 1, 2, 4, 8, 16, 32
 _TICKS_A_UNIT = 16
-_DEPTH = 24  # of a deeper stack, the innermost frames are kept
+_DEPTH = 24  # Of a deeper stack, only this many innermost frames are kept.
 
 _PROFILER = "etwire/profiler/"
-_STAND_INS = ("sampler_patience.py", "sampler_sleep.py", "timed_gc.py")  # for built-in functions
+# These files replace built-in functions.
+_STAND_INS = ("sampler_patience.py", "sampler_sleep.py", "timed_gc.py")
 _INLINE = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
 # How long to wait for a function's description, if it is queued behind samples.
 _BRIEF_WAIT_NS = 3_000_000_000
@@ -93,13 +97,13 @@ class SampleReader(RecordReader):
     def __init__(self, profile: StreamBuilder) -> None:
         super().__init__(profile)
         self._codes: dict[int, _Code] = {}
-        self._runs: deque[_Run] = deque()  # those whose functions may yet be described
+        self._runs: deque[_Run] = deque()  # the runs whose functions may yet be described
         self._stacks: dict[tuple[_Frames, int], tuple[int, bool]] = {}
         self._scopes: dict[str, list[Scope]] = {}
-        self._batch = b""  # the pieces so far of the samples of one send
+        self._batch = b""  # the pieces that have arrived of one send's samples
         self._next_piece = 0
         self._last_piece: tuple[int, int, FrameHead] | None = None
-        self._imports: list[tuple[str, int, int, int]] = []  # those under way
+        self._imports: list[tuple[str, int, int, int]] = []  # the imports that are under way
         self._lost = 0
         self._patient_until = 0
         profile.note(_MAIN_THREAD_ONLY)
@@ -135,7 +139,7 @@ class SampleReader(RecordReader):
         if not module:
             self._imports.append((name, clock, modules, used))
             return
-        while self._imports:  # Those that raised have no end.
+        while self._imports:  # An import that raised an exception has no end record.
             began_as, began, had, used_before = self._imports.pop()
             if began_as == name:
                 module = name if name.startswith(f"{module}.") else module

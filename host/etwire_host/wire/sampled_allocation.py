@@ -19,7 +19,7 @@ class _Reading(NamedTuple):
     time: int
     stack: int
     counter: int  # bytes since the last collection
-    is_short: bool  # the interval that ends here
+    is_short: bool  # The interval that ends at this sample is a short one.
     follows_collection: bool
 
 
@@ -37,7 +37,8 @@ class SampledAllocation:
     def shares(self) -> list[tuple[int, int, int]]:
         """Rows of a time, a stack and bytes."""
         total = 0
-        exposure: Counter[int] = Counter()  # how many short intervals a stack was an end of
+        # For each stack, how many short intervals began or ended there.
+        exposure: Counter[int] = Counter()
         short = []
         for before, after in pairwise(self._readings):
             if bisect(self._sends, before.time) != bisect(self._sends, after.time):

@@ -41,11 +41,13 @@ class Sieve:
 
     def __init__(self, selection: Selection, account: BootAccount) -> None:
         self._selection, self._account = selection, account
-        self.open_spans = RawOpens.of()  # Those that no batch has ended, up to the part's end.
+        # The spans that no batch has ended, up to the end of the part.
+        self.open_spans = RawOpens.of()
         self._runs = 0
-        self._last_block = np.zeros(1 << TRACK_BITS, np.int64)  # The key, for each track.
+        # The key of each track's latest block.
+        self._last_block = np.zeros(1 << TRACK_BITS, np.int64)
         self._runs_end = math.inf  # A tick by which the last selected run was over.
-        self._before = self._runs, self._last_block  # As they were before the part began.
+        self._before = self._runs, self._last_block  # These are their values before the part began.
         self._has_begun = False
 
     def runs_before(self, kept_blocks: Column) -> int:
@@ -105,7 +107,7 @@ class Sieve:
         if runs and runs.start is not None and self._runs <= runs.start:
             low = math.inf
         if time and first_tick is not None:
-            slack = 1 + abs(first_tick) / 2**50  # These are floats.
+            slack = 1 + abs(first_tick) / 2**50  # The ticks here are floats, so allow for rounding.
             if time.start is not None:
                 low = max(low, first_tick + time.start * batch.clock.hz - slack)
             if time.stop is not None:

@@ -20,7 +20,8 @@ class Scope(NamedTuple):
     path: str  # such as Class.method
     line: int
     last_line: int
-    keeps_waiter: bool  # a variable of it holds a function that waits, as in `sleep = time.sleep`
+    # One of its variables holds a function that waits, as in `sleep = time.sleep`.
+    keeps_waiter: bool
 
 
 def scopes_of(source: str) -> list[Scope]:

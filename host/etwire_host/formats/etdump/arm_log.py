@@ -16,7 +16,8 @@ _COMMAND = re.compile(
     rb'echo ?"([^"]*)" *\| *base64 ?(?:-d|--decode) *> *(etdump|debug_buffer)\.bin'
 )
 _OPENING = re.compile(rb'echo ?"[A-Za-z0-9+/]{16}')
-_LINE_BREAK = re.compile(rb"[\r\n]+(?:\[[^\]\r\n]{0,40}\] ?)?")  # and a terminal's timestamp
+# This also matches a terminal's timestamp.
+_LINE_BREAK = re.compile(rb"[\r\n]+(?:\[[^\]\r\n]{0,40}\] ?)?")
 
 
 def read_arm_log(

@@ -19,7 +19,8 @@ class DebugBuffer:
         self._contents: list[Piece] = []
         self.stored = list(map(stored_form, values))
         tensors = [tensor for stored in self.stored for tensor in tensors_of(stored)]
-        # A dump that was read without its buffer keeps its offsets, so that buffer still fits.
+        # A dump that was read without its debug buffer keeps its offsets, so that the buffer still
+        # fits it.
         is_absent = any(t.data is None for t in tensors) and not any(t.data for t in tensors)
         self.is_needed = bool(tensors) and not is_absent
         byte_counts: dict[object, int] = {}

@@ -141,7 +141,8 @@ def _value_records(trace: Trace, *references: Field) -> Records:
     numbers = [(value.chain, value.handle, value.delegate_id) for value in trace.values]
     chain, handle, delegate_id = np.array(numbers, np.int64).reshape(-1, 3).T
     fields = [
-        Field(DebugEvent.CHAIN, chain, "<i8"),  # unset, -1, becomes the unsigned 2**64 - 1
+        # An unset chain, -1, becomes the unsigned 2**64 - 1.
+        Field(DebugEvent.CHAIN, chain, "<i8"),
         Field(DebugEvent.HANDLE, handle, "<i4", -1),
         Field(DebugEvent.DELEGATE_ID, delegate_id, "<i4", -1),
         *references,

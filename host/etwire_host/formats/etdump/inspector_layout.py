@@ -99,7 +99,8 @@ def _timings(trace: Trace, names: list[str]) -> tuple[Blocks, Spans]:
     )
     block = (np.cumsum(lengths) - lengths)[group[kind]] + sample
     rows = np.lexsort((kind, block))
-    alike = first_row[kind[rows]]  # differences that are not in the signature still split runs
+    # Runs are also split by differences that are not in the signature.
+    alike = first_row[kind[rows]]
     arranged = replace(
         spans.take(rows),
         block=block[rows].astype(np.int32),
@@ -138,7 +139,8 @@ def _value_runs(
         if block not in runs:
             continue
         own = runs[block]
-        if all(value.is_output for value in own):  # outputs make no row, and a block needs one
+        # Outputs make no row in Inspector, and a block needs one.
+        if all(value.is_output for value in own):
             own = [*(replace(value, is_output=False) for value in own), *own]
         chains: dict[str | None, int] = {}  # Inspector makes one event of each chain and handle
         for value in own:

@@ -68,7 +68,8 @@ def _span_traps(trace: Trace) -> Iterator[str]:
     if is_delegated.any() or (start[backwards] >= PERIOD).any():
         yield "a span that ends before it starts"
 
-    # Hashes stand in for comparing rows, which would take longer than writing the file.
+    # Rows are compared by their hashes, as comparing them in full would take longer than writing
+    # the file.
     signature = np.zeros(len(spans), np.uint64)
     for column in signature_columns(trace):
         if column.strides != (0,):
@@ -91,7 +92,7 @@ def _has_repeats(signature: Column, block: Column) -> bool:
 
 
 def _splits_samples(signature: Column, block: Column, block_names: Column) -> bool:
-    """Whether runs of one name share a kind of span, but differ so that they are not pooled."""
+    """Whether runs of one name share a kind of span, but differ so that they are not merged."""
     firsts = np.flatnonzero(np.append(True, block[1:] != block[:-1]))
     neighbours = np.roll(signature, 1)
     neighbours[firsts] = 0

@@ -81,7 +81,7 @@ def _read(
         if progress:
             size = len(root.buffer.data)
             progress(size * (first + len(events)) // len(all_events), size)
-    del all_events, block_of  # joining the columns is the peak of memory
+    del all_events, block_of  # The use of memory peaks while the columns are joined.
     findings = value_reader.findings()
     if unknown:
         findings.append(f"skipped {counted(unknown, 'event')} of no known kind")

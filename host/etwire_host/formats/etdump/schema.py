@@ -45,11 +45,11 @@ class TensorTable:
     SCALAR_TYPE, SIZES, STRIDES, OFFSET = range(4)
 
 
-ONLY_FIELD = 0  # of Allocator, TensorList, Int, Float, Double and Bool
+ONLY_FIELD = 0  # The slot of the only field of Allocator, TensorList, Int, Float, Double and Bool.
 
 
 class Kind(IntEnum):
-    NO_ENTRY = -129  # not in the schema: the DebugEvent has no Value table
+    NO_ENTRY = -129  # This is not in the schema. It means that the DebugEvent has no Value table.
     NULL = 0
     INT = 1
     BOOL = 2

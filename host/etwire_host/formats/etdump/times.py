@@ -44,7 +44,8 @@ def _unwrapped(spans: Spans, counts_cycles: bool) -> Spans:
     is_anchor[np.flatnonzero(is_runtime).max(initial=-1) + 1 :] = True
     step = np.diff(end[is_anchor])
     must_advance = wraps_inside[is_anchor][1:]
-    if counts_cycles:  # the runs of one dump follow each other, however long the board idled
+    # The runs of one dump follow each other, however long the board was idle between them.
+    if counts_cycles:
         must_advance |= (np.diff(spans.block[is_anchor]) != 0) & is_runtime[is_anchor][1:]
     wraps_before = (step < -_HALF) | ((step < 0) & must_advance)
     if not (wraps_before.any() or wraps_inside.any()):

@@ -11,7 +11,7 @@ from ..pte import Instruction, Kind, PlannedTensor, ProgramMethod
 from .operators import kernel_name, multiply_accumulates
 from .steps import Path, Step
 
-_TRANSPOSED = 6  # the place of this flag among a convolution's arguments
+_TRANSPOSED = 6  # The position of the flag `transposed` among a convolution's arguments.
 
 
 @dataclass
@@ -54,7 +54,8 @@ class ProgramIndex:
         if count is not None:
             return arguments[max(len(arguments) - count, 0) :]
         written = arguments[-1:]
-        for value in reversed(arguments[1:-1]):  # Outputs come last, and are new and in a row.
+        # The outputs are the last arguments. They are new tensors, and consecutive.
+        for value in reversed(arguments[1:-1]):
             if value != written[-1] - 1 or value in self._lives or self._is_given(value):
                 break
             written.append(value)
@@ -88,7 +89,7 @@ class ProgramIndex:
             life.last = max(life.last, index)
 
     def _keep_alive_through_loops(self) -> None:
-        """What a loop reads from before it must last until the jump back."""
+        """A tensor that a loop reads, and that was written before it, lives until the jump back."""
         loop_end = np.arange(self._end + 1)
         loop_start = np.zeros(self._end + 1, np.int64)
         for index, instruction in enumerate(self.method.instructions):

@@ -131,7 +131,9 @@ class RecordedLayers:
         return name
 
     def _inputs(self, nodes: list[Node], flow: Dataflow) -> tuple[int, ...] | None:
-        """The instructions that feed these nodes, through views. After a cond, it is not known."""
+        """The instructions that feed these nodes, through views. After torch.cond they are
+        unknown.
+        """
         found: set[int] = set()
         seen, waiting = set(nodes), list(nodes)
         while waiting:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from ...model.layers import Shape
 
 _FILLER_WORDS = {"", "copy", "out", "native", "with", "per"}
-# The runtime's own helpers, and the copies that passes add after the graph has been recorded.
+# These operators have no node in the graph. They are the runtime's own helpers, and copies that the
+# exporter adds after it has recorded the graph.
 _ADDED_LATE = ("et_", "sym_", "copy", "_to_dim_order", "_clone_dim_order")
-# For each product of matrices, which of its tensor arguments has the summed axis last.
+# For each matrix product, the index of the tensor argument whose last axis is summed over.
 _PRODUCTS = {"mm": 0, "bmm": 0, "matmul": 0, "linear": 0, "addmm": 1, "baddbmm": 1}
 _CONVOLUTIONS = {"convolution", "conv1d", "conv2d", "conv3d"}
 

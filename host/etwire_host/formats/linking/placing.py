@@ -104,7 +104,7 @@ class RecordIndex:
         left.
         """
         method, placed = self.method, {}
-        taken: dict[Node, int] = {}  # and by which instruction
+        taken: dict[Node, int] = {}  # the nodes that are taken, and by which instruction
         used: Counter[Node] = Counter()  # how many of each kind are taken, by its first node
         for index in sorted(method.handles.keys() - method.delegates.keys()):
             kinds, step = self._kinds_at(index), steps.get(index, Step(index, OPERATOR_CALL))
@@ -230,7 +230,8 @@ class _BranchWalk:
                     return
                 inner, ahead = ahead[stop], ahead[stop + 1 :]
                 self._cond(inner)
-            elif step.operator == DELEGATE_CALL:  # It runs all up to the next kernel's node.
+            # The delegate runs every node up to the next kernel's.
+            elif step.operator == DELEGATE_CALL:
                 after = self._steps[1] if len(self._steps) > 1 else step
                 if node := _best_node(after, ahead[1:stop]):
                     stop = ahead.index(node)

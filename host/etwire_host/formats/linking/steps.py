@@ -22,7 +22,8 @@ from ...model.trace import Trace
 class Step(NamedTuple):
     instruction: int
     operator: str  # OPERATOR_CALL if the kernel does not name itself
-    shapes: tuple[Shape | None, ...] = ()  # of the values that it logged; None is not a tensor
+    # The shapes of the values that it logged. None stands for a value that is not a tensor.
+    shapes: tuple[Shape | None, ...] = ()
 
 
 @dataclass
