@@ -53,6 +53,8 @@ def raised(error: "Any") -> None:
         figures[0] = gc.mem_free()
         figures[1] = gc.mem_alloc()
         figures[2] = measure(figures[0])
+        if "etwire.profiler.probes" in sys.modules:  # The time from here on is the profiler's.
+            sys.modules["etwire.profiler.probes"].recorder.enter(2)
         gc.collect()
         figures[3] = gc.mem_free() - figures[0]
     # The program is over. If it holds the whole heap, its globals have to go, one at a time, which
