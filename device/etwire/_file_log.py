@@ -12,10 +12,10 @@ if False:
     from typing import Any
 
 try:
-    from time import ticks_ms
+    from time import ticks_ms  # type: ignore[attr-defined]
 except ImportError:
     try:
-        from supervisor import ticks_ms  # type: ignore[no-redef]
+        from supervisor import ticks_ms
     except ImportError:  # CPython
         from time import monotonic_ns
 
@@ -89,7 +89,7 @@ class FileLog:
         self.file.close()
         for step, paths in ((os.remove, (old,)), (os.rename, (self.path, old))):
             try:
-                step(*paths)  # type: ignore[operator]
+                step(*paths)
             except OSError:
                 pass  # There is no such file yet, or an earlier attempt got this far.
         self.file = self.opener(self.path, "wb")

@@ -1,5 +1,6 @@
 """Sends the profile of a program that `etwire deploy` has installed to a log on the board."""
 
+# mypy: disable-error-code="attr-defined"
 import os
 import sys
 import time

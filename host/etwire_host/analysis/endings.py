@@ -141,9 +141,9 @@ def _last_seen(trace: Trace, rank: int) -> Iterator[LastSeen]:
         if profile is None:
             stack, since = open_spans.get(index, ([], 0))
             time = max(boot.last_time or 0, since)
-            stayed = (stack[-1], time - since) if stack else (None, None)
+            span, stayed = (stack[-1], time - since) if stack else (None, None)
             yield LastSeen(
-                number, stack, ending, None, time, None, False, *stayed, 0, following, rank
+                number, stack, ending, None, time, None, False, span, stayed, 0, following, rank
             )
         elif row := _from_profile(profile, ending, number, following, rank):
             yield row

@@ -110,7 +110,7 @@ def _callers(row: LastSeen) -> str:
 
 
 def _source_line(report: Figures, entry: StackEntry) -> str:
-    lines = report.source_texts.get(entry.file, "").split("\n")
+    lines = report.source_texts.get(entry.file or "", "").split("\n")
     return lines[entry.line - 1].strip() if entry.line and entry.line <= len(lines) else ""
 
 
