@@ -117,8 +117,8 @@ class PolledPricing:
             if self._history[row.site].has_callees
         }
         excesses = {site: excess for site, excess in excesses.items() if excess > 0}
-        cost, available = price * sum(skipped.values()), sum(excesses.values())
-        cost = min(cost, available)
+        available = sum(excesses.values())
+        cost = min(price * sum(skipped.values()), available)
         moved = min(available - cost, _MOST_STRETCH * expected)
         for site, excess in excesses.items():
             row = self._rows[site]

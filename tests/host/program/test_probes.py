@@ -233,6 +233,7 @@ def test_the_stack_is_sent_ahead_of_a_hang(micropython, mode, stuck, line):
             upload(i)
         """
     output = micropython.run("", instrumented(text, mode=mode).program.sources)
+    assert not decoded(output)[1].loss
     *_, last = sightings(decoded(output[: output.index(b"never")])[1])
     assert last == [("<module>", 13), ("upload", None), ("wait_for_modem", line)]
 

@@ -123,11 +123,12 @@ def instrument_program(
     survey = plan.survey
     needs |= {"threads": survey.has_threads, "builtins": survey.is_introspective, "memory": memory}
     needs |= {"deployed": standalone, "skipping": "_etw_skips[" in texts}
-    sites, spans = numbers.sites, {}
+    sites = numbers.sites
+    spans: dict[int, str] = {}
     tracing: dict[str, object] = {}
     if mode == TRACE:
         sites, spans = _with_spans(sites, patterns[2], top_level_spans)
-        spanned = bytes(number in spans for number in range(numbers.ranges[2]))
+        spanned = bytes(number in spans for number in range(numbers.ranges[3]))
         tracing = {"spanned": spanned, "max_tasks": max_tasks}
     if memory:
         tracing["frames"] = {

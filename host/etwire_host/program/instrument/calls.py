@@ -117,7 +117,8 @@ class Calls:
         """The dotted name that an expression stands for, or "" if it cannot be told."""
         attributes = ""
         while isinstance(node, ast.Attribute):
-            node, attributes = node.value, f".{node.attr}{attributes}"
+            attributes = f".{node.attr}{attributes}"
+            node = node.value
         if not isinstance(node, ast.Name):
             return ""
         if node.id in self._meanings:
