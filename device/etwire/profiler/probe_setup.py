@@ -36,6 +36,7 @@ def start(
     """
     first_announced, first_wait, sites, end = ranges
     probes.first_wait, probes.first_blocking = first_wait, sites
+    probes.only_main_sends = "small stacks" in needs and sys.platform in ("linux", "darwin")
     probes.blocked_in = bytearray(end - sites)
     gc.collect()  # What stays should not lie among the garbage of loading, and split the heap.
     setup, spans_setup = _load("totals_setup"), spanned and _load("spans_setup")

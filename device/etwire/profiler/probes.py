@@ -39,6 +39,7 @@ period_ms = _PERIOD_MS
 recorder: "Any" = None  # of totals
 program_recorder: "Any" = None  # what the program calls: the same, or in `trace` mode, spans
 deliver: "Any" = profiler.send
+only_main_sends = False  # Other threads may have stacks whose overflow is not caught.
 stack_needed = 7  # Python frames, for a send
 thread: "Any" = int  # gives the running thread's number
 rows_sent = 0  # in the current send
@@ -55,6 +56,8 @@ _token = 0
 
 def send() -> None:
     """Send now, unless this is a bad moment: a hard interrupt, or a locked heap or full stack."""
+    if only_main_sends and thread():
+        return
     try:
         _find_room(stack_needed)
         token = recorder.enter(_SENDING)

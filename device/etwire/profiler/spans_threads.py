@@ -44,6 +44,9 @@ def guard(action: "Any", argument: "Any") -> "Any":
 def enter(site: int, _: int = 0) -> int:
     if get_ident() == _main_thread:
         return guard(_enter_in_main, site)
+    if probes.only_main_sends:  # The stack has room for the totals, and none for a tracer.
+        totals_threads.miss(site)
+        return totals_threads.enter(site)
     spans = _own(site)
     return spans.enter(site) if spans else _UNRECORDED
 
@@ -51,6 +54,8 @@ def enter(site: int, _: int = 0) -> int:
 def leave(token: int, _: int = 0) -> None:
     if get_ident() == _main_thread:
         guard(_leave_in_main, token)
+    elif probes.only_main_sends:
+        totals_threads.leave(token)
     elif token >= 0 and probes.thread():
         number = probes.thread()
         _spans[number].leave(token)
@@ -85,7 +90,7 @@ def _flush(unused: None) -> None:
 
 def _own(site: int) -> "Any":
     """This thread's Spans. Without any, the call is counted as missed."""
-    if not totals_threads.is_followed(site):
+    if not totals_threads.is_followed(site) or probes.only_main_sends and probes.thread():
         return None
     number = probes.thread()
     if not _spans[number]:

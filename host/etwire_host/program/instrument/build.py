@@ -122,6 +122,7 @@ def instrument_program(
     needs = {name: f"_etw_{name}." in texts for name in ("imports", "delegation", "tasks")}
     survey = plan.survey
     needs |= {"threads": survey.has_threads, "builtins": survey.is_introspective, "memory": memory}
+    needs["small stacks"] = survey.has_small_stacks
     needs |= {"deployed": standalone, "skipping": "_etw_skips[" in texts}
     sites = numbers.sites
     spans: dict[int, str] = {}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ...model.sites import Probe
-from .calls import EVENT_LOOPS, Calls
+from .calls import EVENT_LOOPS, Calls, constant_argument
 from .syntax import (
     Comprehension,
     Def,
@@ -27,6 +27,7 @@ _LISTINGS = {"dir", "globals", "locals", "vars", "help", "__dict__"}
 _STARTS_CALLBACKS = {"Timer", "irq", "callback", "ExtInt", "schedule"}
 _NEVER_IMPLICIT = {"__init__", "__new__", "__enter__", "__exit__", "__repr__", "__call__"}
 _CHEAP_OPERATORS = ast.Add | ast.Sub | ast.BitAnd | ast.BitOr | ast.BitXor | ast.LShift | ast.RShift
+_SMALL_STACK = 32768  # bytes; on unix, MicroPython does not catch the overflow of a smaller one
 _TINY_NODES = 8  # expressions in a function that is only counted
 
 
@@ -78,6 +79,8 @@ class Survey:
         self.defined = {function.node.name for function in functions}
         self.has_event_loop = not imported.isdisjoint(EVENT_LOOPS)
         self.has_threads = not imported.isdisjoint(("_thread", "threading"))
+        sizes = [constant_argument(c) for c in calls if last_name(c) == "stack_size" and c.args]
+        self.has_small_stacks = any(size is None or 0 < size < _SMALL_STACK for size in sizes)
         self.has_callbacks = any(last_name(call) in _STARTS_CALLBACKS for call in calls)
         self.hard_handlers = {
             last_name(argument)
