@@ -17,11 +17,12 @@ class Changes:
     write: dict[str, bytes] = field(default_factory=dict)
     keep: dict[str, bytes] = field(default_factory=dict)
     remove: list[str] = field(default_factory=list)
-    drafted: set[str] = field(default_factory=set)  # of `write`, by an attempt that was cut short
+    # the files in `write` that an interrupted attempt has already drafted
+    drafted: set[str] = field(default_factory=set)
 
 
 def package_changes(storage: Storage, folder: str, files: dict[str, bytes]) -> Changes:
-    """Every other module in the folder goes: a .py left there would shadow the new .mpy."""
+    """Removes every other module in the folder, as a .py left there would shadow the new .mpy."""
     present = _files_under(storage, folder)
     changes = Changes()
     for name, content in files.items():
@@ -47,7 +48,7 @@ def _files_under(storage: Storage, folder: str) -> list[str]:
 
 
 def remove_empty_folders(storage: Storage, folder: str) -> None:
-    """Those inside `folder`. An empty one would still import, as a package with nothing in it."""
+    """Removes those inside `folder`, as an empty folder would still import as a package."""
     for name in storage.names(folder) or ():
         if "." not in name and storage.is_folder(inner := f"{folder}/{name}"):
             remove_empty_folders(storage, inner)

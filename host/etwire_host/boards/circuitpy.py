@@ -23,7 +23,7 @@ def boot_out(drive: Path) -> str:
 
 
 def find_drive(boards_boot_out: str = "") -> Path | None:
-    """The one CircuitPython drive, under any label; given a board's boot_out.txt, that board's."""
+    """Finds the only CircuitPython drive or, given a board's boot_out.txt, that board's drive."""
     drives = [
         drive.path
         for drive in mounted_drives()

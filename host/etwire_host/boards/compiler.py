@@ -1,4 +1,4 @@
-"""mpy-cross, in the version that suits a board."""
+"""Compiles modules with the version of mpy-cross that suits a board."""
 
 import os
 import re

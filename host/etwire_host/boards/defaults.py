@@ -1,4 +1,4 @@
-"""etwire/_board.py, which gives `Tracer()` a board's link and buffer size."""
+"""Generates etwire/_board.py, which gives `Tracer()` a board's link and buffer size."""
 
 from dataclasses import replace
 
@@ -55,7 +55,7 @@ def adjusted(
 
 
 def board_module(profile: Profile, firmware: str) -> bytes | None:
-    """None where Tracer's own defaults are the profile's."""
+    """The content of _board.py, or None if the profile has only Tracer's own defaults."""
     if profile.link == "console":
         if profile.buffer_size == DEFAULT_BUFFER_SIZE:
             return None

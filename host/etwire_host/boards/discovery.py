@@ -60,9 +60,10 @@ def find_boards(everything: bool = False) -> list[Board]:
 
 
 def choose_port(options: Options, data: bool = False, or_bootloader: bool = False) -> str:
-    """The port in `options`, or that of the one board attached: with `data`, its second if any.
+    """The port in `options`, or else that of the only board attached.
 
-    `or_bootloader` is for a caller that can find out whether the port really is one.
+    With `data`, the board's second port is preferred. `or_bootloader` also accepts a port that
+    looks like a bootloader's, for a caller that can find out whether it really is one.
     """
     if options.port:
         return options.port
@@ -90,7 +91,7 @@ def choose_port(options: Options, data: bool = False, or_bootloader: bool = Fals
 
 
 def offer_of_unknown_ports() -> str | None:
-    """They are not opened unasked: one may be a modem, or a machine's controller."""
+    """Lists unknown ports for the user. They are not opened, as one may be a modem or a machine."""
     unknown = [each for each in find_boards(everything=True) if each.usb_id and not each.profile]
     if not unknown:
         return None
@@ -129,7 +130,7 @@ def board_at(port: str) -> Board:
 def profile_for(
     port: str | None, options: Options, firmware: str | None = None, machine: str = ""
 ) -> Profile:
-    """The profile in `options`; else the best for what the board said, and for its USB id."""
+    """The profile in `options`, or else the best match for the board's answer and its USB id."""
     if options.board:
         return load_profile(options.board)
     board = board_at(port) if port else Board(None)
@@ -160,7 +161,7 @@ def _interface_order(port: ListPortInfo) -> tuple[str, ListPortInfo]:
 
 
 def _by_usb(usb_id: str | None) -> Profile | None:
-    """Of profiles that match as well, one for particular machines beats a general one."""
+    """The profile for a USB id. In a tie, one for particular machines beats a general one."""
     best = max(
         profiles().values(), key=lambda each: (usb_match(each.usb, usb_id), bool(each.machine))
     )

@@ -1,17 +1,18 @@
-"""What a board says of itself."""
+"""What a board reports about its firmware."""
 
 import re
 from dataclasses import dataclass
 
 from .profiles import CIRCUITPYTHON, MICROPYTHON
 
-# By the number in bits 10 to 13 of sys.implementation._mpy, under mpy-cross's names.
+# The processors, as mpy-cross names them, indexed by bits 10 to 13 of sys.implementation._mpy.
 _ARCHITECTURES = (
     *(None, "x86", "x64", "armv6", "armv6m", "armv7m", "armv7em", "armv7emsp", "armv7emdp"),
     *("xtensa", "xtensawin", "rv32imc", "rv64imc"),
 )
 
-# Leaves no name behind, and needs no module that a small build lacks.
+# This code runs on the board. It leaves no name behind, and needs no module that a small build
+# lacks.
 QUESTION = """\
 def _etwire():
  import sys,os

@@ -196,7 +196,7 @@ def _check_unshadowed(target: Target, repl: Repl) -> None:
 
 
 def _await_files(repl: Repl, changes: Changes) -> None:
-    """The host's system, and then the board, hold back writes to a drive for a while."""
+    """Waits for the files, as both the host's system and the board delay writes to a drive."""
     deadline = time.monotonic() + repl.timeout
     while True:
         repl.enter()

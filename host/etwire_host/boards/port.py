@@ -21,7 +21,7 @@ class PortError(EtwireError):
 
 
 def open_port(port: str, profile: Profile, baud: int | None = None) -> serial.Serial:
-    """An ESP32 resets while RTS is raised and DTR is not, so the lines never pass that way."""
+    """Opens a port. An ESP32 resets if RTS is raised while DTR is not, so that state is avoided."""
     if is_simulated(port):
         return SimulatedPort(port, baud or profile.baud)
     try:

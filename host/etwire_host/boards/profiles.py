@@ -61,7 +61,7 @@ class Profile:
 
 
 def usb_match(patterns: list[str], usb_id: str | None) -> int:
-    """0 for no match; more, the more digits the best pattern fixes."""
+    """How well a USB id matches: 0 for not at all, and more for each digit that a pattern fixes."""
     if usb_id in patterns:
         return len(usb_id)
     matching = (each for each in patterns if usb_id and "?" in each and fnmatchcase(usb_id, each))
@@ -95,7 +95,8 @@ def _read(path: Path) -> Profile:
         profile = _filled(Profile, table, name=name, folder=path.parent)
         if (ids := path.with_name("usb_ids.txt")).is_file() and path.name == "profile.toml":
             listed = re.sub("#.*", "", ids.read_text("utf-8-sig")).split()
-            # An id that a pattern covers stays vague, so that a particular profile can claim it.
+            # An id that a pattern already covers is not added. It would then match exactly, and a
+            # more particular profile could not win.
             profile.usb.extend([each for each in listed if not usb_match(profile.usb, each)])
         _check(profile)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""A session with a board's raw REPL, on either firmware. No read or write waits for good."""
+"""A session with a board's raw REPL, on either firmware. Every read and write has a time-out."""
 
 import ast
 import struct
@@ -27,7 +27,7 @@ _WRITTEN_AT_ONCE = 512
 
 
 class BoardError(EtwireError):
-    """Code that was sent to the board raised."""
+    """Code that was sent to the board raised an exception."""
 
     def __init__(self, traceback: str) -> None:
         self.traceback = traceback
@@ -61,7 +61,7 @@ class _Transport(SerialTransport):
         data_consumer: Callable[[bytes], None] | None = None,
         timeout_overall: float | None = None,
     ) -> bytes:
-        """The time-out is for the whole read, so a board that babbles cannot prolong it."""
+        """The time-out is for the whole read, so a board that keeps printing cannot prolong it."""
         data = _read_until(self.serial, (ending,), timeout or self._answer_seconds)
         if not data.endswith(ending):
             raise TransportError  # mpremote would too, but would first print what came
@@ -138,7 +138,7 @@ class Repl:
         return profile_for(self.port, self._options, self.firmware.name, self.firmware.machine)
 
     def interrupt(self) -> None:
-        """Ctrl-C, alone: CircuitPython discards whatever shares a USB packet with it."""
+        """Sends Ctrl-C by itself, as CircuitPython discards whatever shares its USB packet."""
         with self._talking():
             self.serial.write(b"\x03")
         time.sleep(_AFTER_INTERRUPT_S)
@@ -147,7 +147,7 @@ class Repl:
         """Reach the raw prompt from any state. A soft reset there runs boot.py, but not main.py."""
         with self._talking():
             self.serial.timeout = self.timeout
-            if not self.port.startswith("rfc2217:"):  # which has none
+            if not self.port.startswith("rfc2217:"):  # Such a port has no time-out for writes.
                 self.serial.write_timeout = self.timeout
             self._reach_prompt()
             self._is_raw = True
@@ -159,7 +159,7 @@ class Repl:
                     self._reach_prompt()  # boot.py does not end
 
     def exec(self, code: str | bytes, timeout: float | None = None) -> bytes:
-        """What the code prints. Raises BoardError if it raises."""
+        """Runs code, and returns what it printed. Raises BoardError if the code raises."""
         if self._feeding and time.monotonic() >= self._feed_due:
             self._feed_due = time.monotonic() + _FEED_S
             with suppress(BoardError):
@@ -225,7 +225,9 @@ class Repl:
         raise NoAnswer(self._why_no_prompt(heard))
 
     def _skip_stale_prompts(self) -> None:
-        """An earlier attempt may be answered late, so get an answer that only this can cause."""
+        """An earlier attempt may be answered late, so ask for an answer that only this one can
+        get.
+        """
         mark = f"etwire{time.monotonic_ns() % 10**9}"
         self.serial.write(f"print({mark[:3]!r}+{mark[3:]!r})\x04".encode())
         # A program that filled the heap leaves no room to run even this.

@@ -25,7 +25,7 @@ _WAS_WATCHDOG = "(lambda m:m.reset_cause()==m.WDT_RESET)(__import__('machine'))"
 _WAS_WATCHDOG_ON_CIRCUITPYTHON = (
     "(lambda m:m.cpu.reset_reason==m.ResetReason.WATCHDOG)(__import__('microcontroller'))"
 )
-# The program's own object is gone, and making another feeds the same watchdog. Some ports take no
+# The program's own WDT object is gone, but a new one feeds the same watchdog. Some ports take no
 # time-out, or cannot change it.
 _FEED = """\
 try:__import__('machine').WDT(timeout=8000).feed()
@@ -63,7 +63,8 @@ class Resumer:
             return Repl.connect(self._options)
         repl = self._reconnect()
         try:
-            # Before the soft reset, which on some ports becomes the last reset's cause.
+            # This is done before the soft reset, which on some ports replaces the cause of the last
+            # reset.
             is_circuitpython = repl.eval("__import__('sys').implementation.name") == CIRCUITPYTHON
             with suppress(BoardError):
                 question = _WAS_WATCHDOG_ON_CIRCUITPYTHON if is_circuitpython else _WAS_WATCHDOG

@@ -60,7 +60,7 @@ def _failure(code: int | None, path: str, reason: str) -> EtwireError:
 
 
 class ReplStorage:
-    """Good until the next soft reset."""
+    """A board's files, reached through its REPL. It works until the next soft reset."""
 
     def __init__(self, repl: Repl) -> None:
         self._repl = repl

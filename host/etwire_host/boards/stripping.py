@@ -94,7 +94,7 @@ def _comments_and_margins(lines: list[str]) -> Iterator[_Edit]:
 
 
 def _edited(lines: list[str], edits: Iterator[_Edit]) -> list[str]:
-    """An edit that spans lines leaves as many behind."""
+    """Applies the edits. One that spans several lines leaves as many, so line numbers hold."""
     lines = list(lines)
     for (first, begin), (last, end), new in sorted(edits, reverse=True):
         rest = lines[last - 1][end:]

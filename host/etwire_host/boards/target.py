@@ -71,7 +71,7 @@ def _leave(repl: Repl) -> None:
 
 
 def _connect(options: Options, connect: Callable[[], Repl]) -> Repl | Path:
-    """A CircuitPython board's drive will do when no port was named and its own is not to be had."""
+    """Falls back to a CircuitPython drive if no port was named and none can be opened."""
     try:
         return connect()
     except (NoBoard, PortError) as error:

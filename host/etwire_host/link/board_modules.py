@@ -1,4 +1,4 @@
-"""The modules that a board has in its own file system, and which of a program's they can be."""
+"""Finds the modules in a board's own file system, and which of them a program can use."""
 
 import posixpath
 import re
@@ -17,7 +17,7 @@ _MAIN_SCRIPTS = ("code.py", "main.py")  # CircuitPython runs the first that exis
 
 
 class BoardModules:
-    """Good until `storage.release` or a soft reset."""
+    """The modules on a board. It works until `storage.release` or a soft reset."""
 
     def __init__(self, repl: Repl) -> None:
         self.storage = ReplStorage(repl)
@@ -46,9 +46,10 @@ class BoardModules:
         return any(each in ("__init__.py", "__init__.mpy") for each in inside)
 
     def standing_in(self, program: Program) -> dict[str, bool]:
-        """The top-level modules that need not be sent, and if each is known to be the same.
+        """The top-level modules that need not be sent, and whether each is known to be the same.
 
-        A package stands in whole or not at all, since its modules are looked for in one place.
+        The board's copy of a package is used whole or not at all, since a package's modules are
+        looked for in one place.
         """
         by_top: dict[str, dict[str, str]] = {}
         for name, path in program.modules.items():

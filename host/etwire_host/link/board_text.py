@@ -5,7 +5,7 @@ import re
 
 from ..core.text import printable
 
-# What firmware prints as a matter of course: a window title, colours, and clearing the line.
+# The escape codes that firmware routinely prints: a window title, colours, and clearing the line.
 _ROUTINE = re.compile(r"\x1b\]0;[^\x1b\x07\n]{0,256}(?:\x1b\\|\x07)|\x1b\[[0-9;]{0,32}[mKG]")
 _UNDECIDED = re.compile(
     r"(?:\r{1,8}|\x1b(?:\[[0-9;]{0,32}|\](?:0(?:;[^\x1b\x07\n]{0,256}\x1b?)?)?)?)\Z"

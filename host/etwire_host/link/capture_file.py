@@ -11,7 +11,7 @@ from ..core.text import byte_size
 
 
 class CaptureFile:
-    """Made at the first byte, so an attempt that hears nothing leaves the disk as it was."""
+    """The file is made at the first byte, so an attempt that hears nothing changes nothing."""
 
     def __init__(self, path: StrPath, force: bool = False, head: bytes = b"") -> None:
         self.path = Path(path)
@@ -22,7 +22,7 @@ class CaptureFile:
         self._check()
 
     def _check(self) -> None:
-        """Find out now what would otherwise cost the first bytes."""
+        """Checks now that the file can be written, as failing later would lose the first bytes."""
         self._refuse_to_overwrite()
         if self.path.is_dir():
             raise EtwireError(f"{self.path} is a folder: name a file, such as trace.etw")

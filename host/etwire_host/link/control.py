@@ -19,12 +19,15 @@ _OPENING_SERIAL = 0
 
 
 class Control:
-    """Pass it to `capture` or `run_program`, and call it before or meanwhile, from any thread.
+    """Sends commands to a board's tracer. Pass it to `capture` or `run_program`.
 
-    A call returns at once. Its command waits until the board says that it listens, and is then
-    repeated until it is acknowledged. The pause, the levels and `filter`, which the board applies
-    at the source, are set again after each reset. With `insist`, a board that has sent nothing is
-    asked whether it listens: that wakes a flight recorder, and types a comment at any other board.
+    Call its methods before or during the capture, from any thread. A call returns at once. Its
+    command waits until the board says that it listens, and is then repeated until it is
+    acknowledged. The pause, the levels and `filter`, which the board itself applies, are set again
+    after each reset.
+
+    With `insist`, a board that has sent nothing is asked whether it listens. That wakes a flight
+    recorder, and any other board sees only a comment.
     """
 
     def __init__(self, filter: Filter | None = None, *, insist: bool = False) -> None:
@@ -99,7 +102,9 @@ class Control:
         )
 
     def opening_commands(self) -> list[bytes]:
-        """The commands that need no word from the board, for a tracer to obey as it is made."""
+        """The commands that a tracer can obey as it is made, as they need nothing from the
+        board.
+        """
         with self._lock:
             unnamed = name_commands(self._filter, 0, {0: None})
             commands = [*self._settings.values(), *self._id_commands, *unnamed]

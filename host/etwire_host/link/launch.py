@@ -22,8 +22,9 @@ from .on_board import on_board
 from .served import MAIN_MODULE, MOUNT_POINT, ServedFiles, ServedModules
 from .source_parts import with_loads
 
-_MOST_NAMES = 600  # characters of the list by which a board tells what is worth asking for
-_MOST_FILES = 2000  # that are looked at: a script may lie in a home folder
+# The board gets a list of the names worth asking for. It has at most this many characters.
+_MOST_NAMES = 600
+_MOST_FILES = 2000  # At most this many files are looked at, as a script may lie in a home folder.
 _COMPUTES_IMPORTS = re.compile(r"\b(?:__import__|import_module|exec|eval)\b")
 _USES_FOLDERS = re.compile(r"\b(?:stat|i?listdir)\(")
 
@@ -58,7 +59,7 @@ class Harness:
 
 
 class Launch:
-    """Making one puts the loader on the board. Then start `statement`, and feed `server`."""
+    """Creating one puts the loader on the board. Then start `statement`, and feed `server`."""
 
     def __init__(self, repl: Repl, program: Program, harness: Harness) -> None:
         self.notes: list[str] = []  # for the user; more come while the script runs
@@ -181,7 +182,7 @@ class Launch:
         )
 
     def _may_open_files(self, board: BoardModules) -> bool:
-        """Replacing `open` costs heap, and slows every built-in a little, so not without cause."""
+        """Replacing `open` costs heap and slows every built-in, so it is done only if needed."""
         found = islice(other_files(self._program), _MOST_FILES)
         data = [path for path in found if not path.endswith((".py", ".mpy"))]
         text = self._text

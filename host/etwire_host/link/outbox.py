@@ -24,7 +24,7 @@ class _Sent(NamedTuple):
 
 
 class Outbox:
-    """When one command is lost, it and all after it go again. Each may safely be obeyed twice."""
+    """If a command is lost, it and all after it are sent again. Each is safe to obey twice."""
 
     def __init__(self, boot: int, serials: Iterator[int]) -> None:
         self.commands: deque[Command] = deque()  # not yet acknowledged
@@ -51,7 +51,8 @@ class Outbox:
         if self._flight and now - self._flight[-1].time >= _RETRY_SECONDS:
             if frames - self._flight[-1].frames >= _FRAMES_TO_ANSWER:
                 self._flight.clear()
-            # A quiet board may only be busy, so its buffer is not taken to be any emptier.
+            # A quiet board may only be busy, so silence does not mean that its input buffer has
+            # emptied.
             if len(self._flight) < _WINDOW and (not self._flight or self._sent):
                 self._start_over()
         lines = []

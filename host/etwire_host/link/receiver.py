@@ -1,4 +1,4 @@
-"""Reads an open port on a thread of its own, so that neither decoding nor a slow terminal does."""
+"""Reads a port on a thread of its own, so that decoding or a slow terminal cannot delay it."""
 
 import threading
 import time
@@ -18,12 +18,12 @@ _WRITE_SECONDS = 0.2
 
 
 class Receiver:
-    """Hands every byte to `keep` at once, and to `take` when that is called."""
+    """Passes every byte to `keep` at once, and also holds it until `take` is called."""
 
     def __init__(self, port: serial.Serial, keep: Callable[[bytes], None] | None) -> None:
         with suppress(OSError):
             port.timeout = 0  # a read that waits throws away what it has if the port then vanishes
-            if not str(port.port).startswith("rfc2217:"):  # which has none
+            if not str(port.port).startswith("rfc2217:"):  # Such a port has no time-out for writes.
                 port.write_timeout = _WRITE_SECONDS
             if hasattr(port, "set_buffer_size"):  # Windows queues only 4 kB unless asked
                 port.set_buffer_size(rx_size=1 << 20)
@@ -64,7 +64,7 @@ class Receiver:
         return data
 
     def send(self, data: bytes) -> None:
-        """A port that has gone is noticed by reading, and a lost command by its sender."""
+        """Ignores errors: reading notices a port that has gone, and a lost command is repeated."""
         with suppress(OSError):
             if data:
                 self.port.write(data)

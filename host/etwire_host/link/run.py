@@ -54,10 +54,12 @@ def run_program(
     """Soft-reset the board, run `program` on it from the host, and capture it to `path`.
 
     Tracers that the script leaves open are closed. The limits interrupt it, as in `capture`.
-    `trace_port` is where the trace comes out, if that is not the console. `head` is whole host
-    frames, for the start of the capture. With `control`, every tracer listens to the host, or
-    without `enable_control`, just those that the script has told to. `real_line` corrects the
-    line numbers of a traceback, for a program whose text was rewritten.
+    `trace_port` is where the trace comes out, if that is not the console. `head` holds whole host
+    frames to put at the start of the capture.
+
+    With `control`, every tracer listens to the host. If `enable_control` is false, only those that
+    the script has told to listen do. `real_line` corrects the line numbers of a traceback, for a
+    program whose text was rewritten.
     """
     options, watcher = options or Options(), watcher or Watcher()
     limits = Limits(duration, runs, stop)
@@ -116,7 +118,7 @@ def run_on(
 
 
 def check_capture_path(program: Program, path: StrPath, force: bool) -> None:
-    """A file of the program is refused even with `force`, which most repeated commands have."""
+    """Refuses to overwrite one of the program's files, even with `force`, which is often habit."""
     files = (program.root / each for each in (*program.sources, *program.compiled))
     if os.path.exists(path) and any(each.exists() and each.samefile(path) for each in files):
         raise EtwireError(f"{path} is part of the program: name another output, such as app.etw")

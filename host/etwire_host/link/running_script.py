@@ -33,7 +33,7 @@ class RunResult:
 
 
 class PauseBetweenSends:
-    """A Ctrl-C that lands in a profiler's send costs its frame. Just after a send, none can."""
+    """Finds a moment for Ctrl-C just after a send. One that lands in a send loses its frame."""
 
     def __init__(self) -> None:
         self._give_up_at: float | None = None

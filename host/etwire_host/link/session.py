@@ -1,4 +1,4 @@
-"""One stream on its way to a capture: what `capture` and `run` have in common."""
+"""Carries one stream from a port into a capture. Both `capture` and `run` use it."""
 
 import math
 import threading
@@ -25,7 +25,8 @@ from .whereabouts import Whereabouts
 _STEP_SECONDS = 0.02
 _STATUS_SECONDS = 0.1
 _RATE_SECONDS = 2
-_PATIENCE_SECONDS = 3  # before silence, or a board that does not listen, is remarked on
+# After this long, the user is told of silence, or of a board that does not listen.
+_PATIENCE_SECONDS = 3
 _RECENT_TEXT = 2048
 _STALE_SECONDS = 2.0  # of silence, after which an unfinished frame is given up
 

@@ -1,4 +1,4 @@
-"""A module's source as parts that firmware without a VFS, such as CircuitPython, runs in turn."""
+"""Splits a module's source into parts, for firmware without a VFS to run one after another."""
 
 import ast
 import re

@@ -1,4 +1,4 @@
-"""A host filter as the commands that make a board apply it."""
+"""Turns a filter on the host into the commands that make a board apply it."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
@@ -29,7 +29,7 @@ def name_commands(chosen: Filter, track: int, names: Mapping[int, str | None]) -
 
 
 def id_commands(chosen: Filter) -> list[Command]:
-    """A table of verdicts on int ids, each holding from its bound up to the next."""
+    """A table of verdicts on integer ids. Each applies from its bound up to the next bound."""
     edges = {edge for ids in (*chosen.include_ids, *chosen.exclude_ids) for edge in _ends(ids)}
     table: list[tuple[int, int]] = []
     for bound in (_LOWEST_ID, *sorted(e for e in edges if _LOWEST_ID < e <= _HIGHEST_ID)):
@@ -66,7 +66,8 @@ def _ends(ids: range) -> tuple[int, int]:
 
 def _name_verdict(chosen: Filter, name: str | None) -> int:
     verdict = _verdict(chosen.decide_name(name))
-    # Every instruction has a wrapper, so dropping those must not drop the instruction's values.
+    # Every instruction has a span such as OPERATOR_CALL around it. Dropping those spans must not
+    # drop the instruction's values.
     return verdict & ~gate.EXCLUDED if name in WRAPPERS else verdict
 
 

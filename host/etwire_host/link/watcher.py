@@ -36,7 +36,7 @@ class LiveStatus:
 
 
 class Watcher:
-    """Override what you want to hear of. Calls come on the thread that captures."""
+    """Override the methods that you need. They are called on the thread that captures."""
 
     def connected(self, port: str) -> None:
         """The port is open, for the first time or again."""

@@ -1,4 +1,4 @@
-"""Source files as people save them, turned into text that a board reads, line for line."""
+"""Reads source files as people save them, and gives text that a board reads, line for line."""
 
 import ast
 import codecs
@@ -52,7 +52,10 @@ def parse(text: str) -> ast.Module:
 
 
 def micropython_error(text: str, unknown: tuple[int, str] | None = None) -> tuple[int, str] | None:
-    """The line and message with which MicroPython refuses the text; `unknown` without it."""
+    """The line and message with which MicroPython refuses the text.
+
+    Returns `unknown` if this host cannot run MicroPython's compiler.
+    """
     message = compiler_message(text.encode())
     if message is None:
         return unknown
@@ -78,7 +81,7 @@ def _decode(path: Path, data: bytes) -> str:
 
 
 def _checked(path: Path, text: str) -> str:
-    """MicroPython decides what is an error; CPython, where it agrees, explains it better."""
+    """MicroPython decides what is an error. If CPython agrees, its clearer message is used."""
     explained = None
     try:
         try:

@@ -1,7 +1,7 @@
 """Code that runs on a board during `etwire run`. The host reads these files, and imports none.
 
-All but files.py are typed into the REPL, among boot.py's globals, which is why their names are
-prefixed. They stay on the heap beside the program, so they are as small as they can be.
+All except files.py are typed into the REPL, where they share boot.py's globals. That is why their
+names have a prefix. They stay on the heap beside the program, so they are as small as they can be.
 """
 
 import re

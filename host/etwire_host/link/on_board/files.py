@@ -1,4 +1,4 @@
-"""A file of the host's, open for reading. The board imports this when it first needs one."""
+"""A file on the host, open for reading. The board imports this when it first needs one."""
 
 import gc
 

@@ -1,4 +1,4 @@
-"""Makes `os.stat` and `os.listdir` turn to the host for what the board lacks."""
+"""Makes `os.stat` and `os.listdir` ask the host about paths that the board lacks."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""Makes `open` turn to the script's folder on the host for a file that the board lacks."""
+"""Makes `open` look in the script's folder on the host for a file that the board lacks."""
 
 import builtins
 

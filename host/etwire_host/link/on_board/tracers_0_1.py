@@ -1,4 +1,4 @@
-"""Follows tracers.py on a board that still has etwire 0.1, which had no public names for this."""
+"""Runs after tracers.py on a board that still has etwire 0.1, which lacks the public names."""
 
 import etwire
 
