@@ -23,7 +23,7 @@ def open(mode: int, size: int, clock: "Any", tie: int) -> None:
         from . import other_firmware as source
     read, hz, bits = clock or getattr(source, "CLOCK", None) or (source.ticks_us, 1000000, 30)
     session.ticks, session.hz, session._milliseconds = read, hz, source.ticks_ms
-    session.mask = (1 << bits - 1) - 1 << 1 | 1  # In this order, it stays a small int.
+    session.mask = (1 << bits - 1) - 1 << 1 | 1  # Computed in this order, it stays a small int.
     session.write = session.write or getattr(source, "write", sys.stdout.write)
     try:
         session.write(_NEEDS_FORMAT_2)

@@ -24,7 +24,7 @@ except ImportError:
 try:
     from usb_cdc import console
 
-    # CircuitPython's sys.stdout blocks for good on a port that is open but not read.
+    # CircuitPython's sys.stdout blocks forever on a port that is open but not read.
     console.write_timeout = 0.25
     write = console.write
 except (ImportError, AttributeError):

@@ -225,9 +225,7 @@ class Repl:
         raise NoAnswer(self._why_no_prompt(heard))
 
     def _skip_stale_prompts(self) -> None:
-        """An earlier attempt may be answered late, so ask for an answer that only this one can
-        get.
-        """
+        """An earlier attempt may be answered late, so wait for an answer unique to this one."""
         mark = f"etwire{time.monotonic_ns() % 10**9}"
         self.serial.write(f"print({mark[:3]!r}+{mark[3:]!r})\x04".encode())
         # A program that filled the heap leaves no room to run even this.

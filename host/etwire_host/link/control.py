@@ -102,9 +102,7 @@ class Control:
         )
 
     def opening_commands(self) -> list[bytes]:
-        """The commands that a tracer can obey as it is made, as they need nothing from the
-        board.
-        """
+        """The commands that need nothing from the board, for a tracer to obey as it is made."""
         with self._lock:
             unnamed = name_commands(self._filter, 0, {0: None})
             commands = [*self._settings.values(), *self._id_commands, *unnamed]

@@ -131,9 +131,7 @@ class RecordedLayers:
         return name
 
     def _inputs(self, nodes: list[Node], flow: Dataflow) -> tuple[int, ...] | None:
-        """The instructions that feed these nodes, through views. After torch.cond they are
-        unknown.
-        """
+        """The instructions that feed these nodes, through views. After a cond, none is known."""
         found: set[int] = set()
         seen, waiting = set(nodes), list(nodes)
         while waiting:
