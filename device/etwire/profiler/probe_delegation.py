@@ -1,7 +1,8 @@
 """Keeps a generator on the stack beneath the one that it has handed over to with `yield from`.
 
 The interpreter resumes the inner generator without running any of the outer one's code. So the
-inner one learns at its start which sites wait for it, its chain, and enters them on each resume.
+inner one learns at its start which sites are waiting for it. These are its *chain*, and it enters
+them each time that it resumes.
 """
 
 from . import probes

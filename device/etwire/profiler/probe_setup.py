@@ -38,7 +38,9 @@ def start(
     probes.first_wait, probes.first_blocking = first_wait, sites
     probes.only_main_sends = "small stacks" in needs and sys.platform in ("linux", "darwin")
     probes.blocked_in = bytearray(end - sites)
-    gc.collect()  # What stays should not lie among the garbage of loading, and split the heap.
+    # What stays on the heap should not lie among the garbage from loading, which would split the
+    # heap.
+    gc.collect()
     setup, spans_setup = _load("totals_setup"), spanned and _load("spans_setup")
     recorder = probes.recorder = probes.program_recorder = setup.prepare(sites, needs)
     if spans_setup:

@@ -42,7 +42,9 @@ class Spans:
         self.room = 32
         self.sites = [0] * 32
         self.tokens = [0] * 32  # the totals' own
-        self.entries: list[Any] = [0] * 32  # past the tracer's limit, the start, inverted
+        # Each span's entry or, past the tracer's limit of open spans, its start with the bits
+        # inverted.
+        self.entries: list[Any] = [0] * 32
         self.tasks: Any = None
         self.task_depth = -1
 

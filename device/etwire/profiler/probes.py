@@ -31,9 +31,9 @@ _RETURNED = const(2)
 _RAISED = const(3)
 _SENT = const(5)
 _PERIOD_MS = const(250)  # between two sends
-_BURST = const(24)  # announcements that may follow each other at once
-_RESERVE = const(8)  # more of them, only for calls that may block
-_REFILL = const(3)  # for each period
+_BURST = const(24)  # This many announcements may follow each other at once.
+_RESERVE = const(8)  # This many more are allowed, but only for calls that may block.
+_REFILL = const(3)  # The allowance grows back by this many in each period.
 
 period_ms = _PERIOD_MS
 recorder: "Any" = None  # of totals
@@ -89,7 +89,7 @@ def before_blocking(site: int) -> None:
 
 
 def before_sleep(length: "Any", per_second: int) -> "Any":
-    """Gives back the argument of a sleep. The host hears first of one that lasts 0.1 s or more."""
+    """Returns a sleep's argument. If it lasts 0.1 s or more, the host is told first."""
     global _sleep_ms
     try:
         if isinstance(length, (int, float)) and length * 10 >= per_second:

@@ -17,7 +17,7 @@ if False:
 _SKIPPED_RECORD = const(55)
 _SENT = const(5)
 _MASK = const(0x1FFFFFFF)
-_SHORTEST_PERIOD_MS = const(100)  # that tells what is busy
+_SHORTEST_PERIOD_MS = const(100)  # A period must be this long to show what is busy.
 _MOST_CALLS_A_MS = const(8)  # At about 50 us each, more would take over 40% of the time.
 _SKIPPED_TO_TIMED = const(2)  # the lengths of the two sorts of stretch
 _SPEED_UP = const(4)  # at most, while calls are skipped

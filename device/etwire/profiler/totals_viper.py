@@ -1,12 +1,12 @@
 """The recorder of `totals` mode where the firmware runs viper code: every probe reads microseconds.
 
-Each probe gives the time since the one before to the site on top of the stack, along with the
-probe's own calibrated price, which the host takes off again. Total times come from a second
-clock that runs only while the program does. Machine code is large, so one function is all the
-probes, and everything rare is bytecode.
+Each probe gives the time since the probe before to the site on top of the stack. It also adds its
+own calibrated cost, or *price*, which the host takes off again. Total times come from a second
+clock that runs only while the program does. Machine code is large, so one function serves as all
+the probes, and everything rare is bytecode.
 
-Two viper bugs shape the code. MicroPython 1.26 and 1.27 clobber a bare variable that indexes a
-ptr32, and before 1.21 `ptr[constant]` clobbers a computed operand to its left.
+The code works around two bugs in viper. MicroPython 1.26 and 1.27 overwrite a bare variable that
+indexes a ptr32. Before 1.21, `ptr[constant]` overwrites a computed operand to its left.
 """
 
 from struct import pack_into

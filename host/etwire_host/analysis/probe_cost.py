@@ -14,10 +14,10 @@ from .arrays import covered_before, groups, sum_by
 from .call_graph import CallGraph
 from .statistics import rows_by_name
 
-_BUSY_LINK = 0.1  # of the program's time spent sending
-_HOT_SHARE = 0.1  # of all spans
-_FEW = 10  # short functions to suggest, where none costs much
-_NOTICED = 0.01  # of the program's time, spent on one function's probes
+_BUSY_LINK = 0.1  # The link is busy if this share of the program's time is spent sending.
+_HOT_SHARE = 0.1  # A function is hot if it makes this share of all spans.
+_FEW = 10  # This many short functions are suggested, if none costs much.
+_NOTICED = 0.01  # A function's probes are noticeable if they take this share of the program's time.
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,8 @@ class FunctionTime:
     total_ns: int  # as recorded
     self_ns: int
     corrected_total_ns: int  # without probes and sending
-    corrected_self_ns: int  # nor the asyncio tasks that ran while it waited for the loop
+    # This also leaves out the asyncio tasks that ran while it waited for the loop.
+    corrected_self_ns: int
     too_short: bool  # its mean call is shorter than a probe, or than a tick of the clock
     too_hot: bool  # it makes much of the traffic on a link that is busy or loses frames
 
@@ -36,7 +37,8 @@ class FunctionTime:
 class ProbeCost:
     call_ns: float  # what probes add to one call
     inside_ns: float  # the part of that which lies within the call's span
-    framed_call_ns: float | None  # in captures of version 0.1, for its dearer kind of probe
+    # In captures of version 0.1, the cost of its more expensive kind of probe.
+    framed_call_ns: float | None
     total_ns: int  # over all calls
     functions: list[FunctionTime]  # the most corrected self time first
     skip_functions: str | None  # a pattern for those that are too hot, or too short at a cost

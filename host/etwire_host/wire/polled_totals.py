@@ -1,4 +1,6 @@
-"""Shares out the cost of the portable recorder's probes, and the time of skipped calls."""
+"""Divides the cost of the portable recorder's probes, and the time of skipped calls, among
+sites.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -8,10 +10,12 @@ from typing import NamedTuple
 from ..model.sites import FIRST_SITE, OUTSIDE, Kind, Probe, Site
 
 WAITS = (Kind.WAIT, Kind.IDLE_LOOP)
-# The part of a probe's price that lies between the site's own two readings of the clock.
+# The part of a probe's cost that lies between the site's own two readings of the clock.
 _INSIDE = {Probe.STACKED: 0.58, Probe.LEAF: 0.45}
-_TEST_FOR_SKIPPING = 0.45  # of a skipped call's price; a timed call pays this as well
-_MOST_STRETCH = 1.3  # by which skipped calls may be found slower than the timed ones were
+# The test takes this fraction of a skipped call's cost. A timed call pays for it as well.
+_TEST_FOR_SKIPPING = 0.45
+# Skipped calls may be estimated to be slower than the timed ones by at most this factor.
+_MOST_STRETCH = 1.3
 _ESTIMATE_DOUBT = 0.25
 
 
@@ -24,10 +28,10 @@ class Row:
     calls: int
     self_ns: float
     total_ns: float
-    price_ns: float = 0  # of the probes within `self_ns`
+    price_ns: float = 0  # the cost of the probes within `self_ns`
     caller: int = OUTSIDE
     tick_ns: float = 1000
-    doubt_ns: float = 0  # of the part of `self_ns` that is an estimate
+    doubt_ns: float = 0  # the error of the part of `self_ns` that is an estimate
 
 
 class Prices(NamedTuple):

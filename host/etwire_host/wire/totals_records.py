@@ -1,9 +1,11 @@
-"""Turns the counters of `totals` mode into the best estimate of the unobserved program.
+"""Turns the counters of `totals` mode into an estimate for the program without its probes.
 
-The board sends a row for each site that ran in a period, and then a record that ends the period.
-A row names one of the site's callers, under which the whole row is shown. The board's two recorders
-differ in what they know of their own cost. The viper one adds up the price of the probes that each
-row holds. The portable one sends the prices, which polled_totals.py shares out.
+The board sends a row for each site that ran in a period, and then a record that ends the period. A
+row names one of the site's callers, under which the whole row is shown.
+
+A probe's *price* is its calibrated cost. The board's viper recorder adds up the price of the probes
+that each row holds. Its portable recorder sends only the prices, which polled_totals.py divides
+among the rows.
 """
 
 import math
@@ -51,7 +53,8 @@ class TotalsReader(RecordReader):
         self._prices: Prices | None = None
         self._skipped: dict[int, int] = {}
         self._pricing = PolledPricing(self._site)
-        # A period may hold a site's price and not its time, so what is too much is carried on.
+        # A period may hold the price of a site's probes and not its time. The excess is carried
+        # over to the next period.
         self._debts: defaultdict[tuple[int, int, str], float] = defaultdict(float)
         self._variances: defaultdict[tuple[int, int], float] = defaultdict(float)
         self._callers: dict[tuple[int, int], int] = {}  # by thread and site: the latest seen
@@ -148,7 +151,9 @@ class TotalsReader(RecordReader):
             )
 
     def _learn_caller(self, row: Row) -> None:
-        """A caller that is itself called from the site is passed over, so paths have no cycles."""
+        """Notes a site's caller, unless that is itself called from the site, so paths have no
+        cycles.
+        """
         if row.caller >= FIRST_SITE and row.site not in self._callers_of(row.thread, row.caller):
             self._callers[row.thread, row.site] = row.caller
 

@@ -1,4 +1,4 @@
-"""What can be told of a call from its name: that it waits, may block, resets, or is quick."""
+"""Tells from a call's name whether it waits, may block, resets the board, or is quick."""
 
 import ast
 

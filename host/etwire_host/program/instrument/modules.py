@@ -1,4 +1,4 @@
-"""The frame of each rewritten module, and the module that starts the probes."""
+"""Writes the code around each rewritten module's body, and the module that starts the probes."""
 
 import ast
 import re

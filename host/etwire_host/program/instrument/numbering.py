@@ -8,9 +8,10 @@ _STAND_IN = re.compile("\0([0-9]+)\0")  # no source holds a NUL
 
 
 class Numbering:
-    """The board tells sorts of site apart by ranges of numbers, so these are given out last.
+    """The board tells kinds of site apart by ranges of numbers, so numbers are given out last.
 
-    Until then a site goes by its place in `sites`, and the text holds a stand-in for it.
+    Until then a site is known by its position in `sites`, and the text holds a placeholder for its
+    number.
     """
 
     def __init__(self) -> None:

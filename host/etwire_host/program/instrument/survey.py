@@ -70,7 +70,7 @@ def imported_modules(nodes: Iterable[ast.AST]) -> set[str]:
 
 
 class Survey:
-    """What holds for a whole program. It goes by names, and so errs towards the fuller probe."""
+    """Facts about a whole program. It judges by names, and in doubt picks the fuller probe."""
 
     def __init__(self, trees: list[ast.Module], functions: list[Function]) -> None:
         nodes = [node for tree in trees for node in ast.walk(tree)]
@@ -211,7 +211,7 @@ def is_counted(loop: ast.While) -> bool:
 
 
 def takes_time(statement: ast.stmt, is_asked_for: bool) -> bool:
-    """Whether a statement is worth a row. The time of any other goes to what surrounds it."""
+    """Whether a statement is worth timing. Any other counts towards the code around it."""
     nodes = head_nodes(statement)
     if isinstance(statement, Definition):
         return any(isinstance(node, ast.Call) for node in nodes)
