@@ -1,6 +1,4 @@
-"""Divides the cost of the portable recorder's probes, and the time of skipped calls, among
-sites.
-"""
+"""Divides the portable probes' cost, and the time of skipped calls, among the sites."""
 
 from collections import defaultdict
 from collections.abc import Callable

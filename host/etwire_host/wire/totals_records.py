@@ -151,9 +151,7 @@ class TotalsReader(RecordReader):
             )
 
     def _learn_caller(self, row: Row) -> None:
-        """Notes a site's caller, unless that is itself called from the site, so paths have no
-        cycles.
-        """
+        """Notes a site's caller, unless the site itself calls that, so paths have no cycles."""
         if row.caller >= FIRST_SITE and row.site not in self._callers_of(row.thread, row.caller):
             self._callers[row.thread, row.site] = row.caller
 
