@@ -1,4 +1,4 @@
-"""What firmware streams do and CPython's do not."""
+"""Gives CPython's streams the features that a firmware's streams have."""
 
 import io
 import sys

@@ -1,10 +1,12 @@
-"""The viper twins of the quick path (spans.py) and of a text frame's two loops (_text.py).
+"""The viper versions of the quick path (spans.py) and of a text frame's two loops (_text.py).
 
-Viper reads an array much faster than attributes, so this quick path keeps its own state in one,
-with a stack of the newest open spans. `suspend` and `resume` trade it with the general path.
+Viper reads an array much faster than attributes, so this quick path keeps its own state in an
+array, with a stack of the newest open spans. `suspend` hands that state to the general path, and
+`resume` takes it back.
 
-Two viper bugs shape the code. MicroPython 1.26 and 1.27 clobber a bare variable that indexes a
-ptr32, on Thumb and RISC-V. Before 1.21, `ptr[constant]` clobbers a computed operand to its left.
+The code works around two bugs in viper. On Thumb and RISC-V, MicroPython 1.26 and 1.27 overwrite a
+bare variable that indexes a ptr32. Before 1.21, `ptr[constant]` overwrites a computed operand to
+its left.
 """
 
 import sys
@@ -65,10 +67,14 @@ _BY_NAME = const(1)  # as a detail: look the name up, and take the current instr
 
 @micropython.viper
 def push(t: object, name: object, detail: int) -> int:
-    """Open a span, by name or by key. An entry; -1 if it is muted; 0 for the general path."""
+    """Open a span, by name or by key, and give its entry.
+
+    Gives -1 if the name is filtered out, and 0 if the general path is needed.
+    """
     words = ptr32(int(t._address))
     entry = int(t._keys[name] if detail == _BY_NAME else name)
-    # The clocks may raise, so they are read first. A callback that gets in makes `now` too early.
+    # The clocks may raise, so they are read first. If a callback runs in between, `now` is too
+    # early.
     ms = int(t._coarse())
     now = int(t._read())
     if words[_MODE] != _READY:
@@ -176,7 +182,7 @@ def start_profiling(self: "Any", name: "Any", chain_id: int = -1, debug_handle: 
 
 
 def _start_in_next_frame(t: "Any", name: "Any") -> int:
-    """A span that the general path starts has to end there too, so let it only send the frame."""
+    """A span that the general path starts has to end there too, so it only sends the frame here."""
     words = t._words
     if words[_MODE] != _READY or words[_AT] < words[_FULL] or t._root is not t or t._busy:
         return 0

@@ -1,4 +1,4 @@
-"""The viper twin of the tensor encoder. It reads straight from the user's memory."""
+"""The viper version of the tensor encoder. It reads straight from the user's memory."""
 
 import micropython
 

@@ -1,4 +1,4 @@
-"""The viper twins of a Tracer's quick calls. Each falls back on the plain one."""
+"""The viper versions of a Tracer's quick calls. Each falls back on the plain version."""
 
 import micropython
 

@@ -1,9 +1,11 @@
 """The general path: reading the clock, writing records into the log, and sending it as frames.
 
-Each function takes a tracer `t`, whose state SpanTracer declares. They are not methods because
-MicroPython finds a function much sooner. docs/device-internals.md has the theory of operation.
-One rule shapes all of it: a call allocates if its locals and operands pass 11 words. An `except`
-takes 9 of those, so a function that has one has only two locals.
+Each function takes a tracer `t`, whose state SpanTracer declares. They are not methods, because
+MicroPython finds a function much more quickly. docs/device-internals.md explains the design and
+defines its terms.
+
+One rule shapes all of this code: a call allocates if its locals and operands take more than 11
+words. An `except` takes 9 of those, so a function that has one can have only two locals.
 """
 
 from . import const
@@ -42,13 +44,14 @@ _BEFORE_SEND = const(0)
 _AFTER_SEND = const(1)
 _SENT = const(2)
 
-OVERTAKEN = ()  # what a call gives if a callback has got in and replaced its arguments
+OVERTAKEN = ()  # A call gives this if a callback has interrupted it and replaced its arguments.
 
 
 def run(t: "Any", action: "Any", name: "Any" = None, value: "Any" = None) -> "Any":
     """Read the clock, call `action(t, name, value)` as the one writer, and send what is due."""
     while not (t._busy or t._closed):
-        t._action = action  # first, so that a callback that replaces the others shows
+        # This is set first, so that it shows if a callback replaces the other arguments.
+        t._action = action
         t._name = name
         t._value = value
         result = _guard(t)
@@ -105,8 +108,8 @@ def make_room(t: "Any") -> "Result":
         return t._find_room(0)
     if not t._at:  # Ctrl-C has cut the opening of this frame short
         commit(put_head(t, t))
-    # A full frame is sent after the next record, so that sending does not shift its time.
-    # It only gets further than this by a new name, or if Ctrl-C has cut its sending short.
+    # A full frame is sent after the next record, so that sending does not shift that record's time.
+    # The frame gets longer than this only through a new name, or if Ctrl-C cut its sending short.
     if t._at > t._full + 4:
         send(t)
     return True
@@ -116,7 +119,7 @@ def tick(t: "Any") -> bool:
     """Read the clock. Records bear this time until the next tick."""
     now = t.clock.read()
     wraps = now - t._now
-    if t._lap:  # as many as make the two clocks agree, counted in sixteenths of a period
+    if t._lap:  # Count as many wraps as make the two clocks agree, in sixteenths of a period.
         before = t._since
         t._since = t.clock.coarse.read()
         before = t._since - before
@@ -140,7 +143,7 @@ def tick(t: "Any") -> bool:
 
 
 def window(t: "Any") -> int:
-    """For how many coarse ticks from `_since` the quick path may run. No wrap can hide in those."""
+    """For how many coarse ticks from `_since` the quick path may run without missing a wrap."""
     if t._due or t._closed or not t._is_plain or t._head[_BLOCK_FIELD] != t._root._block:
         return 0
     return (t._age - (t._now - t._opened)) // t._step
@@ -251,7 +254,7 @@ def start(t: "Any", key: int) -> "int | Error":
 
 
 def settle(t: "Any") -> None:
-    """Note the lap of the clock in which each young span started, so that it can last any time."""
+    """Note the clock's epoch at each young span's start, so that the span can last any time."""
     if t._viper:
         t._viper.park(t)
     while t._young:

@@ -1,4 +1,4 @@
-"""What constructors do. `outlet.set_up` loads this module for each, and then lets it go.
+"""The work of the constructors. `outlet.set_up` loads this module for each, then unloads it.
 
 The names of functions and arguments stay on the heap even so, which is why there are few.
 """
@@ -175,7 +175,8 @@ def connect(t: "Any", sink: "Any", may_allocate: bool) -> None:
     t._outlet = sink
     t._sequence = t._length = t._crc = 0
     t._boot = (t.clock.read() ^ id(t.clock) >> 4) & 0xFFFFFF
-    # Not `random`, which would disturb a seeded program. `uos` is never a larger one in Python.
+    # Using `random` would disturb a program that has seeded it. `uos` is the built-in module, while
+    # `os` may be a larger one in Python.
     try:
         source = __import__("uos" if sys.implementation.name == "micropython" else "os")
         t._boot = int.from_bytes(source.urandom(3), "little")
@@ -186,7 +187,8 @@ def connect(t: "Any", sink: "Any", may_allocate: bool) -> None:
         try:
             t._packer = __import__("etwire._base64", None, None, ("",))
             t._text = bytearray(400)  # only for tensors and the flight recorder
-            # Such a method is found sooner, but with keywords its call allocates.
+            # A method that is stored on the instance is found more quickly, but calling it with
+            # keywords allocates.
             t.start_profiling, t.end_profiling = t.start_profiling, t.end_profiling
         except ImportError:
             pass
@@ -210,7 +212,7 @@ def connect(t: "Any", sink: "Any", may_allocate: bool) -> None:
 
 
 def small(value: int) -> int:
-    """Older firmware keeps what came from a long integer long, so that using it allocates."""
+    """Make a small int. Older firmware keeps a long integer's results long, which allocates."""
     return int(str(value))
 
 

@@ -41,5 +41,5 @@ def start(track: "Any", name: str) -> None:
     reader._sends_all = reader._changed = False
     if root._gate:
         type(root._gate)(root._gate.rules, track)
-    _log.run(track, _log.admit, name)  # a track goes by its first name
+    _log.run(track, _log.admit, name)  # A track is named after the first name that it announces.
     root._services = root._services + [reader]  # the root may be going through the old list

@@ -13,7 +13,7 @@ class Watch:
         self._read = clock.read
         self._coarse = clock.coarse
         self._now = 0
-        # In so many coarse ticks no wrap can hide.
+        # Within this many coarse ticks, no wrap can be missed.
         self._calm = clock.coarse and min(clock.period * clock.coarse.hz // clock.hz >> 1, 1 << 29)
 
     def check(self) -> int:

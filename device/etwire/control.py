@@ -23,7 +23,8 @@ ID_VERDICT = const(8)
 USE_ID_VERDICTS = const(9)
 
 MAX_ID_VERDICTS = const(32)
-CRC_START = const(0x5A5A5A)  # not a frame's, so that the board's own echo is no command
+# This differs from a frame's, so that the board's own echo is not taken for a command.
+CRC_START = const(0x5A5A5A)
 
 _ACK = const(0x2D)
 _TRACK_FIELD = const(5)
@@ -92,7 +93,8 @@ class Control:
             return False
 
     def _take(self, code: int) -> None:
-        if code == 35:  # "#", which makes a command a comment to a REPL that gets it instead
+        # This is "#", which makes a command look like a comment if a REPL gets it instead.
+        if code == 35:
             self._count = 0
         elif self._count < 0 or not 48 <= code < 112:
             self._count = -1

@@ -2,7 +2,7 @@
 
 
 class Error:
-    """The falsy case of a Result<bool>; the others are True (logged) and False (filtered out)."""
+    """A failed result, which is falsy. The other results are True (logged) and False (filtered)."""
 
     Internal: "Error"
     InvalidState: "Error"

@@ -62,7 +62,8 @@ class Rules:
     def own_verdict(self, name: "str | None", delegate_id: int) -> int:
         """What the program's own filters make of a name or an id."""
         if self.exclude is not None and _matches(self.exclude, name, delegate_id):
-            # Every instruction has one of these around it; without them, its values still matter.
+            # Every instruction has one of these spans around it. Excluding them must not drop the
+            # instruction's values.
             return 0 if name == "OPERATOR_CALL" or name == "DELEGATE_CALL" else _OWN_EXCLUDED
         kept = self.include is None or _matches(self.include, name, delegate_id)
         return _OWN_KEPT if kept else 0

@@ -8,15 +8,16 @@ from . import const
 if False:
     from typing import Any
 
-_GRACE_MS = const(3)  # a FIFO that has just taken bytes is draining, and is not a stalled host
+# A FIFO that took bytes this recently is still draining, so the host has not stalled.
+_GRACE_MS = const(3)
 
 
 class Outlet:
     """A sink, and what to do when it stops taking bytes.
 
-    A write waits `wait_ms` in all for a sink that has stopped; then its frame is dropped, and
-    later frames are dropped without waiting until one goes through. `binary` sends tensors as
-    they are, which only a sink that carries nothing else can take.
+    A write waits for up to `wait_ms` in total for a sink that has stopped. Its frame is then
+    dropped, and later frames are dropped without waiting until one goes through. `binary` sends
+    tensors as raw bytes, which suits only a sink that carries nothing else.
     """
 
     sink: "Any"

@@ -26,7 +26,8 @@ class FlightRecorder(Outlet):
         self._ring = io.BytesIO()
         self._ring.write(bytes(size))
         self._ring_outlet = Outlet(self._ring)
-        # Not binary: the ring is cut at a frame's marker, which binary data could hold.
+        # The recorder is never binary. Its ring is cut at a frame's marker, and binary data could
+        # contain one.
         super().__init__(self._out.sink, wait_ms)
         self.sink = self._out.sink
         self.is_console = self._out.is_console

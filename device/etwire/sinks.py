@@ -18,7 +18,7 @@ def console(wait_ms: int = 250) -> Outlet:
         port = None
     if not port:
         return Outlet(None, wait_ms)
-    # CircuitPython's sys.stdout blocks for good on a port that is open but not read.
+    # CircuitPython's sys.stdout blocks forever on a port that is open but not read.
     port.write_timeout = 0
     outlet = Outlet(port, wait_ms)
     outlet.is_console = True

@@ -71,7 +71,7 @@ class SpanTracer:
     _full: int  # the frame is sent once `_at` gets here
     _prefix: int  # the end of the words that are the same in every frame
     _empty: int  # up to here the frame holds nothing worth sending
-    _tally: int  # plus `_at`, the number of events so far
+    _tally: int  # This plus `_at` is the number of events so far.
     _head: "list[int]"  # the fields of a HEAD record, as of now
     _due: bool  # the frame is to be sent, though it is not full
 
@@ -82,7 +82,7 @@ class SpanTracer:
     _value: "Any"
     _closed: bool
     _status: "list[int]"  # the fields of a STATUS record
-    _changed: bool  # the status has news
+    _changed: bool  # The status has changed since it was last sent.
 
     # Time, in readings of the fine clock.
     clock: "Clock"
@@ -137,7 +137,7 @@ class SpanTracer:
     _length: int
     _crc: "Any"
 
-    # What lies around it.
+    # The tracer's root, its blocks, its filters and the current instruction.
     _root: "Any"  # itself, unless it is a track
     _services: "list[Any]"
     _block: int  # on the root: the key of the newest block of any track
@@ -169,9 +169,9 @@ class SpanTracer:
     def __exit__(self, kind: "Any", value: "Any", traceback: "Any") -> None:
         self.close(bool(kind) and kind is not SystemExit)
 
-    # The quick path, on which a short span becomes one word, its cell. Each bytecode here costs
-    # a twentieth of the floor, so `make bench` any change. `(self._read)()` is quicker than the
-    # same call without its brackets.
+    # The quick path, on which a short span becomes one word, its cell. Each bytecode here costs a
+    # twentieth of the floor that docs/performance.md defines, so run `make bench` after any change.
+    # `(self._read)()` is quicker than the same call without its brackets.
 
     def start_profiling(self, name: "Any", chain_id: int = -1, debug_handle: int = 0) -> "Any":
         """Open a span, and give its entry. With chain -1 it takes the current chain and handle."""
@@ -353,7 +353,7 @@ def _forget(t: "Any", entry: int) -> None:
 
 
 def _begin_block(t: "Any", name: "Any", value: None) -> "Result":
-    # A block whose name is refused must still part one run from the next.
+    # A block whose name is refused must still separate one run from the next.
     result = admit(t, name) if name is None or isinstance(name, str) else fail(t, _INVALID)
     if result or t._at <= t._full + 4:
         t._blocks = t._blocks + 1 & 0xFFFFFF
@@ -423,7 +423,8 @@ class Span:
         self._name = name
         self._entry = 0  # the innermost entry
         self._skipped = 0  # how often it has been entered since then without getting an entry
-        # Announced now, so that an interrupt handler finds it ready. A refusal recurs on entering.
+        # The name is announced now, so that an interrupt handler finds it ready. If it is refused,
+        # it is refused again on entering.
         if (
             isinstance(name, str)
             and name not in tracer._keys

@@ -163,7 +163,7 @@ class Tracer(SpanTracer):
         return _open(self, key, self._instruction) or run(self, _start_numbered, number)
 
     def _pair(self, chain_id: int, debug_handle: int) -> "Any":
-        """Their word; or 1, with the two in `_given`."""
+        """Packs a chain and a handle into a word. If they do not fit, gives 1 and uses `_given`."""
         word = _instruction_word(chain_id, debug_handle)
         if word > 0:
             if not (_is_int32(chain_id) and _is_int32(debug_handle)):
@@ -333,9 +333,9 @@ def _give(t: "Any", first: "Any", second: "Any") -> None:
 
 
 def _choose_path(t: "Any") -> None:
-    """Have the next event take the general path, and all of them while the quick one will not do.
+    """Send the next event down the general path, and all events if the quick path will not do.
 
-    That knows nothing of filters but muted names, nor of very large handles.
+    The quick path handles neither very large handles, nor any filtering other than muted names.
     """
     fits = t._instruction or t._chain == -1 and not t._handle
     t._is_plain = fits and (not t._gate or t._gate.is_plain())
@@ -415,7 +415,7 @@ def _delegate_span(t: "Any", who: "Any", value: None) -> "Entry":
 
 
 def _commit_with(t: "Any", metadata: "Any") -> "Result":
-    """Metadata that is refused costs only itself: the span is kept."""
+    """Finish a span's record with its metadata. If the metadata is refused, the span is kept."""
     count = 0 if metadata is None else _load_metadata(t, metadata)
     commit(_log.put_bytes(t, count) if 0 < count <= t._max_metadata else t, 1)
     return 0 <= count <= t._max_metadata or fail(t, _BAD_METADATA)

@@ -64,7 +64,8 @@ class Track(Tracer):
             self._top = self._at
             self._at = 0
         end = len(self._log) if tail <= self._at else tail - 1
-        # Leaving the quick path at each quarter is how the root hears that the ring is filling.
+        # The track leaves the quick path at each quarter of the ring, which is how the root learns
+        # that the ring is filling.
         if not 0 < self._full - self._at <= self._caps[0] // 20:
             self._full = self._at + self._caps[0] // 20
             self.flush()

@@ -91,7 +91,7 @@ class Batch:
         hz = records.bounded(heads, 1, 1, 10**10) * 10 ** records.bounded(heads, 2, 0, 9)
         records.require(heads, (hz > 0) & (hz <= 9 * 10**9))
         mantissa, exponent = records.bounded(heads, 3, 0, 1 << 62), records.bounded(heads, 4, 0, 64)
-        # A period that 64 signed bits cannot reach is as good as none.
+        # A period too long for 64 signed bits is treated as if the clock never wrapped.
         is_reached = np.ldexp(mantissa.astype(float), exponent.astype(np.intc)) <= 2.0**62
         period = np.where(is_reached, mantissa << np.minimum(exponent, 62), 0)
         clock = known or ClockDescription(int(hz[0]), int(period[0]))
@@ -99,7 +99,7 @@ class Batch:
         return clock
 
     def _carried(self, tag: int, head_field: int, most: int) -> Column:
-        """For each record, the last value that a head or a `tag` record set."""
+        """For each record, the latest value that was set by a frame's head or by a `tag` record."""
         records = self._records
         values = np.full(len(records.tags), NONE)
         values[records.heads] = records.bounded(records.heads, head_field, 0, most)

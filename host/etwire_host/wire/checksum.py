@@ -41,7 +41,10 @@ def crc24(text: bytes, crc: int = FRAME_START) -> int:
 
 
 def crc24_of_each(texts: Sequence[bytes]) -> list[int]:
-    """As `crc24`. A CRC is linear, so it is the XOR of what each character adds by its place."""
+    """The `crc24` of many texts at once.
+
+    A CRC is linear, so it is the XOR of what each character contributes at its position.
+    """
     lengths = np.fromiter(map(len, texts), np.int32, len(texts))
     if lengths.sum() <= _FEW_CHARACTERS:
         return [crc24(text) for text in texts]
@@ -56,7 +59,9 @@ def crc24_of_each(texts: Sequence[bytes]) -> list[int]:
 
 @cache
 def _shares(longest: int) -> tuple[Column, Column]:
-    """What a character adds, by how many follow it; and what the start value does, by length."""
+    """Tables of what a character contributes, by how many follow it, and the start value, by
+    length.
+    """
     table = np.array(_TABLE, np.int32)
     rows = np.empty((longest, 129), np.int32)
     rows[0] = (*_TABLE, FRAME_START)

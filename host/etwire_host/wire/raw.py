@@ -1,4 +1,4 @@
-"""What frames say before it is resolved: times in ticks, and names and blocks as numbers."""
+"""What frames say before it is resolved: times are in ticks, and names and blocks are numbers."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -139,7 +139,7 @@ DROPS: slice = slice(Status._fields.index("long_name"), Status._fields.index("un
 
 @dataclass
 class Told:
-    """What a batch tells of one boot, apart from its events."""
+    """What a batch says about one boot, apart from its events."""
 
     names: dict[int, str] = field(default_factory=dict)  # by name_key
     facts: dict[str, int] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""The words of a W frame, as the text that an E frame would have for them."""
+"""Converts the words of a W frame to the text that an E frame would have for them."""
 
 from collections.abc import Sequence
 
