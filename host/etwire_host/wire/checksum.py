@@ -59,9 +59,7 @@ def crc24_of_each(texts: Sequence[bytes]) -> list[int]:
 
 @cache
 def _shares(longest: int) -> tuple[Column, Column]:
-    """Tables of what a character contributes, by how many follow it, and the start value, by
-    length.
-    """
+    """What a character adds to a CRC, by how many follow it; and the start value, by length."""
     table = np.array(_TABLE, np.int32)
     rows = np.empty((longest, 129), np.int32)
     rows[0] = (*_TABLE, FRAME_START)
