@@ -88,7 +88,14 @@ def check_stuck(port, name, mode):
 
 
 def check_watchdog(port, mode):
-    result, figures, _ = profiled(port, "watchdog", mode)
+    """A port that stays open through the reset may give no sign of it, but for the silence."""
+    heard_at = {}
+
+    def enough(status):
+        silence = status.seconds - heard_at.setdefault(status.frames, status.seconds)
+        return status.is_stuck and silence > 10
+
+    result, figures, _ = profiled(port, "watchdog", mode, enough)
     assert "in watchdog.drain (watchdog.py:" in figures["headlines"][0]
     (row,) = figures["last_seen"]
     assert row["ending"] == "cut off" and names(row["stack"]) == ["<module>", "main", "drain"]

@@ -191,7 +191,8 @@ def _from_profile(
 def _last_moment(profile: Profile, ending: Ending, ended: int | None) -> tuple[int | None, int]:
     """From when the stacks show only how the script wound up, and when it was last running."""
     is_sampled = profile.mode == SAMPLE
-    if STOPPED in profile.facts and ending != Ending.RESET:
+    # A board that was reset may have been silent for that reason alone.
+    if STOPPED in profile.facts and ending not in (Ending.RESET, Ending.CUT_OFF):
         heard = profile.facts[STOPPED]
         now = heard + profile.facts.get(SILENT_NS, 0)
         if ending == Ending.INTERRUPTED and ended is not None:
