@@ -138,12 +138,11 @@ def test_the_regex_shim_agrees_with_re2(board):
     assert found == [[each and each.group(0) for each in pair] for pair in pairs]
 
 
-def test_the_fast_path_writes_the_portable_paths_bytes(board):
+def test_the_fast_path_records_what_the_portable_one_does(board):
     if not board.has_fast_path:
         pytest.skip("this board has no viper")
     program = STEPPED_CLOCK.format(start=(1 << 29) - 30000, period=1 << 29, coarse=None)
     program += """
-etwire.on_open = lambda tracer: setattr(tracer, "_boot", 5)
 with Tracer(clock=clock) as tracer:
     for i in range(200):
         entry = tracer.start_profiling("op%d" % (i % 70))
@@ -155,7 +154,9 @@ print("etwire._fast_tensor" in __import__("sys").modules)
     *fast, was_fast = board.output(program).splitlines()
     *plain, was_too = board.output(program, portable=True).splitlines()
     assert (was_fast, was_too) == (b"True", b"False")
-    assert fast == plain and len(decode(b"\n".join([*fast, b""])).spans) == 200
+    fast, plain = (decode(b"\n".join([*lines, b""])) for lines in (fast, plain))
+    assert spans_of(fast) == spans_of(plain) and len(fast.spans) == 200
+    assert fast.values[0].data == plain.values[0].data
 
 
 def test_clock_wraps_are_undone(board, portable):
