@@ -35,9 +35,7 @@ class Whereabouts:
         is_lost = stay.state == State.RUNNING and now - self._board_time >= PATIENCE_NS
         line = _described(stay, now, is_lost)
         # Each place is news once, and a place where the program works or idles is none.
-        if (
-            is_lost or stay.state not in (State.RUNNING, State.IDLE)
-        ) and stay.frames not in self._told:
+        if stay.state not in (State.RUNNING, State.IDLE) and stay.frames not in self._told:
             self._told.add(stay.frames)
             self._news.append(line)
         return line, stay.state.is_stuck
