@@ -126,8 +126,8 @@ def _measure(ended: int, begun: int) -> None:
     """End the stretch that is being measured, and begin another if it is time to."""
     global _countdown, _spacing, _chance, _spent, _began
     elapsed = profiler.ticks() - _began & profiler.mask
-    has_time = 5 * _spent <= elapsed
-    is_wanted = _measured[begun] < _FEWEST_MEASURED and (_credit > 0 or 3 * _spent <= elapsed)
+    has_time = 14 * _spent <= elapsed
+    is_wanted = _measured[begun] < _FEWEST_MEASURED and (_credit > 0 or 5 * _spent <= elapsed)
     if _countdown <= 0:
         is_wanted = is_wanted or has_time
         _spacing = _spacing + 1 >> 1 if has_time else min(2 * _spacing, 4096)

@@ -117,7 +117,7 @@ def _tell(event: int, detail: "Any") -> None:
     _sent_at = began  # in case this send fails
     profiler.reserve(_SENDING, 0)
     if event == _SEND and detail is not None:  # A module is being loaded.
-        _unchanged = _until_look = 0
+        _unchanged = _until_look = _looks = 0
         return
     _clock = _clock - profiler.mask + passed - 1 & profiler.mask
     _age = min(_age + passed, _OLDEST * profiler.hz)
@@ -140,8 +140,12 @@ def _tell(event: int, detail: "Any") -> None:
         _is_quick = _is_quick or cost < profiler.hz // 300
         if _unchanged > 1:
             cost *= 30
-        else:
-            cost = 9 * cost if _looks > _FREE_LOOKS << _is_quick else cost * 5 // 4 >> 2 * _is_quick
+        elif _looks > _FREE_LOOKS << _is_quick:
+            cost *= 9
+        elif _is_quick:
+            cost //= 3
+        elif _looks > 3:
+            cost *= 2
         _until_look = max(_age // (8 if _is_quick else 3), cost, 1)
         _until_point = max(_until_point, _until_look // 2)
     elif _until_point <= 0:
@@ -166,7 +170,7 @@ def _look() -> None:
     live, free, largest = _measure()
     has_grown = live > _most_live + _LEAST_RISE
     flags = _IS_LIVE
-    if not _survey and (has_grown or _looks % 4 == 0):
+    if not _survey and _looks % 3 == 1:
         free = gc.mem_free()
         try:
             largest = failure.largest(min(free, _MOST_TRIED))
