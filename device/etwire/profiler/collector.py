@@ -1,8 +1,8 @@
-"""In the probing modes: notices that a collection has run, and in which stretch of code.
+"""In the probing modes, notices that a collection has run, and in which stretch of code.
 
 Each check leaves one block of garbage as bait. The allocator hands out the lowest free block, so
-after a collection it comes back to the bait, unless the program has overwritten it already.
-This module stays on the heap for the whole run, so all that can wait is done on the host.
+after a collection it hands out the bait's block again, unless the program has already reused it.
+This module stays on the heap for the whole run, so whatever can wait is done on the host.
 """
 
 from etwire import profiler
@@ -35,7 +35,7 @@ def slow(site: int, ticks: int) -> None:
     now = profiler.ticks() & profiler.mask
     try:
         for _ in range(24):
-            # The object's own address, kept in a long int, would keep it alive.
+            # Keeping the object's own address in a long int would keep the object alive.
             at = id(range(now, now)) + 8
             if at >= last[0]:
                 break

@@ -26,7 +26,7 @@ def largest(most: int, shift: int = 3 if sys.maxsize >> 30 > 1 else 2) -> int:
     low = 0
     step = most >> 6
     while most - low > 16 + (low >> 6):
-        # Coming from above matters where a success makes the heap grow.
+        # Trying large sizes first matters on firmware whose heap grows when an allocation succeeds.
         size = max(most - step, low + most >> 1)
         step += step + 8
         try:

@@ -20,7 +20,8 @@ _SENT = 5
 _ROWS = 4
 _HOUSEKEEPING = 2
 _OWN_SITES = 1, 2  # in which the profiler itself is at work
-_FEWEST_MEASURED = 2  # stretches of each site, before chance decides
+# This many stretches of each site are measured before they are chosen by chance.
+_FEWEST_MEASURED = 2
 
 switch: "Any" = None
 # The current site, the last reading, and the counter's address in two halves. Then for each site,

@@ -23,8 +23,8 @@ _IS_LIVE, _IS_AT_LEAST = 1, 2  # flags of a point
 _WATCHING, _FAILED, _OVER = range(3)
 _CELLS = 128  # of the map
 _MOST_TRIED = 32768  # without the table, larger blocks are not tried, as that would grow the heap
-_OLDEST = 21  # Seconds. From this age on, looks come no further apart.
-_LEAST_RISE = 64 * ram.WORD  # The live heap wavers by less.
+_OLDEST = 21  # From this age on, in seconds, the time between looks stops growing.
+_LEAST_RISE = 64 * ram.WORD  # The live heap varies by less than this without growing.
 _FREE_LOOKS = 12  # after these, looking takes a tenth of the time at most
 
 _hurry: "Any" = None  # if set, it is told in how many milliseconds the next send is wanted
@@ -160,7 +160,8 @@ def _ask_for_a_send() -> None:
 
 def _look() -> None:
     global _most_live, _most_held, _unchanged
-    if not gc.isenabled():  # The program has its reasons, and the walk would leave garbage.
+    # The program has switched collection off, and the walk would leave garbage.
+    if not gc.isenabled():
         return
     if _survey:
         _put_point(0, *_measure())

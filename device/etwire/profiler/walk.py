@@ -19,12 +19,12 @@ _WALK, _HOLDER = 88, 90  # kinds of record
 # What a holder is. The host knows these numbers too.
 _OTHER, _LIST, _DICT, _SET, _TEXT, _BUFFER, _INSTANCE, _CLASS, _DEQUE, _HIDDEN = range(10)
 _IS_CUT = 128
-_MOST_OBJECTS = 900  # with something inside them, in one walk
+_MOST_OBJECTS = 900  # One walk visits at most this many objects that have something inside them.
 _MOST_RECORDS = 96
 _MOST_PATHS = 40  # under one variable
 _DEEPEST = 6
-_FEW = 12  # up to so many items, each has a path of its own
-_MANY = 48  # above so many, only some are measured
+_FEW = 12  # In a container of up to this many items, each has a path of its own.
+_MANY = 48  # In a container of more than this many, only some are measured.
 _SMALLEST = 96  # bytes that are worth a record
 
 _WORD = ram.WORD
@@ -114,7 +114,7 @@ class _Walk:
             self._holder(path, value, depth, paths)
 
     def _holder(self, path: str, value: "Any", depth: int, paths: "list[Any]") -> None:
-        """Report the bytes in `value`, but for what is inside it and gets a path of its own."""
+        """Report the bytes in `value`, except those of contents that get a path of their own."""
         self.is_cut = False
         self.left -= 1
         kind = _kind(value)

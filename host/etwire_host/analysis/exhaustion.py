@@ -14,7 +14,7 @@ from .profiles import BootProfile
 FULL, FRAGMENTED, TOO_LARGE, LOCKED = "full", "fragmented", "too large", "locked"
 _SIZE = re.compile(r"allocating (\d+) bytes")
 _PROBE_BYTES = 20  # of bytecode for each place with a probe, which loads with the program
-_SMALL = 256  # bytes; if so little cannot be had, the exception itself finds no room
+_SMALL = 256  # If even this many bytes cannot be allocated, the exception itself finds no room.
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +49,7 @@ class MemoryErrorFigures:
 
 
 def memory_error(profiles: Sequence[BootProfile]) -> MemoryErrorFigures | None:
-    """That of the first boot which had one."""
+    """The MemoryError of the first boot that had one."""
     for each in profiles:
         failure = each.profile.facts.get(FAILURE)
         # A selection may have left that moment out.
@@ -74,8 +74,8 @@ def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
     elif requested is None and message and "allocation failed" not in message:
         cause = None
     elif requested is None or requested <= largest:
-        # It would fit now. So making the exception failed too, and that set off a collection,
-        # which has freed the locals of the calls that had already ended.
+        # The request would fit now. So making the exception failed too, and that set off a
+        # collection, which freed the locals of the calls that had already ended.
         cause = FULL
         if largest > (requested or _SMALL):
             free, largest, local = 0, 0, local + free
@@ -113,7 +113,7 @@ def _profiler_bytes(profile: Profile) -> int | None:
 
 
 def _last_known(profile: Profile, failure: Failure) -> list[StackFrame]:
-    """In place of a traceback: what probes saw unwind, or else the last sample."""
+    """Stands in for a traceback: the calls that probes saw end, or else the last sample."""
     unwound = profile.table(Unwound).stack.tolist()
     frames = [frame for stack in unwound for frame in profile.frames(stack)[-1:]]
     samples = profile.samples.take(profile.samples.time <= failure.time)

@@ -1,7 +1,8 @@
-"""What holds more and more of the heap, and when the heap would run out.
+"""Finds what holds more and more of the heap, and when the heap would run out.
 
-A leak is told from a cache or a buffer by its end: it still grows in each of the run's last three
-stretches, and has not slowed by much. Times here leave out the profiler's own.
+A leak differs from a cache or a buffer in how it ends: it still grows in each of the run's last
+three stretches, and has not slowed by much. Times here leave out the profiler's own. docs/memory.md
+defines "look" and "walk".
 """
 
 from collections import defaultdict
@@ -16,11 +17,14 @@ from ..model.profile import Profile
 from .profiles import BootProfile
 
 FEWEST_LOOKS = 4
-_STRETCH = 0.15  # of the run, at least
-_LEAST_PACE = 0.45  # of the last stretch, against the first of the three
+_STRETCH = 0.15  # A stretch is at least this fraction of the run.
+# The last stretch must grow at least this fraction as fast as the first of the three.
+_LEAST_PACE = 0.45
 _LEAST_BYTES = 512
 _LEAST_LIVE_BYTES = 2048
-_LEAST_RISE = 0.15  # of its size, for a holder whose length stays: its size may be an estimate
+# A holder whose length stays the same must gain this fraction of its size, which may be only an
+# estimate.
+_LEAST_RISE = 0.15
 _MOSTLY = 0.6
 _DESKTOP_NOISE_NS = 25_000_000
 _NAMESPACES = (Kind.INSTANCE, Kind.CLASS)
@@ -30,7 +34,7 @@ Path = tuple[str, ...]
 @dataclass(frozen=True, slots=True)
 class Growth:
     name: str  # its path from a module's globals, or from a function's locals
-    bytes: int  # that it gained while it was watched
+    bytes: int  # how many it gained while it was watched
     size_bytes: int  # at the end
     bytes_per_second: float  # towards the end
     kind: str
@@ -63,7 +67,7 @@ class HeapHistory:
     rank: int
     boot: int
     size_bytes: int | None
-    looks: int  # at the live heap
+    looks: int  # how often the live heap was measured
     first_live_bytes: int | None
     last_live_bytes: int | None
     bytes_per_second: float | None  # if the live heap keeps growing
@@ -123,7 +127,7 @@ def _history(each: BootProfile, points: HeapPoints, has_holder: bool) -> HeapHis
     rate = _steady_rate(_ages(profile, live), live.used, _LEAST_LIVE_BYTES)
     is_unexplained = False
     if rate and not has_holder:
-        # What grows may be a ring that is still filling, which is no leak.
+        # What grows may be a ring buffer that is still filling, which is not a leak.
         is_unexplained = _rate_of_all_holders(profile) < rate / 2
         rate = rate if is_unexplained else None
     maps = profile.table(HeapMaps)
@@ -203,7 +207,7 @@ def _growth(each: BootProfile) -> Iterator[Growth]:
 
 
 def _outgrown(series: dict[Path, _Series], live_rate: float) -> list[tuple[Path, float]]:
-    """A long chain soon outgrows the walk. If the heap goes on growing, that is where to look."""
+    """A long chain of objects is soon too long to walk. If the heap still grows, suspect it."""
     cut = [
         path for path, one in series.items() if one.is_cut and not one.children and len(path) > 1
     ]
@@ -224,7 +228,7 @@ def _growing(path: Path, ages: Column, series: dict[Path, _Series]) -> list[tupl
     if not is_longer and one.size[last] - one.size[first] < _LEAST_RISE * one.size[last]:
         return inner
     rates = [inner_rate for _, inner_rate in inner]
-    # Each attribute is a thing of its own, but items that all grow alike are one container's leak.
+    # Each attribute is reported by itself, but items that all grow alike are one container's leak.
     explained = sum(rates) if one.kind in (*_NAMESPACES, Kind.OBJECT) else max(rates, default=0)
     if explained >= _MOSTLY * rate and not (is_longer and one.kind not in _NAMESPACES):
         return [(_without_repeats(inner_path), each) for inner_path, each in inner]
@@ -270,8 +274,8 @@ def _series(profile: Profile, times: Column, is_local: bool) -> dict[Path, _Seri
 def _ages(profile: Profile, looks: Walks | HeapPoints) -> Column:
     """How far the program had come at each look.
 
-    A desktop may stop it for longer than a short run takes. So there, while a main loop is going
-    round, its count of rounds is the better clock.
+    A desktop may suspend it for longer than a short run takes. So on a desktop, while a main loop
+    is going round, the count of its rounds is a better clock.
     """
     rounds = profile.table(Intervals)
     if len(looks) < FEWEST_LOOKS or not len(rounds) or not profile.facts["run"].get("is_desktop"):

@@ -17,7 +17,7 @@ from ..model.heap import Collections, CollectionSigns, LongCalls, OwnCollections
 from ..model.profile import COLLECTING, SAMPLE, TOP_LEVEL, Profile, TableT, Totals
 
 # A collection of a heap that is full of garbage takes longer than the profiler's own, which may
-# find little. These bound by how much.
+# find little. These limit how much longer it is taken to be.
 _MOST_TIMES, _MOST_MORE_NS = 3, 8_000_000
 _LEAST_TIMES = 0.3
 _COLLECT = re.compile(r"^[^#]*\bgc\.collect\(\)")
@@ -34,7 +34,7 @@ class _Pause(NamedTuple):
 
 
 def with_pauses(profile: Profile) -> Profile:
-    """The profile with all its collections in one table, and out of its functions' own time."""
+    """The profile with all collections in one table, and taken out of functions' self time."""
     asked = _during(profile, profile.table(Collections))
     pauses = [
         _Pause(*row) for row in zip(*(getattr(asked, f.name) for f in fields(asked)), strict=True)
@@ -73,7 +73,7 @@ def _collects(profile: Profile, stack: int) -> bool:
 
 
 def _during(profile: Profile, table: TableT) -> TableT:
-    """The set-up and the tear-down collect too."""
+    """The rows from while the script ran. The set-up and the tear-down collect garbage too."""
     time = vars(table)["time"]
     return table.take((time >= profile.start) & (time <= profile.end))
 
@@ -89,7 +89,7 @@ def _sampled(profile: Profile, asked: list[_Pause]) -> list[_Pause]:
     if not len(samples):
         return asked
     period = int(np.mean(samples.duration))
-    # A sample that one of these explains is no further collection.
+    # A sample that falls in one of these collections does not count as a further one.
     ends = np.array([*(pause.time for pause in asked), *profile.table(OwnCollections).time])
     ends.sort()
     starts = np.sort([pause.time - pause.duration for pause in asked])
@@ -126,7 +126,7 @@ def _sampled(profile: Profile, asked: list[_Pause]) -> list[_Pause]:
 
 
 def _probed(profile: Profile, asked: Collections) -> Iterator[_Pause]:
-    """A probe reports the stretch of code at whose end it found a collection to have run."""
+    """The collections that probes saw. Each gives the stretch of code in which one ran."""
     signs, long_calls = _during(profile, profile.table(CollectionSigns)), profile.table(LongCalls)
     typical = _typical_ns(profile, signs, asked)
     shortest = int(min(profile.table(OwnCollections).duration, default=0))

@@ -18,7 +18,7 @@ _FEWEST_STARTS = 3
 _FEWEST_REGULAR = 10
 _LEAST_DELAY_NS = 2_000_000
 _LEAST_LOOP_DELAY_NS = 8_000_000
-_DESKTOP_NOISE_NS = 25_000_000  # for so long, a desktop may run another process instead
+_DESKTOP_NOISE_NS = 25_000_000  # A desktop may run another process instead for this long.
 _LEAST_PERIOD_NS = 1_000_000
 
 
@@ -26,7 +26,7 @@ _LEAST_PERIOD_NS = 1_000_000
 class Pause:
     start_ns: int
     duration_ns: int
-    function: str | None  # that it hit, or that asked for it
+    function: str | None  # the function that it interrupted, or that asked for it
     is_asked_for: bool
     rank: int
     boot: int
@@ -155,7 +155,7 @@ def _of_marks(profiles: Sequence[BootProfile], causes: Causes) -> Iterator[Inter
 
 
 def _of_spans(graph: CallGraph, causes: Causes) -> Iterator[IntervalFigures]:
-    # A model's instructions share their names, so the time between two of them is no period.
+    # A model's instructions share their names, so the time between two of them is not a period.
     is_own = np.concatenate([trace.spans.layer == NONE for trace in graph.traces])
     is_own &= (graph.depth != NONE) & ~graph.is_recursive & ~graph.has_own_clock
     usable = np.flatnonzero(is_own)
@@ -186,10 +186,11 @@ def _of_spans(graph: CallGraph, causes: Causes) -> Iterator[IntervalFigures]:
 
 
 def _keeps_a_pace(graph: CallGraph, row: IntervalFigures, spans: Column) -> bool:
-    """A span that is called in bursts has long intervals too, between the bursts.
+    """Whether a span recurs at a steady pace, so that a long interval is a delay.
 
-    So its delay counts only if it lies in the span itself, or if the span is an outermost one that
-    has the processor to itself, with rests between its starts.
+    A span that is called in bursts has long intervals too, between the bursts. So a delay counts
+    only if it lies in the span itself, or if the span is an outermost one that has the processor to
+    itself, with rests between its starts.
     """
     is_outermost = len(set(graph.parent[spans].tolist())) == 1
     if not is_outermost:
@@ -233,7 +234,7 @@ def _figures(
 
 
 def _stutters(row: IntervalFigures) -> bool:
-    """A long interval that was spent waiting is the program's own choice, and no fault."""
+    """A long interval that was spent waiting is the program's own choice, and not stutter."""
     if not (row.is_regular and row.worst):
         return False
     delay = row.max_ns - row.p50_ns

@@ -17,7 +17,7 @@ ALLOCATOR, COUNTER, COLLECTION = "heap", "heap in use", "garbage collection"
 
 
 def with_heap_events(trace: Trace) -> Trace:
-    """For a trace of one boot."""
+    """Adds the heap's events to a trace of one boot."""
     profile, spans = trace.boots[0].profile, trace.spans
     if not (profile and len(spans) and len(profile.table(heap.HeapPoints))):
         return trace

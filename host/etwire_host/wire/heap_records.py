@@ -101,7 +101,8 @@ class HeapReader(RecordReader):
         hits.sort(key=lambda hit: frame.time_of(hit[1]))
         if starved := [site & _NO_SITE for site, _, _ in hits if site >> 16 == _STARVED]:
             self._unwound = [site for site in dict.fromkeys(starved) if site != _NO_SITE]
-        for index in range(count):  # Those beyond the log's room are taken to be like the others.
+        # Collections for which the board's log had no room are taken to be like the others.
+        for index in range(count):
             site, end, ticks = hits[index % len(hits)]
             if site >> 16 != _STARVED:
                 time = frame.time_of(end) if index < len(hits) else frame.time
@@ -227,7 +228,8 @@ class HeapReader(RecordReader):
         self._holders = []
         if len(found) == count:
             function, age = _text(data[7:]), self._age(clock, frame)
-            time = self._walked_at = max(frame.time, self._walked_at + 1)  # It tells walks apart.
+            # Walks are told apart by their times, so no two may share one.
+            time = self._walked_at = max(frame.time, self._walked_at + 1)
             self.profile.add_row(
                 heap.Walks, time=time, age=age, function=function, is_whole=is_whole
             )
