@@ -49,7 +49,7 @@ class Ending(StrEnum):
     RESET = "reset"  # The program asked for it.
     RAISED = "raised"
     INTERRUPTED = "interrupted"  # by Ctrl-C, or by the host at the end of --duration
-    CUT_OFF = "cut off"  # The board stopped without a word.
+    CUT_OFF = "cut off"  # The board stopped without saying why.
     UNKNOWN = "unknown"  # The capture ended first.
 
 
@@ -74,7 +74,7 @@ class LastSeen:
     stayed_in: StackEntry | None  # the place that `state` is about
     stayed_ns: int | None  # It had been there for at least so long.
     thread: int
-    next_cause: str | None  # of the reset with which the next boot began
+    next_cause: str | None  # the cause of the reset with which the next boot began
     rank: int
 
 
@@ -94,7 +94,7 @@ class BootFigures:
     ending: Ending
     awake_ns: int | None  # from the script's start to its end; None unless both were heard
     waiting_ns: int | None  # a part of that
-    functions: list[Share]  # that the most of it went to
+    functions: list[Share]  # those that took the most of that time
     rank: int
 
 
@@ -189,7 +189,10 @@ def _from_profile(
 
 
 def _last_moment(profile: Profile, ending: Ending, ended: int | None) -> tuple[int | None, int]:
-    """From when the stacks show only how the script wound up, and when it was last running."""
+    """When the script began to wind up, and when it was last running.
+
+    After the first of these, the stacks show only how it wound up.
+    """
     is_sampled = profile.mode == SAMPLE
     # A board that was reset may have been silent for that reason alone.
     if STOPPED in profile.facts and ending not in (Ending.RESET, Ending.CUT_OFF):
@@ -270,7 +273,7 @@ def _firmware_cause(boot: Boot) -> str | None:
 
 
 def _cause(trace: Trace, index: int) -> str | None:
-    """Some chips reset and wake by way of their watchdog, so the boot before knows better."""
+    """Some chips reset and wake by way of their watchdog. The boot before shows the real cause."""
     before = trace.boots[index - 1].profile if index else None
     words = [_CAUSES.get(name) for name in (_firmware_cause(trace.boots[index]) or "").split()]
     cause = next(filter(None, reversed(words)), None)
@@ -280,7 +283,10 @@ def _cause(trace: Trace, index: int) -> str | None:
 
 
 def _open_spans(trace: Trace) -> dict[int, tuple[list[StackEntry], int]]:
-    """By boot: those of the track that opened one last, outermost first, and that one's start."""
+    """The spans that were open at the end of each boot, outermost first.
+
+    They are those of the track that opened a span last, and come with that span's start.
+    """
     by_track: dict[int, list[StackEntry]] = {}
     found = {}
     for span in sorted(trace.incomplete, key=lambda span: span.start):

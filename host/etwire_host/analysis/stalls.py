@@ -19,12 +19,14 @@ from .stack_times import Frame
 from .waiting_code import Call, Loop, WaitingCode
 
 PATIENCE_NS = 2_000_000_000  # Nothing shorter is called stuck.
-_ROUNDS = 3  # that a waiting loop must have slept through
-_USUAL_CALLS = 5  # that show how long a function usually takes
-_FAR_LONGER = 20  # times its longest earlier call
+_ROUNDS = 3  # A waiting loop must have slept through this many rounds.
+_USUAL_CALLS = 5  # This many calls show how long a function usually takes.
+# A call is overdue once it takes this many times as long as the longest earlier one.
+_FAR_LONGER = 20
 _LONG_SLEEP_NS = 500_000_000
 _RECENT_NS = 1_000_000_000
-_MOST_CHANGES = 100_000  # of the stack; of a longer profile, only the end is followed
+# At most this many changes of the stack are followed. Of a longer profile, only the end is.
+_MOST_CHANGES = 100_000
 _EVENT_LOOP = ("asyncio.", "uasyncio.")
 
 
@@ -108,7 +110,7 @@ class StallWatch:
 
     @property
     def stack(self) -> tuple[Frame, ...]:
-        """The main thread's, when it was last seen."""
+        """The main thread's stack, when it was last seen."""
         return _frames(self._current.calls) if self._current else ()
 
     @property
@@ -117,7 +119,7 @@ class StallWatch:
         return self._current.calls[-1].since if self._current and self._current.calls else 0
 
     def correct(self, now: int, frames: Sequence[Frame]) -> None:
-        """Take a traceback's word for the main thread's stack. Probes do not see every frame."""
+        """Replaces the main thread's stack with a traceback's, as probes do not see every frame."""
         track = self._current = self._current or _Track(0, seen_at=now)
         known, track.calls = track.calls, []
         since = 0
@@ -218,7 +220,7 @@ class StallWatch:
         return is_announced or self._doing(track) in (Call.SLEEPS, Call.RESTS)
 
     def _at_line_since(self, track: _Track) -> int:
-        """Probes send as long as the program gets anywhere, so their silence shows one call."""
+        """Probes keep sending while the program makes progress, so silence means a single call."""
         call = track.calls[-1]
         return call.within_since([call.line]) if self._is_sampled else track.seen_at
 

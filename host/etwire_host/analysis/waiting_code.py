@@ -22,7 +22,8 @@ _BLOCKS = re.compile(
 )
 _BLOCKING_MODULES = re.compile(r"u?requests\.")
 _CLOCKS = re.compile(r"ticks_\w+|monotonic(_ns)?|time(_ns)?|(elapsed_)?m(illi|icro)s")
-# What a loop may do while it waits: show signs of life, ask again, and look at the answer.
+# These are what a loop may do while it waits: show signs of life, ask again, and look at the
+# answer.
 _PASTIMES = re.compile(
     r"print|feed|toggle|value|on|off|collect|status|is_?[a-z_]+|len|decode|strip|(starts|ends)with"
 )

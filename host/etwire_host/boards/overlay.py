@@ -1,4 +1,4 @@
-"""Files laid over a board's own, in such a way that the board can be put back exactly as it was.
+"""Puts files in place of a board's own, in such a way that the board can be restored exactly.
 
 A file that is in the way is renamed, never rewritten. The list of all changes is saved on the board
 before the first is made, so `take_off` can undo an attempt that was cut short at any point.
@@ -103,7 +103,9 @@ def lay(
 
 
 def take_off(storage: Storage, force: bool = False) -> TakenOff:
-    """Undo `lay`, and delete FOLDER. Only `force` gives up a replaced file's later changes."""
+    """Undo `lay`, and delete FOLDER. Later changes to a replaced file are lost only with
+    `force`.
+    """
     listed, folders = _read_list(storage) if exists(storage, _LIST) else ([], [])
     waiting = {f"{_KEPT}/{name}" for name in storage.names(_KEPT) or ()}
     # A file that should have been moved, and is not among those kept, is the board's own.

@@ -271,7 +271,11 @@ def _spreads_wear(target: Target) -> bool:
 
 
 def _commit_for(program: Program, spreads_wear: bool) -> float:
-    """The last stack must reach the flash before a watchdog bites, where the flash can bear it."""
+    """The time between commits of the log.
+
+    The last stack must reach the flash before a watchdog resets the board, if the flash can bear so
+    many writes.
+    """
     if not spreads_wear:
         return _COMMIT_SECONDS_ON_FAT
     return min(_COMMIT_SECONDS, (watchdog_seconds(program) or math.inf) / 2)

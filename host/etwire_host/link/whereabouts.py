@@ -34,7 +34,8 @@ class Whereabouts:
         # With no word from the board, the program may have gone on from there.
         is_lost = stay.state == State.RUNNING and now - self._board_time >= PATIENCE_NS
         line = _described(stay, now, is_lost)
-        # Each place is news once, and a place where the program works or idles is none.
+        # Each place is announced once, and a place where the program works or idles is not
+        # announced.
         if stay.state not in (State.RUNNING, State.IDLE) and stay.frames not in self._told:
             self._told.add(stay.frames)
             self._news.append(line)

@@ -19,7 +19,7 @@ from .layout import Heading, Place, Row, Section, Sentence, cut, percent
 from .model import Figures, Topic, of_rank
 from .profile_answer import where
 
-_MOST_PLACES = 3  # that get a sentence, and a table of their stack
+_MOST_PLACES = 3  # At most this many places get a sentence, and a table of their stack.
 _MOST_CALLERS = 3
 _NOTABLE_STAY_NS = 500_000_000
 _LONGEST_QUOTE = 60

@@ -25,7 +25,7 @@ class EndingReader(RecordReader):
     def read(self, kind: int, data: bytes, frame: FrameHead) -> None:
         if kind != _TRACEBACK:
             self.profile.facts[RESET_CAUSE if kind == _CAUSE else RESET_CALL] = data.decode()
-        elif self._told_at in (None, frame.time):  # A deployed copy may tell it twice.
+        elif self._told_at in (None, frame.time):  # A deployed copy may report it twice.
             self._text, self._told_at = self._text + data, frame.time
 
     def finish(self) -> None:
