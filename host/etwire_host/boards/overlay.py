@@ -103,9 +103,7 @@ def lay(
 
 
 def take_off(storage: Storage, force: bool = False) -> TakenOff:
-    """Undo `lay`, and delete FOLDER. Later changes to a replaced file are lost only with
-    `force`.
-    """
+    """Undo `lay`, and delete FOLDER. Only `force` discards edits to a replaced file."""
     listed, folders = _read_list(storage) if exists(storage, _LIST) else ([], [])
     waiting = {f"{_KEPT}/{name}" for name in storage.names(_KEPT) or ()}
     # A file that should have been moved, and is not among those kept, is the board's own.
