@@ -185,6 +185,9 @@ def connect(t: "Any", sink: "Any", may_allocate: bool) -> None:
     t._packer = None
     if may_allocate and not t._viper:  # viper is quicker still, and more compact
         try:
+            # This comes first, as MicroPython 1.19 keeps a module whose own import has failed.
+            from binascii import crc32  # noqa: F401
+
             t._packer = __import__("etwire._base64", None, None, ("",))
             t._text = bytearray(400)  # only for tensors and the flight recorder
             # A method that is stored on the instance is found more quickly, but calling it with

@@ -281,6 +281,9 @@ def use_binascii() -> bool:
     """Encode tensors with `binascii`, which is quick but allocates. False if it is missing."""
     global _binascii
     try:
+        # This comes first, as MicroPython 1.19 keeps a module whose own import has failed.
+        from binascii import crc32  # noqa: F401
+
         _binascii = __import__("etwire._base64", None, None, ("",))
     except ImportError:
         return False

@@ -23,13 +23,18 @@ def three_runs():
     return trace_of(*((*span, 0, row // 4) for row, span in enumerate(spans)))
 
 
+def outside_any_run(*spans):
+    """Without a run, the report does not take the spans for a model's layers."""
+    return trace_of(*spans, names=["Default"], blocks=Blocks.of(name=[0]))
+
+
 def many_functions():
     """261 names. The later in the alphabet, the less time and the more calls."""
     spans, now = [], 0
     for n in range(261):
         for _ in range(1 + n // 130):
             spans.append((f"sensor_loop.MovingAverage.step{n:03}", now, now := now + MS // (n + 1)))
-    return trace_of(*spans)
+    return outside_any_run(*spans)
 
 
 def short_spans_in_a_long_trace(**fields):
@@ -50,7 +55,7 @@ def only_chromium(browser):
 
 
 def test_the_answer_is_first_and_leads_to_the_timeline(show):
-    page = show(trace_of(("quick", 0, 10), ("slow", S, 2 * S), ("slow", 9 * S, 12 * S)))
+    page = show(outside_any_run(("quick", 0, 10), ("slow", S, 2 * S), ("slow", 9 * S, 12 * S)))
     assert page.texts("main > section:first-child p")[0].startswith("slow takes the most time")
     page("click", ".answer button:text-is('Timeline')")
     assert selection(page) == ("slow", {"at": "9.00 s", "lasts": "3.00 s", "on": "main"})

@@ -14,7 +14,7 @@ if False:
 try:
     import machine
 except ImportError:
-    machine = None  # type: ignore[assignment]
+    machine = None
 if type(machine) is type(sys):  # On the simulated board it is no module.
     from machine import *  # noqa: F403
 

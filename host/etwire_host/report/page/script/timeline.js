@@ -63,7 +63,9 @@ export class Timeline {
   }
 
   routes({ name, timeline, start, end, bar }) {
-    const number = data.names.indexOf(name);
+    // A board's own layers, such as "conv@2", share the bars of their span's name.
+    const numbers = [name, name?.replace(/@\d+$/, "")].map((each) => data.names.indexOf(each));
+    const number = numbers.find((each) => this.counts[each]);
     const count = this.counts[number] ?? 0;
     const routes = [];
     if (start !== undefined) {
