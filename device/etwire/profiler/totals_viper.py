@@ -104,7 +104,8 @@ def probe(site: int, action: int) -> int:
         own[_CALLS] = (calls & _UNANNOUNCED - 1) + 1
         own[_PRICE] |= 1
         if not calls & _UNANNOUNCED - 1:
-            ptr16(int(w) + 4 * _ROWS + (w[_SITES] << 4))[site + 0] = top
+            price = w[_SITES]
+            ptr16(int(w) + 4 * _ROWS + (price << 4))[site + 0] = top
         if action >= 0:
             action = time - action & _MASK
             if action > elapsed:
