@@ -28,6 +28,7 @@ class Scope:
     is_coroutine: bool = False
     is_delegate: bool = False  # another generator may hand over to it
     open_sites: list[int] = field(default_factory=list)
+    timed_statements: int = 0
     loops: int = 0
 
 

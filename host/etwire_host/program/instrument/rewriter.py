@@ -34,6 +34,8 @@ from .syntax import (
 from .text import NewText, SourceText
 
 _LONG_SLEEP = 0.1  # seconds; the board sends before one
+# More probed statements in one function could outgrow MicroPython's longest jump, of 16 kB.
+_MOST_TIMED = 150
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,9 @@ class Rewriter:
         token = f"_etw_tokens[{site}]" if self._survey.is_introspective else "_etw_t"
         self._scope = Scope(choice, token)
         self._out.add(f"{token} = _etw_in({site}, -1)", body[0].lineno)
-        self._block(body)
+        for statement in body:
+            self._scope.timed_statements = 0  # No jump leads across the top level's statements.
+            self._block([statement])
         self._out.add(f"_etw_out({token}, -2)", body[-1].end_lineno or 1)
 
     # Blocks
@@ -262,7 +266,9 @@ class Rewriter:
         if isinstance(statement, Loop):
             return self._loop(statement, scope)
         is_asked_for = scope.choice.times_every_statement
-        if not (scope.choice.times_statements and takes_time(statement, is_asked_for)):
+        is_timed = scope.choice.times_statements and takes_time(statement, is_asked_for)
+        scope.timed_statements += is_timed
+        if not is_timed or scope.timed_statements > _MOST_TIMED:
             self._warn_if_blocking(statement)
             self._plain(statement)
         elif self._is_leaf(statement):
