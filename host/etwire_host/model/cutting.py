@@ -188,6 +188,11 @@ class _Cut:
         is_used[[value.block for value in part.values]] = True
         began_within = (blocks.start >= low[blocks.boot]) & (blocks.start != NONE)
         is_wanted = (is_used[:-1] | began_within | (not self._by_time)) & ~self._is_earlier[:-1]
+        if self._by_time:
+            # A long span may reach into the part from a run that was over before it. As with a
+            # range of runs, that span is then in no block.
+            is_followed = (blocks.boot[1:] == blocks.boot[:-1]) & (blocks.start[1:] != NONE)
+            is_wanted[:-1] &= ~(is_followed & (blocks.start[1:] <= low[blocks.boot[1:]]))
         # A boot keeps consecutive blocks, so that the runs keep their numbers. A span that was cut
         # at the end of the part moves to the last of them.
         first, last = np.full(len(part.boots), len(blocks)), np.full(len(part.boots), NONE)
