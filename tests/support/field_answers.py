@@ -80,7 +80,8 @@ def check_stuck(port, name, mode):
     function, line, state = STUCK[name]
     _, figures, watcher = profiled(port, name, mode, lambda status: status.is_stuck)
     assert [each for each in watcher.notices if each.startswith("stuck for") and function in each]
-    assert figures["headlines"][0].startswith(f"The program was stuck in {function} ({name}.py:")
+    opening = figures["headlines"][0]
+    assert opening.startswith(f"The program was stuck in {function} ({name}.py:"), figures
     (row,) = figures["last_seen"]
     assert (row["ending"], row["state"], row["is_stuck"]) == ("interrupted", state, True)
     assert row["stayed_in"]["name"] == function and line in (None, row["stayed_in"]["line"])
