@@ -41,9 +41,9 @@ class Causes:
         self._graph = graph
         self._profiles = {(each.rank, each.boot): each.profile for each in profiles}
         places = [(thread.rank, thread.boot) for thread in graph.threads]
-        self._threads = {
-            place: np.array([other == place for other in places]) for place in set(places)
-        }
+        self._threads = {place: np.zeros(len(places), np.bool_) for place in set(places)}
+        for thread, place in enumerate(places):
+            self._threads[place][thread] = True
 
     def spans_loss(self, before: Column, after: Column) -> Column:
         """Which pairs of spans have lost frames between them, which may have held other starts."""

@@ -3,6 +3,7 @@
 import binascii
 import re
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -161,8 +162,12 @@ class Records:
         size = int(self._fields[first])
         if (size + 2) // 3 != count - 1 or size < 0:
             raise Malformed([self.frame[row]])
-        triples = self._fields[first + 1 : first + count].astype("<i8").view(np.uint8)
-        return triples.reshape(-1, 8)[:, :3].tobytes()[:size]
+        return self._triples[3 * first + 3 : 3 * first + 3 + size]
+
+    @cached_property
+    def _triples(self) -> bytes:
+        """The low three bytes of every field. One pass is quicker than one for each payload."""
+        return self._fields.astype("<i8").view(np.uint8).reshape(-1, 8)[:, :3].tobytes()
 
     def _digit_bytes(self, row: int) -> bytes:
         at, length = int(self._at[row]) + 1, int(self._lengths[row])

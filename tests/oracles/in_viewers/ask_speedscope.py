@@ -25,8 +25,9 @@ with sync_playwright() as playwright:
         page.goto(Path(index).as_uri())
         page.set_input_files("input[type=file]", file)
         page.get_by_text("Sandwich").click()
-        page.wait_for_selector("tr:has(td)")
-        rows = [row.locator("td").all_inner_texts() for row in page.locator("tr:has(td)").all()]
+        lines = "tr:has(td):visible"  # A file of several profiles also has a hidden list of them.
+        page.wait_for_selector(lines)
+        rows = [row.locator("td").all_inner_texts() for row in page.locator(lines).all()]
         tables.append({name.strip(): [total, own] for total, own, name in rows})
         page.close()
     browser.close()
