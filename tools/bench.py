@@ -46,6 +46,14 @@ HEAP_STEPS = {
 }
 SMALL_TRACER = "import etwire; tracer = etwire.SpanTracer(); tracer.span('a')\n"
 HEAP_AFTER = "gc.collect()\n# collect\nafter = gc.mem_alloc()\nprint(after - before)\n"
+ONE_NAME = """
+import etwire
+with etwire.Tracer() as tracer:
+    span = tracer.span("work")
+    for _ in range({count}):
+        with span:
+            pass
+"""
 SPANS = """
 time = rig.FakeTime(period=1 << 30, ticks=10**9)
 names = ["native_call_convolution_%d.out" % n for n in range(20)]
@@ -178,21 +186,21 @@ def decode(folder: Path) -> Iterator[Row]:
 def long_captures(folder: Path) -> Iterator[Row]:
     used = best_of(1, ETWIRE, "report", capture_of(folder, 10**7), "--runs", "250000:255000")
     yield "report, 100,000 of 10 million spans", "{:.2f} s, {:.0f} MB".format(*used)
-    loop = folder / "loop.etw"
-    loop.write_bytes(FAST.output(f"for _ in range(1000): exec({SPANS.format(count=20)!r})"))
-    for command, *options in (
-        ("report",),
-        ("export", "-o", folder / "loop.json"),
-        ("decode", "-o", folder / "loop.etdp"),
-    ):
-        many, one = (
-            best_of(3, ETWIRE, command, trace, *options)[0]
-            for trace in (loop, capture_of(folder, 20_000))
-        )
-        yield (
-            f"{command}, 1,000 boots of 20 spans",
-            f"{many:.2f} s: {many / one:.1f}x as long as one boot",
-        )
+    loop, single = folder / "loop.etw", folder / "single.etw"
+    for case, program, count in (("5 spans", ONE_NAME, 5), ("20 spans with long names", SPANS, 20)):
+        boot = program.format(count=count)
+        loop.write_bytes(FAST.output(f"for _ in range(1000): exec({boot!r})"))
+        single.write_bytes(FAST.output(program.format(count=1000 * count)))
+        for command, *options in (
+            ("report",),
+            ("export", "-o", folder / "loop.json"),
+            ("decode", "-o", folder / "loop.etdp"),
+        ):
+            many, one = (best_of(3, ETWIRE, command, each, *options)[0] for each in (loop, single))
+            yield (
+                f"{command}, 1,000 boots of {case}",
+                f"{many:.2f} s: {many / one:.1f}x as long as one boot",
+            )
 
 
 def report(folder: Path) -> Iterator[Row]:

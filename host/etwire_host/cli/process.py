@@ -1,5 +1,6 @@
 """What surrounds a command: its streams, its signals, and the one place that prints errors."""
 
+import atexit
 import errno
 import gc
 import os
@@ -22,6 +23,7 @@ def exit_status_of(command: Callable[[], int]) -> int:
     # NumPy's BLAS reserves memory for a thread on each core, and etwire would use none of them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # Imports and readers make many objects that all stay in use.
+    atexit.register(gc.freeze)  # Collecting them at the exit would take a tenth of a short report.
     with (
         redirect_stdout(cast(TextIO, _Output(sys.stdout, "standard output"))),
         redirect_stderr(cast(TextIO, _Output(sys.stderr, None))),
