@@ -66,6 +66,19 @@ def test_spans_nest_and_agree_with_the_boards_time(board, portable):
     assert trace.boots[0].terminated and not trace.loss and not trace.boots[0].errors
 
 
+def test_a_tensor_brings_its_scale_and_zero_point(board, portable):
+    trace, _ = board.trace(
+        """
+        with Tracer() as tracer:
+            values = array.array("b", (-3, 5))
+            tracer.log_evalue(etwire.Tensor.from_array(values, scale=0.125, zero_point=-3))
+        """,
+        portable,
+    )
+    tensor = trace.values[0].data
+    assert (tensor.to_numpy().tolist(), tensor.scale, tensor.zero_point) == ([-3, 5], 0.125, -3)
+
+
 def test_tensors_arrive_exactly(board, portable):
     trace, _ = board.trace(
         """
