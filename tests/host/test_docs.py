@@ -59,11 +59,12 @@ def test_links_lead_somewhere(page):
 
 
 def test_help_does_not_import_numpy():
-    assert not CPYTHON.result("""
+    program = """
         import json, sys
         from etwire_host.cli.main import main
         try:
             main(["--help"])
         except SystemExit:
             print(json.dumps("numpy" in sys.modules))
-    """)
+    """
+    assert not CPYTHON.result(program, libraries=[REPO / "device", REPO / "host"])
