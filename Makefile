@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 VENV := .venv/.ready
 TOOLCHAIN := $(BIN)/python tools/toolchain.py
+# The layout's test needs import-linter, and depends on neither the platform nor any version.
+HOST_TESTS := tests/host --ignore tests/host/test_layout.py
 
 .PHONY: demo test test-inspector test-board test-faults test-oldest test-windows lint bench clean
 
@@ -15,12 +17,12 @@ test: $(VENV)
 
 test-oldest: $(VENV)
 	$(TOOLCHAIN) micropython micropython-1.19 wasm flatc oldest
-	PYTHONPATH="$(CURDIR)/host:$(CURDIR)/device" .toolchain/oldest/bin/python -m pytest -n auto -rfEs $(or $(ARGS),tests/host)
+	PYTHONPATH="$(CURDIR)/host:$(CURDIR)/device" .toolchain/oldest/bin/python -m pytest -n auto -rfEs $(or $(ARGS),$(HOST_TESTS))
 
 test-windows: $(VENV)
 	$(TOOLCHAIN) micropython micropython-1.19 wasm flatc windows
 	$(BIN)/pytest tests/windows
-	PYTHONPATH=tests $(BIN)/python -m support.wine.python -m pytest -p support.wine.skipping $(or $(ARGS),tests/host)
+	PYTHONPATH=tests $(BIN)/python -m support.wine.python -m pytest -p support.wine.skipping $(or $(ARGS),$(HOST_TESTS))
 
 test-inspector: $(VENV)
 	$(TOOLCHAIN) micropython flatc inspector viewers profile-viewers

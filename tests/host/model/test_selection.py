@@ -203,9 +203,9 @@ def test_the_tensors_and_tasks_of_a_part_survive_the_sieve(monkeypatch):
 
 
 def test_memory_follows_the_part_and_not_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(boot_stream, "BATCH_CHARACTERS", 1 << 14)
+    monkeypatch.setattr(boot_stream, "BATCH_CHARACTERS", 1 << 16)
     peaks = []
-    for seconds in (100, 400):
+    for seconds in (60, 100, 400):  # The first load also imports the decoder.
         program = f"""
             time = rig.FakeTime()
             with Tracer(clock=time.clock) as tracer:
@@ -219,7 +219,7 @@ def test_memory_follows_the_part_and_not_the_file(tmp_path, monkeypatch):
         assert len(load(tmp_path / "long.etw", time="50:51").spans) == 1000
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] - peaks[0] < 300_000 * 4  # A whole trace takes about 30 bytes a span.
+    assert peaks[2] - peaks[1] < 300_000 * 4  # A whole trace takes about 30 bytes a span.
 
 
 @pytest.mark.parametrize("ending", ["json", "csv", "folded", "speedscope.json"])
