@@ -81,7 +81,7 @@ def check_stuck(port, name, mode):
     _, figures, watcher = profiled(port, name, mode, lambda status: status.is_stuck)
     assert [each for each in watcher.notices if each.startswith("stuck for") and function in each]
     opening = figures["headlines"][0]
-    assert opening.startswith(f"The program was stuck in {function} ({name}.py:"), figures
+    assert opening.startswith(f"The program was stuck in {function} ({name}.py:"), opening
     (row,) = figures["last_seen"]
     assert (row["ending"], row["state"], row["is_stuck"]) == ("interrupted", state, True)
     assert row["stayed_in"]["name"] == function and line in (None, row["stayed_in"]["line"])

@@ -149,6 +149,11 @@ def probe(site: int, action: int) -> int:
     return depth
 
 
+# On the unix port Ctrl-C can strike inside machine code, and leave this module's globals in place
+# of the caller's. The probe in the caller's `finally` is then looked up here.
+_etw_out = _etw_leaf = probe
+
+
 def _attend(top: int, stretch: int, unannounced: int) -> None:
     own = _own_state()
     if stretch >= own[_SLOW] and top < probes.first_wait:
