@@ -6,7 +6,7 @@ import pytest
 
 from etwire_host import EtwireError, Report, export_trace, load
 from etwire_host.model.trace import Trace
-from support import REPO
+from support import DATA, REPO
 from support.made_profiles import MS, sampled, totalled
 
 in_both_modes = pytest.mark.parametrize("make", [sampled, totalled])
@@ -70,3 +70,12 @@ def test_nothing_to_export_is_an_error(name, tmp_path):
     with pytest.raises(EtwireError, match="no time to export"):
         export_trace(Trace(), tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("path", sorted((DATA / "profiles").glob("*.etw")), ids=lambda p: p.name)
+def test_pstats_finds_the_busiest_function_of_a_capture_in_each_mode(path, tmp_path):
+    trace = load(path)
+    busiest = Report(trace).functions[0]
+    stats = pstats.Stats(str(export_trace(trace, tmp_path / "a.pstats")[0])).stats
+    (own,) = [row[2] for key, row in stats.items() if key[:2] == (busiest.file, busiest.line)]
+    assert own == pytest.approx(busiest.self_ns / 1e9, rel=0.01)
