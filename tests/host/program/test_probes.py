@@ -273,7 +273,7 @@ def test_busy_short_functions_are_timed_in_part_and_all_counted():
             total = 0
             for i in range(n):
                 total += i
-        def heavy(): work(30), work(30), work(30)
+        def heavy(): work(300), work(300), work(300)
         def steps():
             while True:
                 yield heavy()
