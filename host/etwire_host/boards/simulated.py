@@ -4,8 +4,7 @@
         serial.Serial(board.port)
 
 As over USB, output is discarded while the port is closed, and stalls the board while the port is
-open but not read. Unlike on a board, `sys.stdout.buffer` also turns LF into CRLF, and Ctrl-C is a
-signal, which can land inside a bytecode.
+open but not read. Unlike on a board, `sys.stdout.buffer` also turns LF into CRLF.
 """
 
 import os
@@ -25,6 +24,7 @@ from typing import Self
 import serial
 
 from ..core.errors import EtwireError, UsageError
+from .simulated_ctrl_c import CtrlC
 
 if sys.platform != "win32":
     import tty
@@ -186,7 +186,8 @@ class SimulatedBoard:
         os.set_blocking(self._inner, False)
         tty.setraw(console)
         start = [str(_START), str(self.root.resolve()), "raw" if raw else "main"]
-        start += [os.ttyname(console), str(cause)]
+        report, reporter = os.pipe()
+        start += [os.ttyname(console), str(cause), str(reporter)]
         self._process = subprocess.Popen(
             [self._interpreter, "-X", f"heapsize={self.heap}", "-i", *start],
             cwd=self.root,
@@ -195,8 +196,12 @@ class SimulatedBoard:
             stdout=console,
             stderr=console,
             start_new_session=True,
+            pass_fds=[reporter],
         )
         os.close(console)
+        os.close(reporter)
+        with open(report, "rb") as layout:  # It ends once a Ctrl-C can no longer harm the start-up.
+            self._ctrl_c = CtrlC(self._process.pid, layout.read())
         self._raw = self._awaits_prompt = raw
         self._hidden: bytes | None = None
         self._to_board = self._recent = b""
@@ -205,6 +210,7 @@ class SimulatedBoard:
     def _halt(self) -> None:
         self._process.kill()
         self._process.wait()
+        self._ctrl_c.close()
         os.close(self._inner)
 
     def _serve(self) -> None:
@@ -216,6 +222,7 @@ class SimulatedBoard:
             is_open = received is not None
             if received:
                 self._from_host(received)
+            self._ctrl_c.remind()
             if self._to_board and not self._awaits_prompt:
                 self._to_board = _write(self._inner, self._to_board)
             self._to_host = _write(self._outer, self._to_host) if is_open else b""
@@ -251,18 +258,9 @@ class SimulatedBoard:
         return b"MPY: soft reboot\r\n"
 
     def _from_host(self, data: bytes) -> None:
-        if b"\x03" in data and self._is_interruptible():
-            self._process.send_signal(signal.SIGINT)
+        if b"\x03" in data and self._ctrl_c.strike(at_prompt=self._recent.endswith(_PROMPTS)):
             self._to_board, data = b"", data.rpartition(b"\x03")[2]
         self._to_board += data
-
-    def _is_interruptible(self) -> bool:
-        """MicroPython handles SIGINT just while a board would take Ctrl-C as an interrupt."""
-        if sys.platform != "linux":  # a wrong guess only restarts the board
-            return not self._recent.endswith(_PROMPTS)
-        status = Path(f"/proc/{self._process.pid}/status").read_text()
-        caught = status.partition("SigCgt:")[2].split()[0]
-        return bool(int(caught, 16) >> signal.SIGINT - 1 & 1)
 
     def _from_board(self, data: bytes) -> None:
         if self._awaits_prompt:

@@ -4,6 +4,43 @@ if False:
     from typing import Any
 
 
+def _find_pending_exception() -> str:
+    """For simulated_ctrl_c.py: a word's size, two addresses, and a signal that ends waits."""
+    import struct
+    import time
+
+    import ffi
+    import uctypes
+
+    sigint, sigurg = 2, 23
+    libc, width = ffi.open(None), struct.calcsize("P")
+
+    def address_of(value: object) -> int:
+        return int(struct.unpack("P", struct.pack("O", value))[0])
+
+    try:
+        libc.func("i", "raise", "i")(sigint)
+        return ""
+    except KeyboardInterrupt as error:  # The interpreter keeps this one object for every Ctrl-C.
+        exception = address_of(error)
+    # A thread's state holds its globals, two pointers for unwinding, and the pending exception.
+    state = libc.func("P", "pthread_getspecific", "i")(0)
+    words = struct.unpack("16P", uctypes.bytes_at(state, 16 * width)) if state else ()
+    at = max(i for i, word in enumerate(words) if word == address_of(globals())) + 3
+    if words[at]:
+        return ""
+    slot = uctypes.bytearray_at(state + at * width, width)
+    try:
+        struct.pack_into("P", slot, 0, exception)
+        time.sleep(0)
+    except KeyboardInterrupt:
+        libc.func("p", "signal", "ip")(sigurg, libc.addr("getpid"))  # any harmless function
+        libc.func("i", "siginterrupt", "ii")(sigurg, 1)
+        return f"{width} {state + at * width} {exception} {sigurg}"
+    struct.pack_into("P", slot, 0, 0)
+    return ""
+
+
 def _start() -> None:
     import _thread
     import os
@@ -16,6 +53,12 @@ def _start() -> None:
     clock: Any = __import__("time")
     root, run_main, cause = sys.argv[1], sys.argv[2] == "main", int(sys.argv[4])
     open(sys.argv[3]).close()  # This makes it our terminal, so we end if the host is killed.
+    with open(int(sys.argv[5]), "w") as report:
+        try:  # noqa: SIM105
+            report.write(_find_pending_exception() if sys.platform == "linux" else "")
+        except (ImportError, OSError, ValueError, IndexError):
+            pass  # This is a build without ffi, or with another layout.
+        micropython.kbd_intr(-1)  # As on a board, Ctrl-C reaches only the user's code.
     vfs.umount("/")
     vfs.mount(vfs.VfsPosix(root), "/")
     os.chdir("/")
@@ -98,13 +141,18 @@ def _start() -> None:
             return getattr(real_machine, name)
 
     sys.modules["machine"] = Machine()  # type: ignore[assignment]
-    del globals()["_start"], globals()["__file__"]
+    del globals()["_start"], globals()["_find_pending_exception"], globals()["__file__"]
     for name in ("boot.py", "main.py") if run_main else ("boot.py",):
         if name in os.listdir("/"):
             try:
                 with open("/" + name) as file:
                     code = compile(file.read(), name, "exec")
-                exec(code, globals())
+                try:
+                    micropython.kbd_intr(3)
+                    exec(code, globals())
+                finally:
+                    micropython.kbd_intr(-1)
+                    clock.sleep(0)  # This raises a Ctrl-C that came at the last moment.
             except SystemExit:
                 pass
             except BaseException as error:

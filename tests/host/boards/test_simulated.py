@@ -6,13 +6,15 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import serial
 
 from etwire_host import Options, load
-from etwire_host.boards import simulated
+from etwire_host.boards import simulated_ctrl_c
 from etwire_host.boards.repl import Repl
 from support import tool
 from support.interpreters import OLDEST, UNIX
 from support.links import etwire_process, labels_of, wait_until
+from support.sim_board import SimBoard
 
 SCRIPT = "import etwire\nwith etwire.Tracer() as t, t.span('s'):\n    print(len(bytes(300000)))\n"
 
@@ -82,8 +84,35 @@ def test_it_says_how_to_get_micropython(tmp_path, monkeypatch, etwire_command):
     assert "1.27 or later" in etwire_command("flash", "-p", "sim")[2]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere Ctrl-C is a signal")
+@pytest.mark.parametrize(
+    "work", ["gc.collect()", "exec('x = [1.5] * 9')", "time.sleep(999)", "sys.stdin.read(1)"]
+)
+def test_ctrl_c_leaves_the_interpreter_whole_wherever_it_strikes(work):
+    with Repl.connect(Options(port="sim:256K", timeout=60)) as repl:
+        for _ in range(5):
+            link = repl.start(f"import gc, sys, time\nprint('in')\nwhile True: {work}")
+            assert link.readline() == b"in\r\n"
+            link.write(b"\x03")
+            link.read_until(b"\x04")
+            traceback = link.read_until(b"\x04")
+            assert b"KeyboardInterrupt" in traceback and traceback.count(b"<stdin>") == 1
+            assert repl.eval("len([0] * 500)") == 500
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere it may restart the board")
+def test_ctrl_c_never_strikes_the_start_up(tmp_path):
+    for turn in range(40):
+        with SimBoard(tmp_path / str(turn)) as board, serial.Serial(board.port, timeout=60) as link:
+            heard = b""
+            while b">>> " not in heard:
+                link.write(b"\x03")
+                heard += link.read(link.in_waiting)
+            assert b"KeyboardInterrupt" not in heard and board.boots == 1
+
+
 def test_ctrl_c_works_without_linuxs_view_of_signals(monkeypatch):
-    monkeypatch.setattr(simulated, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(simulated_ctrl_c, "sys", SimpleNamespace(platform="darwin"))
     with Repl.connect(Options(port="sim")) as repl:
         link = repl.start("print('in')\nwhile True: pass")
         assert link.readline() == b"in\r\n"
