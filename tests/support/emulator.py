@@ -9,7 +9,7 @@ writes, as USB does. Unlike on a real board:
 - There is no second core, so starting a thread hangs.
 - There is no CIRCUITPY drive.
 - A hard reset keeps the ports open.
-- Board time runs several times slower than the wall clock while the processor is busy.
+- Board time falls behind the wall clock if the computer cannot keep up with a busy processor.
 """
 
 import contextlib

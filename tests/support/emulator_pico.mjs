@@ -2,6 +2,7 @@
 // Started by emulator.py, which owns the pseudo-terminals and passes their master ends.
 import fs from "node:fs";
 import { createRequire } from "node:module";
+import { attach, runPlain, watch } from "./emulator_thumb.mjs";
 
 const options = JSON.parse(process.argv[2]);
 const { RP2040, ConsoleLogger, LogLevel } = createRequire(import.meta.url)(options.rp2040js);
@@ -203,6 +204,7 @@ function interceptFlashRoutines(chip) {
     const code = String.fromCharCode(chip.readUint8(entry), chip.readUint8(entry + 1));
     if (code in routines) byAddress.set(chip.readUint16(entry + 2) & ~1, routines[code]);
   }
+  for (const address of byAddress.keys()) watch(address);
   chip.core.blTaken = (core) => {
     const routine = core.PC < FLASH_BASE && byAddress.get(core.PC & ~1);
     if (!routine) return;
@@ -216,6 +218,7 @@ function powerOn(rom, flash) {
   chip.logger = new ConsoleLogger(LogLevel.Error, true);
   chip.loadBootrom(rom);
   chip.flash.set(flash);
+  attach(chip);
   chip.core.PC = FLASH_BASE;
   chip.onBreak = () => {
     throw new Error(`the firmware crashed at 0x${chip.core.PC.toString(16)}`);
@@ -261,14 +264,21 @@ function runSlice({ core, clock, clkSys }) {
   const cycleNs = 1e9 / clkSys;
   const end = clock.nanos + SLICE_NS;
   while (clock.nanos < end) {
+    const left = end - clock.nanos;
+    const quiet = clock.nextAlarm ? Math.min(left, clock.nanosToNextAlarm) : left;
     // The library misses an interrupt that was already pending when the core went to sleep.
     if (core.waiting && !(core.pendingInterrupts & core.enabledInterrupts)) {
-      const left = end - clock.nanos;
-      clock.tick(clock.nextAlarm ? Math.min(left, clock.nanosToNextAlarm) : left);
-    } else {
-      core.waiting = false;
-      clock.tick(core.executeInstruction() * cycleNs);
+      clock.tick(quiet);
+      continue;
     }
+    core.waiting = false;
+    if (!core.interruptsUpdated) {
+      const budget = Math.ceil(quiet / cycleNs) | 0;
+      const cycles = runPlain(core, budget);
+      clock.tick(cycles * cycleNs);
+      if (cycles >= budget) continue;
+    }
+    clock.tick(core.executeInstruction() * cycleNs);
   }
 }
 
