@@ -127,7 +127,7 @@ class _Board(Watcher):
 
     def _relay(self, process: "subprocess.Popen[bytes]") -> None:
         assert process.stdout
-        with process.stdout as output, suppress(OSError):  # the capture may stop first
+        with process.stdout as output, suppress(OSError, ValueError):  # The port may close first.
             send = self._board_end()
             while data := output.read(4096):
                 send(data)
