@@ -5,7 +5,9 @@ import sys
 
 def cause() -> str:
     """The firmware's own names, with spaces between them, or "" if it does not tell."""
-    del sys.modules[__name__], sys.modules["etwire"]._cause
+    del sys.modules[__name__]
+    if "." in __name__:  # A linked profiler has a copy that is in no package.
+        del sys.modules["etwire"]._cause
     try:
         if sys.implementation.name == "circuitpython":
             import microcontroller

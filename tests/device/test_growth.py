@@ -189,10 +189,10 @@ def test_the_bait_tells_each_collection_and_no_other_stretch(unix):
     program = """
         import gc
         from etwire import profiler
-        from etwire.profiler import collector, heap_setup
+        from etwire.profiler import probes, collector, heap_setup
         profiler.write = len
         profiler.start(2)
-        heap_setup.start(collector)
+        heap_setup.start()
         wrong = []
         kept = []
         for index in range(600):

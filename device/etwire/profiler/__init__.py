@@ -6,8 +6,8 @@ nowhere else, so the buffer has one writer. Everything here stays on the heap fo
 which is why it is a module of plain functions.
 """
 
-import sys
 from struct import pack_into
+from time import sleep
 
 if False:
     from typing import Any
@@ -66,7 +66,6 @@ def start(mode: int, size: int = 384, clock: "Any" = None, tie: int = 0) -> None
         from .opening import open
 
         open(mode, size, clock, tie)
-        del sys.modules["etwire.profiler.opening"], globals()["opening"]
         send(_START)
 
 
@@ -110,7 +109,7 @@ def close() -> None:
     for _ in range(100):  # another thread may be in the middle of a send
         if not buffer or send(_CLOSE):
             break
-        __import__("time").sleep(0.01)
+        sleep(0.01)
     buffer = None
     parts.clear()
 

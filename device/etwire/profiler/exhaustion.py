@@ -4,6 +4,7 @@ import sys
 from struct import pack
 
 from etwire import profiler
+from etwire.profiler import failure
 
 if False:
     from typing import Any
@@ -16,6 +17,7 @@ _PIECE = 120
 def explain(error: "Any", figures: "Any") -> None:
     """The records go out with the next send."""
     text = traceback_of(error).encode()
+    failure.measure = None
     holder = "\0".join(figures[6:])
     waiting = [True]
 
@@ -25,13 +27,15 @@ def explain(error: "Any", figures: "Any") -> None:
             profiler.put(_FAILURE, pack("<6i", *figures[:6]) + holder.encode()[:_PIECE])
             for at in range(0, len(text), _PIECE):
                 profiler.put(_TRACEBACK, text[at : at + _PIECE])
-            if walk:
-                walk.globals_of_program()
+            if look:
+                look()
 
-    walk: Any = None
+    look: Any = None
     try:
         if holder == "\0":  # the program's globals are all still there
-            from etwire.profiler import walk
+            from etwire.profiler.walk import globals_of_program
+
+            look = globals_of_program
     finally:
         profiler.parts.append(tell)
 

@@ -7,6 +7,11 @@ This module stays on the heap for the whole run, and must work when the heap is 
 import gc
 import sys
 
+from . import facts
+
+if facts.HAS_PROBES:
+    from . import probes
+
 if False:
     from typing import Any
 
@@ -38,7 +43,7 @@ def largest(most: int, shift: int = 3 if sys.maxsize >> 30 > 1 else 2) -> int:
     return low
 
 
-measure: "Any" = largest  # With --memory, `heap` has a better way.
+measure: "Any" = largest  # With --memory, `heap` has a better way. None once all is reported.
 
 
 def raised(error: "Any") -> None:
@@ -47,14 +52,14 @@ def raised(error: "Any") -> None:
     A stale pointer in this call's own part of the C stack can keep the heap full. So the caller
     should then collect, and call this again.
     """
-    if not isinstance(error, MemoryError) or "etwire.profiler.exhaustion" in sys.modules:
+    if not isinstance(error, MemoryError) or not measure:
         return
     if not figures[1]:
         figures[0] = gc.mem_free()
         figures[1] = gc.mem_alloc()
         figures[2] = measure(figures[0])
-        if "etwire.profiler.probes" in sys.modules:  # The time from here on is the profiler's.
-            sys.modules["etwire.profiler.probes"].recorder.enter(2)
+        if facts.HAS_PROBES:  # The time from here on is the profiler's.
+            probes.recorder.enter(2)
         gc.collect()
         figures[3] = gc.mem_free() - figures[0]
     # The program is over. If it holds the whole heap, its globals have to go, one at a time, which
@@ -63,7 +68,12 @@ def raised(error: "Any") -> None:
     for is_main in (True, False):
         for key in sys.modules:
             names: Any = sys.modules[key]
-            if type(names) is not type(sys) or (key == "__main__") != is_main or "etwire" in key:
+            if (
+                type(names) is not type(sys)
+                or (key == "__main__") != is_main
+                or "etwire" in key
+                or "_etw" in key
+            ):
                 continue
             names = getattr(names, "__dict__", ())
             for name in names:

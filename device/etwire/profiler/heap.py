@@ -12,7 +12,10 @@ from array import array
 from struct import pack
 
 from etwire import profiler
-from etwire.profiler import allocator, failure, ram, timed_gc, walk
+from etwire.profiler import facts, failure, opaque, ram, timed_gc, walk
+
+if facts.HAS_PROBES:
+    from etwire.profiler import probes
 
 if False:
     from typing import Any
@@ -47,10 +50,12 @@ def start(hurry: "Any" = None) -> None:
     global _survey, _table, _cells, _step, _sent_at, _hurry
     if _tell in profiler.parts or not hasattr(gc, "mem_alloc"):
         return
-    found = allocator.table()
+    from etwire.profiler.allocator import table
+
+    found = table()
     if found:
         _table, pool = found
-        walk.opaque.bounds = pool, pool + len(_table) * 16 * ram.WORD
+        opaque.bounds = pool, pool + len(_table) * 16 * ram.WORD
         try:
             from etwire.profiler.heap_viper import survey
 
@@ -78,7 +83,7 @@ def _after_collection() -> None:
 
 def _send() -> None:
     """Where there are probes, their way of sending keeps its garbage out of the program's."""
-    getattr(profiler, "probes", profiler).send()
+    probes.send() if facts.HAS_PROBES else profiler.send()
 
 
 def watch(function: str, names: "Any") -> "Any":

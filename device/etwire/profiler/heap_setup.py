@@ -6,7 +6,10 @@ import sys
 from array import array
 
 from etwire import profiler
-from etwire.profiler import failure
+from etwire.profiler import facts, failure
+
+if facts.HAS_PROBES:
+    from etwire.profiler import collector
 
 if False:
     from typing import Any
@@ -16,26 +19,28 @@ _SENT = 5
 _LOG_WORDS = 28
 
 
-def start(collector: "Any" = None) -> int:
-    """Call this last before the script. The probing modes pass the module `collector`.
+def start(_: "Any" = None) -> int:
+    """Call this last before the script.
 
     Gives the ticks below which a stretch of code cannot have met a collection.
     """
     try:
         # With a full heap, this keeps the MemoryError's message and its innermost two frames.
-        __import__("micropython").alloc_emergency_exception_buf(112)
-    except (ImportError, AttributeError):
+        from micropython import alloc_emergency_exception_buf
+
+        alloc_emergency_exception_buf(112)
+    except ImportError:
         pass
-    if collector:
+    if facts.HAS_PROBES:
         from etwire.profiler import ram
 
         collector.log = array("I", bytearray(4 * _LOG_WORDS))
         collector.read = ram.read or min  # `min` gives the size each time
-        collector.last = [id(collector) + 8, None]
+        collector.last = [id(collector.log) + 8, None]
         collector.slow(0, 0)
         profiler.parts.insert(1, collector.tell)  # after the probes' part, before any that collects
-        if not hasattr(profiler, "heap"):
-            _unload("ram")
+        if not facts.MEMORY:
+            del sys.modules[ram.__name__]
     ticks = time_a_collection()
     failure.figures[5] = gc.mem_alloc()
     return max(2, ticks // 2)
@@ -52,16 +57,10 @@ def time_a_collection() -> int:
             taken.append(profiler.ticks() - began & profiler.mask)
             profiler.put(_OWN_COLLECTION, taken[0].to_bytes(4, "little"))
 
-    _unload("heap_setup")
+    sys.modules.pop(__name__, None)
     profiler.parts.append(part)
     try:
         profiler.send()
     finally:
         profiler.parts.remove(part)
     return sum(taken)
-
-
-def _unload(name: str) -> None:
-    sys.modules.pop("etwire.profiler." + name, None)
-    if hasattr(profiler, name):
-        delattr(profiler, name)

@@ -1,10 +1,10 @@
-"""Sets a session up. It is needed once, so `start` unloads it again."""
+"""Sets a session up. It is needed once, so it unloads itself."""
 
 import os
 import sys
 import time
 
-import etwire.profiler
+from etwire import profiler
 from etwire._cause import cause
 
 if False:
@@ -17,38 +17,73 @@ _NEEDS_FORMAT_2 = b"~H200000000e30}0?470;h6\n"
 
 
 def open(mode: int, size: int, clock: "Any", tie: int) -> None:
-    session: Any = etwire.profiler
-    source: Any = time
-    if not hasattr(time, "ticks_us"):
-        from . import other_firmware as source
-    read, hz, bits = clock or getattr(source, "CLOCK", None) or (source.ticks_us, 1000000, 30)
-    session.ticks, session.hz, session._milliseconds = read, hz, source.ticks_ms
-    session.mask = (1 << bits - 1) - 1 << 1 | 1  # Computed in this order, it stays a small int.
-    session.write = session.write or getattr(source, "write", sys.stdout.write)
+    del sys.modules[__name__]
+    usual, milliseconds, write = _firmware()
+    read, hz, bits = clock or usual
+    profiler.ticks, profiler.hz, profiler._milliseconds = read, hz, milliseconds
+    profiler.mask = (1 << bits - 1) - 1 << 1 | 1  # Computed in this order, it stays a small int.
+    profiler.write = profiler.write or write
     try:
-        session.write(_NEEDS_FORMAT_2)
+        profiler.write(_NEEDS_FORMAT_2)
     except Exception:
         pass  # If the sink has failed, the frames that follow are counted as lost.
     try:
         from binascii import b2a_base64, crc32
 
-        session.b2a_base64, session.crc32 = b2a_base64, crc32
+        profiler.b2a_base64, profiler.crc32 = b2a_base64, crc32
     except ImportError:
         from .portable import encode
 
-        session.encode = encode
+        profiler.encode = encode
     try:
-        session._lock = __import__("_thread").allocate_lock()
+        from _thread import allocate_lock
+
+        profiler._lock = allocate_lock()
     except ImportError:
-        session._lock = None
-    session._state = [_RECORDS_AT, _RECORDS_AT + 3 + size, 0, 0, mode, 0, bits, 0, hz, 0, 0, 0, tie]
+        profiler._lock = None
+    profiler._state = [
+        _RECORDS_AT,
+        _RECORDS_AT + 3 + size,
+        0,
+        0,
+        mode,
+        0,
+        bits,
+        0,
+        hz,
+        0,
+        0,
+        0,
+        tie,
+    ]
     boot = read()
     try:
         boot ^= int.from_bytes(os.urandom(3), "little")
     except Exception:
         pass  # The host also tells boots apart by their frame numbers.
-    session.buffer = bytearray(size * 4 // 3 + 68)
-    session.buffer[:3] = b"~P1"
-    session.digits(3, boot & 0xFFFFFF)
+    profiler.buffer = bytearray(size * 4 // 3 + 68)
+    profiler.buffer[:3] = b"~P1"
+    profiler.digits(3, boot & 0xFFFFFF)
     if told := cause():
-        session.put(_RESET_CAUSE, told.encode())  # No send can be under way yet.
+        profiler.put(_RESET_CAUSE, told.encode())  # No send can be under way yet.
+
+
+def _firmware() -> "tuple[Any, Any, Any]":
+    """The usual clock, a clock of milliseconds, and the function that writes to the console."""
+    source: Any = time
+    if hasattr(time, "ticks_us"):
+        return (source.ticks_us, 1000000, 30), source.ticks_ms, sys.stdout.write
+    try:
+        from supervisor import ticks_ms
+    except ImportError:
+        from . import other_firmware
+
+        return other_firmware.CLOCK, other_firmware.ticks_ms, other_firmware.write
+    try:
+        from usb_cdc import console
+
+        # CircuitPython's sys.stdout blocks forever on a port that is open but not read.
+        console.write_timeout = 0.25
+    except (ImportError, AttributeError):
+        console = sys.stdout
+    return (ticks_ms, 1000, 29), ticks_ms, console.write

@@ -3,6 +3,7 @@
 import time
 
 from etwire import profiler
+from etwire.profiler import facts, failure
 
 if False:
     from typing import Any
@@ -11,26 +12,24 @@ if False:
 def finish(error: "BaseException | None", lingers: "Any") -> None:
     """While `lingers()` holds, the script's callbacks are profiled until the host interrupts."""
     try:
-        if hasattr(profiler, "failure"):
-            profiler.failure.raised(error)
+        failure.raised(error)
         profiler.send(3 if error else 2, error)  # the events RAISED and RETURNED
-        if lingers and not error and lingers():
+        if facts.MAY_LINGER and lingers and not error and lingers():
             while True:
                 # On the unix port, only sleep_ms lets callbacks run.
                 time.sleep_ms(250) if hasattr(time, "sleep_ms") else time.sleep(0.25)
                 profiler.send()
     except KeyboardInterrupt:
         pass
-    finally:
-        try:
-            if not hasattr(profiler, "heap"):  # That has timed collections of its own.
-                from etwire.profiler.heap_setup import time_a_collection
+    try:
+        if not facts.MEMORY:  # That has timed collections of its own.
+            from etwire.profiler.heap_setup import time_a_collection
 
-                time_a_collection()
-        except (MemoryError, ImportError):
-            pass
-        finally:
-            profiler.close()
+            time_a_collection()
+    except Exception:
+        pass  # There is no room for it, or the script has changed how modules are found.
+    finally:
+        profiler.close()
 
 
 def as_overhead(ask: "Any") -> "Any":

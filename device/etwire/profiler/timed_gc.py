@@ -9,6 +9,11 @@ from array import array as _array
 from gc import *  # noqa: F403
 
 from etwire import profiler as _profiler
+from etwire.profiler import facts as _facts
+
+if _facts.HAS_PROBES:
+    from etwire.profiler import collector as _collector
+    from etwire.profiler import garbage as _garbage
 
 if False:
     from typing import Any
@@ -31,7 +36,7 @@ def _install(after: "Any") -> None:
 
 
 def collect() -> "Any":  # type: ignore[no-redef]
-    switch = getattr(getattr(_profiler, "garbage", None), "switch", None)
+    switch = _facts.HAS_PROBES and _garbage.switch
     if not switch:
         return _timed(_NO_SITE)
     site = switch(_HOUSEKEEPING)
@@ -41,9 +46,8 @@ def collect() -> "Any":  # type: ignore[no-redef]
 
 
 def _timed(site: int) -> "Any":
-    collector = getattr(_profiler, "collector", None)
-    if collector:
-        collector.slow(_NO_SITE, 0)  # or an earlier collection would pass for this one
+    if _facts.HAS_PROBES:
+        _collector.slow(_NO_SITE, 0)  # or an earlier collection would pass for this one
     began = _profiler.ticks()
     result = _gc.collect()
     now = _profiler.ticks()
@@ -52,8 +56,8 @@ def _timed(site: int) -> "Any":
     _log[at] = site
     _log[at + 1] = now & _profiler.mask
     _log[at + 2] = now - began & _profiler.mask
-    if collector:
-        collector.slow(0, 0)
+    if _facts.HAS_PROBES:
+        _collector.slow(0, 0)
     _after()
     return result
 

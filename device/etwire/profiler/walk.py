@@ -87,7 +87,7 @@ class _Walk:
         for name, module in list(sys.modules.items()):
             if type(module) is _MODULE and (scope := opaque.globals_of(module)):
                 self.seen[_address(scope)] = True
-                if "etwire" not in name and name != "gc":
+                if "etwire" not in name and name[:4] != "_etw" and name != "gc":
                     self.scopes[name] = scope
                     for value in scope.values():
                         if _kind(value) not in (_OTHER, _CLASS, _HIDDEN):

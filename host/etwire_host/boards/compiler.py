@@ -13,7 +13,9 @@ from .firmware import Firmware
 from .profiles import MICROPYTHON
 
 
-def compiled(name: str, source: bytes, firmware: Firmware, native: bool = False) -> bytes | None:
+def compiled(
+    name: str, source: bytes, firmware: Firmware, native: bool = False, has_lines: bool = True
+) -> bytes | None:
     """The .mpy file for a module that tracebacks will call `name`, or None if none fits."""
     if firmware.name != MICROPYTHON or (native and not firmware.architecture):
         return None  # CircuitPython has a format, and a compiler, of its own
@@ -24,6 +26,7 @@ def compiled(name: str, source: bytes, firmware: Firmware, native: bool = False)
         # Bytecode loads across sub-versions. Native code does not.
         if version and version[: 1 + native] == firmware.mpy_version[: 1 + native]:
             flags = [f"-march={firmware.architecture}"] if native else []
+            flags += [] if has_lines else ["-O3"]
             if result := _run(program, name, source, flags):
                 return result
     return None

@@ -280,8 +280,9 @@ class SimulatedBoard:
             if not mark:
                 return shown
             self._hidden = b""
-            os.write(self._inner, b"\x01")
         self._hidden += data
+        if self._hidden.endswith(b">>> "):  # MicroPython 1.28 discards what is typed before this.
+            os.write(self._inner, b"\x01")
         _, banner, rest = self._hidden.partition(_RAW_BANNER)
         self._awaits_prompt = not banner
         return shown + banner + rest

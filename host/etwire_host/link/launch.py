@@ -7,7 +7,8 @@ it, and for each data file that the board lacks.
 import os
 import re
 import textwrap
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import islice
 
 from ..boards.discovery import USB_BYTES_PER_SECOND, board_at, link_capacity
@@ -56,6 +57,8 @@ class Harness:
     """Runs however the script ends. `_etwire_error` is what it raised, or None."""
     sends_package: bool = False
     """Have `import etwire` load the host's copy, whether or not the board has one."""
+    modules: Mapping[str, str] = field(default_factory=dict)
+    """The source of the profiler's linked modules, by their names."""
 
 
 class Launch:
@@ -74,7 +77,7 @@ class Launch:
         files_module = self._mounting_module() if uses_base64 else None
         self._is_mounted = files_module is not None
         roots = self._choose_roots(board) | ({"etwire"} if harness.sends_package else set())
-        self._modules = ServedModules(program, repl.firmware, roots)
+        self._modules = ServedModules(program, repl.firmware, roots, harness.modules)
         self._files = ServedFiles(program, repl.eval("os.getcwd()"))
         capacity = link_capacity(board_at(repl.port), repl.serial.baudrate)
         self.server = FileServer(self._answer, uses_base64, is_slow=capacity < USB_BYTES_PER_SECOND)

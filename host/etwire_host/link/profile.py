@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..boards.profiles import CIRCUITPYTHON
 from ..boards.repl import Repl
 from ..boards.simulated import is_simulated
 from ..core.errors import EtwireError
@@ -144,9 +143,8 @@ class _Run:
     def _in_mode(self, choice: Choice, force: bool) -> RunResult:
         heap_before = self.repl.eval(_HEAP_IN_USE)
         is_desktop = is_simulated(self.repl.port)
-        is_circuitpython = self.repl.firmware.name == CIRCUITPYTHON
         prepared = prepare(
-            self.program, choice, self.settings, is_desktop, heap_before, is_circuitpython
+            self.program, choice, self.settings, is_desktop, heap_before, self.repl.firmware
         )
         for line in prepared.warnings:
             self.watcher.notice(line)

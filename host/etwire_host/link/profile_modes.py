@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ..boards.compiler import compiled
 from ..boards.firmware import Firmware
 from ..boards.profiles import CIRCUITPYTHON
 from ..core.errors import UsageError
@@ -10,6 +11,8 @@ from ..model.filtering import full_matcher
 from ..model.heap import RECURRING
 from ..model.profile import MODES, SAMPLE, TOTALS
 from ..program.instrument.build import instrument_program
+from ..program.instrument.modules import PROBES_MODULE, PROBES_PATH
+from ..program.linker import link
 from ..program.profile_facts import (
     sleeps_deeply,
     sources_to_keep,
@@ -18,7 +21,7 @@ from ..program.profile_facts import (
     stops_callbacks,
 )
 from ..program.program import Program
-from ..program.recurrence import mark_starts
+from ..program.recurrence import import_marks_from, mark_starts
 from ..wire.attachments import encode_attachment
 from .launch import Harness
 from .script_output import RealLine, program_path
@@ -27,25 +30,41 @@ from .served import MAIN_MODULE, MOUNT_POINT
 AUTO = "auto"
 CANNOT_SAMPLE = "etwire cannot sample here: "
 
+# The modes whose code on the board keeps the linker's rules.
+_LINKED: tuple[str, ...] = ()
+
+# These lines make up the module `_etwire_probes`, from which the profiler is linked.
+_EXPORTS = """\
+from etwire.profiler.failure import raised as _etw_raised
+from etwire.profiler.runner import as_overhead as _etw_timed, finish as _etw_finish
+"""
 _START_SAMPLER = f"""\
+from etwire.profiler import sampler
 try:
- import etwire.profiler.sampler as _etwire_caught
- _etwire_caught=_etwire_caught.start{{arguments}}
-except Exception as _etwire_caught:
- raise ValueError({CANNOT_SAMPLE!r}+(str(_etwire_caught) or repr(_etwire_caught)))
+    sampler.start{{arguments}}
+except Exception as error:
+    raise ValueError({CANNOT_SAMPLE!r} + (str(error) or repr(error)))
 """
 _START_HEAP = """\
-import etwire.profiler.sampler_pairs,etwire.profiler.heap as _etwire_caught
-_etwire_caught.start(etwire.profiler.sampler_pairs.hurry)
+from etwire.profiler import heap, sampler_pairs
+heap.start(sampler_pairs.hurry)
 """
-_START_LAST = (
-    "import etwire.profiler.heap_setup as _etwire_caught\n_etwire_caught=_etwire_caught.start()\n"
-)
-_LOOK_AT_HEAP = "_etwire_runner.profiler.failure.raised(_etwire_error)\n"
+_START_LAST = """\
+def start_last():
+    from etwire.profiler.heap_setup import start
+    start()
+start_last()
+del start_last
+"""
+
+# These run among the REPL's globals.
+_SET_UP = f"import {PROBES_MODULE}\n_etwire_ask={PROBES_MODULE}._etw_timed(_etwire_ask)\n"
 # At the top level the C stack has the fewest stale pointers to what has filled the heap.
-_MAKE_ROOM = "if isinstance(_etwire_error,MemoryError):gc.collect()\n"
-_START_PROBES = "import _etwire_probes\n"
-_TIME_LOADING = "_etwire_ask=_etwire_runner.as_overhead(_etwire_ask)\n"
+_TEAR_DOWN = f"""\
+{PROBES_MODULE}._etw_raised(_etwire_error)
+if isinstance(_etwire_error,MemoryError):gc.collect()
+{PROBES_MODULE}._etw_raised(_etwire_error)
+{PROBES_MODULE}._etw_finish(_etwire_error,{{waits}})"""
 
 
 @dataclass(frozen=True)
@@ -132,8 +151,8 @@ def prepare(
     choice: Choice,
     settings: ProfileSettings,
     is_desktop: bool,
-    heap_before: int = 0,
-    is_circuitpython: bool = False,
+    heap_before: int,
+    firmware: Firmware,
 ) -> Prepared:
     """`heap_before` is the heap in use before anything of etwire's is on the board."""
     run = {
@@ -146,19 +165,13 @@ def prepare(
         "modules": {path: program.module_name(path) for path in program.sources},
     }
     head = encode_attachment("run", run) + encode_attachment("sources", sources_to_keep(program))
-    set_up = "import etwire.profiler.failure,etwire.profiler.runner as _etwire_runner\n"
-    waits = "lambda:not _etwire_ask('linger')" if lingers(program, settings) else None
-    tear_down = (
-        f"{_LOOK_AT_HEAP}{_MAKE_ROOM}{_LOOK_AT_HEAP}_etwire_runner.finish(_etwire_error,{waits})"
-    )
+    facts = _facts(program, choice.mode, settings, firmware, is_desktop)
     program, marks = mark_starts(program, choice.mode, settings.memory)
     head += encode_attachment(RECURRING, marks)
-    if marks:
-        set_up += "import etwire.profiler.starts as _etwire_caught\n"
     if choice.mode == SAMPLE:
-        set_up += _START_SAMPLER.format(arguments=(settings.memory, sleeps_deeply(program)))
-        set_up += _START_HEAP * settings.memory + _START_LAST + _TIME_LOADING
-        return Prepared(program, Harness(set_up, tear_down, sends_package=True), head)
+        entry = _START_SAMPLER.format(arguments=(settings.memory, sleeps_deeply(program)))
+        entry += _START_HEAP * settings.memory + _START_LAST
+        return Prepared(*_launched(program, entry, facts, SAMPLE), head)
     probed = instrument_program(
         program,
         settings.functions,
@@ -168,12 +181,45 @@ def prepare(
         memory=settings.memory,
         standalone=False,
         top_level_spans=True,
-        for_circuitpython=is_circuitpython,
+        for_circuitpython=firmware.name == CIRCUITPYTHON,
     )
     warnings = [f"left alone: {name} ({why})" for name, why in probed.left_alone.items()]
     warnings += probed.warnings
-    harness = Harness(set_up + _START_PROBES + _TIME_LOADING, tear_down, sends_package=True)
-    return Prepared(probed.program, harness, head + probed.head, probed.real_line, warnings)
+    entry = probed.program.sources[PROBES_PATH]
+    program, harness = _launched(probed.program, entry, facts, choice.mode)
+    return Prepared(program, harness, head + probed.head, probed.real_line, warnings)
+
+
+def _facts(
+    program: Program, mode: str, settings: ProfileSettings, firmware: Firmware, is_desktop: bool
+) -> dict[str, object]:
+    """The values for the board's module `facts`."""
+    return {
+        "IS_CIRCUITPYTHON": firmware.name == CIRCUITPYTHON,
+        "IS_LINUX": is_desktop or firmware.machine.startswith("linux"),
+        "IS_ARM": str(firmware.architecture).startswith("arm"),
+        "HAS_VIPER": firmware.compiles_viper or bool(compiled("-", b"", firmware, native=True)),
+        "HAS_THREADS": starts_threads(program),
+        "HAS_PROBES": mode != SAMPLE,
+        "MEMORY": settings.memory,
+        "MAY_LINGER": lingers(program, settings),
+    }
+
+
+def _launched(
+    program: Program, entry: str, facts: dict[str, object], mode: str
+) -> tuple[Program, Harness]:
+    """`entry` starts the mode."""
+    program, imports = import_marks_from(PROBES_MODULE, program)
+    entry = _EXPORTS + imports + entry
+    if mode in _LINKED:
+        modules = link(PROBES_MODULE, entry, facts)
+    else:
+        values = "".join(f"facts.{name} = {value!r}\n" for name, value in facts.items())
+        modules = {PROBES_MODULE: f"from etwire.profiler import facts\n{values}{entry}"}
+    waits = "lambda:not _etwire_ask('linger')" if facts["MAY_LINGER"] else None
+    tear_down = _TEAR_DOWN.format(waits=waits)
+    return program, Harness(_SET_UP, tear_down, sends_package=True, modules=modules)
 
 
 def _board_names(program: Program) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import stat
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from ..boards.firmware import Firmware
 from ..boards.package import is_for_another_processor, is_native, package_sources
 from ..boards.stripping import stripped
 from ..core.errors import EtwireError
+from ..program.linker import linked_file
 from ..program.program import Program, find_module, package_folder
 from ..program.source import read_source
 from .on_board import on_board
@@ -38,8 +39,12 @@ class _Module(NamedTuple):
 class ServedModules:
     """The modules under the top-level names `roots`, each made ready when it is first wanted."""
 
-    def __init__(self, program: Program, firmware: Firmware, roots: Set[str]) -> None:
-        self.roots = {*roots, MAIN_MODULE, FILES_MODULE}
+    def __init__(
+        self, program: Program, firmware: Firmware, roots: Set[str], linked: Mapping[str, str]
+    ) -> None:
+        """`linked` has the source of the profiler's modules, by their names."""
+        self.roots = {*roots, *linked, MAIN_MODULE, FILES_MODULE}
+        self._linked = linked
         self._program, self._firmware = program, firmware
         self._modules: dict[str, _Module | None] = {}
         self._files: dict[str, tuple[str, bytes]] = {}
@@ -64,7 +69,11 @@ class ServedModules:
             assert module
             text = module.text
             code = module.code or compiled(
-                module.path, text.encode(), self._firmware, is_native(text)
+                module.path,
+                text.encode(),
+                self._firmware,
+                is_native(text),
+                name not in self._linked,
             )
             self._files[name] = (".mpy", code) if code else (".py", stripped(text).encode())
         return self._files[name]
@@ -88,6 +97,10 @@ class ServedModules:
         program = self._program
         if name == FILES_MODULE:
             return _Module("<stdin>.py", on_board("files"))
+        if name in self._linked:
+            text = self._linked[name]
+            can_run = not is_native(text) or self._runs_native(text)
+            return _Module(linked_file(name), text) if can_run else None
         if name.partition(".")[0] == "etwire":
             return self._of_the_package(name)
         path = program.main if name == MAIN_MODULE else program.modules.get(name)

@@ -6,6 +6,7 @@ errs towards leaving a loop unmarked.
 """
 
 import ast
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,8 @@ _SAMPLING_LIMIT = 400
 _NO_LIMIT = 1 << 29
 _REGISTERS = {"Timer", "init", "irq", "callback", "ExtInt"}
 _WAITS = {"sleep", "sleep_ms", "lightsleep", "delay", "wait", "wait_for", "wait_for_ms"}
+_FOR_MARKS = "from etwire.profiler.starts import add as _etwire_add,mark as _etwire_mark"
+_FOR_LOCALS = "from etwire.profiler.heap import watch as _etwire_watch,show as _etwire_show"
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _Loop = ast.While | ast.For | ast.AsyncFor
 _Edit = tuple[int, int, str]  # text to insert at a line and a column, which counts bytes
@@ -56,7 +59,7 @@ def mark_starts(program: Program, mode: str, memory: bool = False) -> tuple[Prog
         if found and len(marks) < MOST_MARKS and scope.file in survey.openings:
             edits[scope.file] += found
             set_ups[scope.file] += [
-                "from etwire.profiler.starts import add as _etwire_add,mark as _etwire_mark",
+                _FOR_MARKS,
                 f"{row}=_etwire_add({len(marks)},{limit})",
             ]
             marks.append({"name": name, "file": scope.file, "line": node.lineno, "kind": kind})
@@ -73,7 +76,7 @@ def mark_starts(program: Program, mode: str, memory: bool = False) -> tuple[Prog
         if names and (found := _at_start(loop.body, shown)):
             edits[scope.file] += found
             set_ups[scope.file] += [
-                "from etwire.profiler.heap import watch as _etwire_watch,show as _etwire_show",
+                _FOR_LOCALS,
                 f"{row}=_etwire_watch({scope.name!r},{names!r})",
             ]
 
@@ -83,6 +86,18 @@ def mark_starts(program: Program, mode: str, memory: bool = False) -> tuple[Prog
         opening = line, column, form.format(";".join(dict.fromkeys(statements)))
         sources[file] = _edited(sources[file], [opening, *edits[file]])
     return replace(program, sources=sources), marks
+
+
+def import_marks_from(module: str, program: Program) -> tuple[Program, str]:
+    """Has the marks take what they call from `module`, and gives the imports that it needs."""
+    sources, imports = program.sources, ""
+    for statement in (_FOR_MARKS, _FOR_LOCALS):
+        if any(statement in text for text in sources.values()):
+            names = ",".join(re.findall(r"_etwire_\w+", statement))
+            new = f"from {module} import {names}"
+            sources = {file: text.replace(statement, new) for file, text in sources.items()}
+            imports += f"{statement}\n"
+    return replace(program, sources=sources), imports
 
 
 class _Survey:
