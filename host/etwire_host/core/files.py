@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import stat
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,7 +20,11 @@ _LONGEST_NAME = 255  # The bytes that common file systems allow.
 @contextmanager
 def replacing(path: StrPath) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole, and is discarded otherwise."""
-    if os.path.exists(path) and not os.path.isfile(path):
+    try:
+        is_plain = stat.S_ISREG(os.lstat(path).st_mode)
+    except OSError:
+        is_plain = True  # It is not there yet, or else opening it will say what is wrong.
+    if not is_plain and os.path.exists(path) and not os.path.isfile(path):
         try:
             with open(path, "wb") as device:  # A device such as /dev/null must not be replaced.
                 yield device
@@ -27,12 +32,12 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
             if not is_closed_pipe(error):
                 raise EtwireError(f"cannot write {path}: {error.strerror}") from error
         return
-    target = os.path.realpath(path) if os.path.islink(path) else os.fspath(path)
+    target = os.fspath(path) if is_plain else os.path.realpath(path)
     draft = os.path.join(os.path.dirname(target), f".etwire-{os.urandom(6).hex()}.part")
     try:
         with open(draft, "wb") as file:
             yield file
-        os.replace(draft, Path(target))
+        os.replace(draft, target)
     except BaseException as error:
         with suppress(OSError):
             os.unlink(draft)

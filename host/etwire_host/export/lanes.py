@@ -14,8 +14,21 @@ MAX_STACK = 250  # Perfetto drops what is nested much deeper
 
 
 def in_call_order(graph: CallGraph, rows: Column) -> Column:
-    """Sorts each span after its parent, as viewers use the file's order where times are equal."""
-    return rows[np.lexsort((graph.depth[rows], -graph.end[rows], graph.start[rows]))]
+    """Sorts by thread, and each span after its parent: viewers go by this where times are equal."""
+    keys = graph.depth[rows], -graph.end[rows], graph.start[rows], graph.thread[rows]
+    return rows[np.lexsort(keys)]
+
+
+def may_need_lanes(graph: CallGraph, rows: Column) -> Column:
+    """For each of the graph's threads, False if these rows of it surely fit on one lane."""
+    thread = graph.thread[rows]
+    height = np.zeros(len(graph.threads), graph.depth.dtype)
+    np.maximum.at(height, thread, graph.depth[rows])
+    instants = np.bincount(thread[graph.start[rows] == graph.end[rows]], minlength=len(height))
+    found: Column = height + instants >= MAX_STACK
+    found[thread[graph.has_own_clock[rows]]] = True
+    found[graph.thread[graph.crossings[:, 0]]] = True
+    return found
 
 
 def assign_lanes(graph: CallGraph, rows: Column) -> Column:

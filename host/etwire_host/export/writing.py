@@ -7,7 +7,7 @@ from pathlib import Path
 from ..analysis.call_graph import CallGraph
 from ..core.errors import UsageError
 from ..core.files import StrPath, beside, replacing
-from ..formats.overwriting import check_output
+from ..formats.overwriting import check_output, existing
 from ..model.trace import Trace
 from .formats import FORMATS, ending_of, format_of
 
@@ -36,7 +36,7 @@ def export_trace(
     ending = ending_of(path, format)
     stem = path.name[: len(path.name) - len(ending)]
     files = {path: first} | {beside(path, stem, tag + ending): write for tag, write in others}
-    for target in files:
+    for target in existing(list(files)):
         check_output(target, inputs, force)
     with ExitStack() as drafts:
         for target, write in files.items():

@@ -1,7 +1,7 @@
 """Keeps an output from replacing a file that cannot be made again, such as a capture."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..core.errors import EtwireError, FormatError, UsageError
@@ -23,6 +23,17 @@ def check_output(path: StrPath, inputs: Iterable[StrPath] = (), force: bool = Fa
         raise EtwireError(f"{path} is an input: choose another output, or pass --force")
     if Path(path).suffix.lower() == ".etw" or _starts_with_frames(path):
         raise EtwireError(f"{path} is a capture: choose another output, or pass --force")
+
+
+def existing(paths: Sequence[Path]) -> list[Path]:
+    """Which of many files in one folder may be there already. One listing answers for them all."""
+    try:
+        names = {name.casefold() for name in os.listdir(paths[0].parent)} if paths[8:] else None
+    except OSError:
+        names = None
+    if names is None or not paths[0].name.isascii():  # A file system may spell accents its own way.
+        return list(paths)
+    return [path for path in paths if path.name.casefold() in names]
 
 
 def _starts_with_frames(path: StrPath) -> bool:

@@ -1,7 +1,7 @@
 """The one model of a trace, whether it came from a capture or an ETDump."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
@@ -237,16 +237,22 @@ class Trace:
 
     def for_boot(self, boot: int) -> "Trace":
         """The events of one boot, as a trace of their own."""
-        if len(self.boots) == 1 and boot == 0:
-            return self
-        return self._of_boot(boot, self._rows_by_boot())
+        return next(self.split_boots([range(boot, boot + 1)]))
 
-    def split_boots(self) -> Iterator["Trace"]:
-        """Each boot as a trace of its own, at the cost of one pass over the events."""
-        if len(self.boots) == 1:
-            return iter([self])
-        rows = self._rows_by_boot()
-        return (self._of_boot(boot, rows) for boot in range(len(self.boots)))
+    def split_boots(self, ranges: Iterable[range] | None = None) -> Iterator["Trace"]:
+        """Each boot, or each range of boots, as a trace of its own with its rows in boot order.
+
+        It takes one pass over the events.
+        """
+        if ranges is None:
+            ranges = (range(boot, boot + 1) for boot in range(len(self.boots)))
+        rows = None
+        for boots in ranges:
+            if len(self.boots) == 1 and boots == range(1):
+                yield self
+            else:
+                rows = rows or self._rows_by_boot()
+                yield self._of_boots(boots, rows)
 
     def _rows_by_boot(self) -> dict[str, "_Grouping"]:
         """For each list and table whose rows belong to boots. The others are shared by all."""
@@ -263,32 +269,35 @@ class Trace:
                     boot_of[name] = boot_of[target][getattr(table, column)]
         return {name: _Grouping(boots, len(self.boots)) for name, boots in boot_of.items()}
 
-    def _of_boot(self, boot: int, by_boot: dict[str, "_Grouping"]) -> "Trace":
-        own = {name: grouping.rows(boot) for name, grouping in by_boot.items()}
+    def _of_boots(self, boots: range, by_boot: dict[str, "_Grouping"]) -> "Trace":
+        own = {name: grouping.rows(boots) for name, grouping in by_boot.items()}
         tables: dict[str, Any] = {}
         for name in own:
             if isinstance(table := getattr(self, name), Table) and len(table):
                 columns = vars(table.take(own[name]))
                 renumbered = {
-                    column: by_boot[target].place[columns[column]]
+                    column: by_boot[target].places(columns[column], boots)
                     for column, target in table.references().items()
                     if target in by_boot
                 }
                 tables[name] = type(table)(**columns | renumbered)
-        block, track = by_boot["blocks"].place, by_boot["tracks"].place
+        block, track = (
+            {NONE: NONE} | {row: place for place, row in enumerate(own[name].tolist())}
+            if self.values or self.allocators or self.incomplete
+            else {}
+            for name in ("blocks", "tracks")
+        )
         values = (self.values[row] for row in own["values"].tolist())
         incomplete = (self.incomplete[row] for row in own["incomplete"].tolist())
-        blocks = own["blocks"].tolist() if self.allocators else []
+        tracks = (self.tracks[row] for row in own["tracks"].tolist())
         return replace(
             self,
             **tables,
-            allocators={int(block[b]): self.allocators[b] for b in blocks if b in self.allocators},
-            values=[
-                replace(v, block=int(block[v.block]), track=int(track[v.track])) for v in values
-            ],
-            incomplete=[replace(span, track=int(track[span.track])) for span in incomplete],
-            tracks=[replace(self.tracks[row], boot=0) for row in own["tracks"].tolist()],
-            boots=[self.boots[boot]],
+            allocators={block[b]: self.allocators[b] for b in block if b in self.allocators},
+            values=[replace(v, block=block[v.block], track=track[v.track]) for v in values],
+            incomplete=[replace(span, track=track[span.track]) for span in incomplete],
+            tracks=[Track(each.boot - boots.start, each.thread_id, each.name) for each in tracks],
+            boots=[self.boots[boot] for boot in boots],
         )
 
 
@@ -297,15 +306,17 @@ class _Grouping:
 
     def __init__(self, boots: Column, count: int) -> None:
         self._order = np.argsort(boots, kind="stable")
-        self._bounds = np.searchsorted(boots[self._order], np.arange(count + 1))
+        self._bounds = np.searchsorted(boots[self._order], np.arange(count + 1)).tolist()
 
-    def rows(self, boot: int) -> Column:
-        return self._order[self._bounds[boot] : self._bounds[boot + 1]]
+    def rows(self, boots: range) -> Column:
+        return self._order[self._bounds[boots.start] : self._bounds[boots.stop]]
+
+    def places(self, rows: Column, boots: range) -> Column:
+        """Where rows stand among those of these boots. NONE stays NONE."""
+        return np.maximum(self._sorted_place[rows] - self._bounds[boots.start], NONE)
 
     @cached_property
-    def place(self) -> Column:
-        """Each row's place among its boot's rows. The last entry maps NONE to itself."""
+    def _sorted_place(self) -> Column:
         places = np.full(len(self._order) + 1, NONE, np.int32)
-        firsts = np.repeat(self._bounds[:-1], np.diff(self._bounds))
-        places[self._order] = np.arange(len(self._order)) - firsts
+        places[self._order] = np.arange(len(self._order))
         return places

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from etwire_host import load, write_etdump
 from etwire_host.core.errors import FormatError, UsageError
-from etwire_host.formats.etdump.encoder import Encoding
+from etwire_host.formats.etdump.encoder import encode
 from etwire_host.formats.etdump.reader import read_etdump
 from etwire_host.formats.etdump.times import with_times
 from etwire_host.model.columns import Blocks, Spans
@@ -203,7 +203,7 @@ def test_damaged_dumps_are_refused_or_usable_in_bounded_memory():
         assert len(trace.value_labels()) == len(trace.values)
         for each in (t for v in trace.values for t in v.tensors if t.data is not None):
             assert each.to_numpy().shape == each.sizes
-        again = read_etdump(b"".join(Encoding(trace).pieces()))
+        again = read_etdump(b"".join(encode(trace)[0].pieces()))
         assert len(again.spans) == len(trace.spans)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

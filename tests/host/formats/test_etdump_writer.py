@@ -1,5 +1,6 @@
 import tracemalloc
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -216,7 +217,7 @@ def test_the_old_buffer_is_gone_before_the_new_dump_appears(tmp_path, monkeypatc
     seen = []
 
     def watch(draft, target):
-        seen.append((target.name, (tmp_path / "a.debug.bin").exists()))
+        seen.append((Path(target).name, (tmp_path / "a.debug.bin").exists()))
 
     monkeypatch.setattr("os.replace", watch)
     write_etdump(load(GOLDEN / "no_alloc.etdp"), tmp_path / "a.etdp")

@@ -1,14 +1,15 @@
 """Boots stay apart: in a reset loop, and when captures are joined."""
 
+import json
 import random
 
 import pytest
 
-from etwire_host import CallGraph
+from etwire_host import CallGraph, export_trace, load, write_etdump
 from etwire_host.model.losses import losses_of
 from etwire_host.wire import decoder, host_notes
 from etwire_host.wire.decoder import decode
-from support import DATA, random_calls, replay
+from support import DATA, flatc, random_calls, replay
 from support.boards import FAST, names_of
 
 CASES = DATA / "joined"
@@ -79,6 +80,40 @@ def test_short_threads_nested_together_are_what_each_is_alone():
         expected = [value for graph in alone for value in getattr(graph, figure).tolist()]
         assert getattr(together, figure).tolist() == expected
     assert len(together.crossings) == sum(len(graph.crossings) for graph in alone) > 0
+
+
+def varied_boots():
+    """Boots with tensors, allocators, tracks and no events at all, some of their frames lost."""
+    chance = random.Random(7)
+    scripts = [random_calls.script(seed, 60).run for seed in range(14)]
+    lines = [
+        line for line in FAST.output(replay.program(*scripts)).split() if chance.random() < 0.9
+    ]
+    rest = FAST.output("Tracer().close()") + FAST.output(TRACKS)
+    return decode(b"\n".join(lines) + b"\n" + rest)
+
+
+def test_short_boots_encoded_together_are_what_each_is_alone(tmp_path):
+    trace = varied_boots()
+    assert trace.values and trace.allocators and any(trace.metadata)
+    written = write_etdump(trace, tmp_path / "all.etdp").etdumps
+    for path, own in zip(written, trace.split_boots(), strict=True):
+        (alone,) = write_etdump(own, tmp_path / "one.etdp").etdumps
+        assert flatc.decode_with_tensors(path) == flatc.decode_with_tensors(alone)
+        assert random_calls.events_of(load(path)) == random_calls.events_of(load(alone))
+
+
+def test_short_boots_exported_together_are_what_each_is_alone(tmp_path):
+    def events(path):
+        found = json.loads(path.read_text())["traceEvents"][1:]  # The first has the boot's number.
+        for event in found:
+            event.get("args", {}).pop("block", None)  # Blocks are numbered through all boots.
+        return sorted(map(repr, found))
+
+    trace = varied_boots()
+    written = export_trace(trace, tmp_path / "all.json")
+    for path, own in zip(written, trace.split_boots(), strict=True):
+        assert events(path) == events(*export_trace(own, tmp_path / "one.json"))
 
 
 @pytest.mark.parametrize("command", ["export", "decode"])

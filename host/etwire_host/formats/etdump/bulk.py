@@ -2,10 +2,12 @@
 
 A file is a series of sections whose sizes are known beforehand, so it can be written in pieces.
 Offsets in a flatbuffer point forwards, so a section must come before those that it refers to.
+
+A board that keeps resetting needs a small file for each boot. Those are encoded together: each
+section then holds its objects for all the files, one file after another.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,75 +17,118 @@ from ...model.columns import NONE, Column, distinct_or_all
 Piece = bytes | memoryview
 ROWS_AT_ONCE = 1 << 14  # keeps the records in the processor's cache
 _EVENT_VTABLE_SIZE = 16
-_FEW_VECTORS = 100  # Up to this many are quicker without NumPy.
 
 
 class Section:
-    """A part of the file that holds numbered objects.
+    """Numbered objects of one kind. `pieces` gives their bytes, and `ends` divides those by file.
 
-    Its `start`, a multiple of 8, is set once the file is laid out.
+    In each file that has any of the objects, `prefix` comes before them.
     """
 
-    start = 0
-    size = 0
+    prefix = b""
+    ends: Column
+
+    @property
+    def sizes(self) -> Column:
+        """The bytes that it takes in each file, without padding."""
+        bodies = np.diff(self.ends, prepend=0)
+        return bodies + (bodies > 0) * len(self.prefix)
+
+    def lay_out(self, starts: Column) -> None:
+        """Sets where it starts in each file, which is a multiple of 8."""
+        self._starts = starts
+        self._shifts = starts + len(self.prefix) - np.append(0, self.ends[:-1])
 
     def positions(self, rows: Column) -> Column:
-        raise NotImplementedError
+        """Where objects lie, each in its own file."""
+        return self._in_file(self._offsets(rows))
 
     def pieces(self) -> Iterator[Piece]:
         raise NotImplementedError
 
+    def _offsets(self, rows: Column) -> Column:
+        """Where objects lie in the bytes of `pieces`."""
+        raise NotImplementedError
 
-class Blob(Section):
-    """Finished bytes, with an object at each of `places`."""
+    def _file_at(self, offsets: Column) -> Column | int:
+        return self.ends[:-1].searchsorted(offsets, "right") if len(self.ends) > 1 else 0
 
-    def __init__(self, content: bytes, places: Column) -> None:
-        self._content, self._places = content, places
-        self.size = len(content)
+    def _in_file(self, offsets: Column) -> Column:
+        return offsets + self._shifts[self._file_at(offsets)]
 
-    def positions(self, rows: Column) -> Column:
-        return self._places[rows] + self.start
+
+def _ends(sizes: Column, counts: Column) -> Column:
+    """Where each file's objects end, given each object's size and each file's number of them."""
+    return np.append(0, sizes.cumsum())[counts.cumsum()]
+
+
+class Blobs(Section):
+    """Finished bytes for each file, with an object at each of `places` within them."""
+
+    def __init__(self, blobs: Sequence[tuple[bytes, list[int]]]) -> None:
+        self._contents = [content for content, _ in blobs]
+        self.ends = np.cumsum(list(map(len, self._contents)))
+        self._places = np.array(
+            [
+                end - len(content) + place
+                for (content, places), end in zip(blobs, self.ends.tolist(), strict=True)
+                for place in places
+            ],
+            np.int64,
+        )
+
+    def _offsets(self, rows: Column) -> Column:
+        return self._places[rows]
 
     def pieces(self) -> Iterator[Piece]:
-        yield self._content
+        return iter(self._contents)
 
 
 class ByteVectors(Section):
-    """The strings or byte vectors that `columns` refer to, once each."""
+    """The strings or byte vectors that columns refer to, once in each file that needs them.
 
-    def __init__(self, contents: Sequence[bytes], *columns: Column) -> None:
-        used = np.zeros(len(contents) + 1, bool)
-        for rows in columns if contents else ():
-            used[distinct_or_all(rows)] = True
-        rows = used[:-1].nonzero()[0]
-        self._contents = [contents[row] for row in rows.tolist()]
-        self._places = np.zeros(len(used), np.int64)
-        if self._contents:
-            self._lengths = np.fromiter(map(len, self._contents), np.int64, len(rows))
-            sizes = self._sizes(self._lengths)
-            ends = sizes.cumsum()
-            self._places[rows] = ends - sizes
-            self.size = int(ends[-1])
+    Each column comes with the file of each of its rows. `columns` are then to be used instead.
+    """
+
+    def __init__(
+        self, contents: Sequence[bytes], files: int, *columns: tuple[Column, Column]
+    ) -> None:
+        if files == 1:  # Columns may be long, so they are left as they are.
+            self.columns = [rows for rows, _ in columns]
+            used = np.zeros(len(contents) + 1, bool)
+            for rows in self.columns if contents else ():
+                used[distinct_or_all(rows)] = True
+            kept = numbers = used[:-1].nonzero()[0]
+            counts = np.array([len(kept)])
+        else:
+            width = max(len(contents), 1)
+            keys = [file.astype(np.int64) * width + rows for rows, file in columns]
+            present = [rows != NONE for rows, _ in columns]
+            distinct = np.unique(np.concatenate(keys)[np.concatenate(present)])
+            self.columns = [
+                np.where(is_present, distinct.searchsorted(key), NONE)
+                for key, is_present in zip(keys, present, strict=True)
+            ]
+            kept, numbers = distinct % width, np.arange(len(distinct))
+            counts = np.bincount(distinct // width, minlength=files)
+        self._contents = [contents[row] for row in kept.tolist()]
+        self._lengths = np.fromiter(map(len, self._contents), np.int64, len(kept))
+        sizes = self._padded(self._lengths)
+        self._places = np.zeros(numbers.max(initial=0) + 1, np.int64)
+        self._places[numbers] = sizes.cumsum() - sizes
+        self.ends = _ends(sizes, counts)
 
     @staticmethod
-    def _sizes(lengths: Column) -> Column:
+    def _padded(lengths: Column) -> Column:
         return 4 + (lengths + 4 & ~3)  # with a terminator, which strings need
 
-    def positions(self, rows: Column) -> Column:
-        return self._places[rows] + self.start
+    def _offsets(self, rows: Column) -> Column:
+        return self._places[rows]
 
     def pieces(self) -> Iterator[Piece]:
-        if len(self._contents) <= _FEW_VECTORS:
-            yield b"".join(
-                [
-                    len(each).to_bytes(4, "little") + each + bytes(4 - len(each) % 4)
-                    for each in self._contents
-                ]
-            )
-            return
         for rows in _batches(len(self._contents)):
             lengths = self._lengths[rows]
-            sizes = self._sizes(lengths)
+            sizes = self._padded(lengths)
             places = np.cumsum(sizes) - sizes
             runs = np.column_stack([np.full_like(sizes, 4), lengths, sizes - lengths - 4])
             is_content = np.repeat(np.tile([False, True, False], len(sizes)), runs.ravel())
@@ -94,35 +139,36 @@ class ByteVectors(Section):
 
 
 class Stamps(Section):
-    """Copies of self-contained templates, each with its own 8-byte numbers filled in."""
+    """Copies of self-contained templates, each with its own 8-byte numbers filled in.
 
-    def __init__(self) -> None:
-        self._groups: list[tuple[bytes, list[int], Column]] = []
-        self._rows: list[Column] = []
-        self._places: list[Column] = []
+    Each group has a file, a template, its rows, and their numbers. Groups are in order of file.
+    """
 
-    def add(self, template: "Template", rows: list[int], numbers: list[int]) -> None:
-        filling = np.array(numbers, np.int64).reshape(len(rows), len(template.holes))
-        self._groups.append((template.content, template.holes, filling))
-        self._rows.append(np.array(rows))
-        self._places.append(
-            self.size + template.root + np.arange(len(rows)) * len(template.content)
+    def __init__(
+        self, groups: Sequence[tuple[int, "Template", list[int], list[int]]], files: int
+    ) -> None:
+        self._groups: list[tuple[Template, Column]] = []
+        self._places = np.zeros(
+            max((rows[-1] for _, _, rows, _ in groups), default=0) + 1, np.int64
         )
-        self.size += len(rows) * len(template.content)
+        sizes, size = np.zeros(files, np.int64), 0
+        for file, template, rows, numbers in groups:
+            filling = np.array(numbers, np.int64).reshape(len(rows), len(template.holes))
+            self._groups.append((template, filling))
+            step = len(template.content)
+            self._places[rows] = np.arange(len(rows)) * step + (size + template.root)
+            sizes[file] += len(rows) * step
+            size += len(rows) * step
+        self.ends = sizes.cumsum()
 
-    def positions(self, rows: Column) -> Column:
-        if self._rows:
-            stamped = np.concatenate(self._rows)
-            self._place_of = np.zeros(stamped.max() + 1, np.int64)
-            self._place_of[stamped] = np.concatenate(self._places)
-            self._rows = []
-        return self._place_of[rows] + self.start
+    def _offsets(self, rows: Column) -> Column:
+        return self._places[rows]
 
     def pieces(self) -> Iterator[Piece]:
-        for content, holes, filling in self._groups:
+        for (content, _, holes), filling in self._groups:
             for rows in _batches(len(filling)):
-                copies = np.tile(np.frombuffer(content, "<i8"), (len(filling[rows]), 1))
-                copies[:, [hole // 8 for hole in holes]] = filling[rows]
+                copies = np.frombuffer(bytearray(content * len(filling[rows])), "<i8")
+                copies.reshape(-1, len(content) // 8)[:, [at // 8 for at in holes]] = filling[rows]
                 yield copies.data.cast("B")
 
 
@@ -153,10 +199,12 @@ class Records(Section):
     """Tables that all have one size.
 
     They come after a vtable for each combination of their optional fields. With `event_slot`, each
-    table has an Event table before it that points to it.
+    table has an Event table before it that points to it. `counts` has each file's number of tables.
     """
 
-    def __init__(self, fields: Sequence[Field], event_slot: int | None = None) -> None:
+    def __init__(
+        self, fields: Sequence[Field], counts: Column, event_slot: int | None = None
+    ) -> None:
         self.count = len(fields[0].values)
         self._event_slot = event_slot
         self._fields: list[Field] = []
@@ -166,26 +214,26 @@ class Records(Section):
             values = distinct_or_all(field.values)
             if present := np.count_nonzero(values != field.default):
                 self._fields.append(field)
-                shape.append((field.slot, field.dtype, present < len(values)))
+                shape.append((field.slot, field.dtype, bool(present < len(values))))
                 if present < len(values):
                     self._optional.append(field)
         self._vtable_size = 4 + 2 * len(fields)
-        self._dtype, vtables = _layout(tuple(shape), self._vtable_size, event_slot)
-        self._vtables = vtables if self.count else b""
-        self.size = len(self._vtables) + self.count * self._dtype.itemsize
+        self._dtype, self.prefix = _layout(tuple(shape), self._vtable_size, event_slot)
+        self.ends = counts.cumsum() * self._dtype.itemsize
 
-    def positions(self, rows: Column) -> Column:
-        return rows.astype(np.int64) * self._dtype.itemsize + (self.start + len(self._vtables))
+    def _offsets(self, rows: Column) -> Column:
+        return rows.astype(np.int64) * self._dtype.itemsize
 
     def pieces(self) -> Iterator[Piece]:
-        yield self._vtables
         for rows in _batches(self.count):
-            places = self.positions(np.arange(rows.start, rows.stop))
+            offsets = self._offsets(np.arange(rows.start, rows.stop))
+            places = self._in_file(offsets)
+            from_start = places - self._starts[self._file_at(offsets)]
             records = np.zeros(len(places), self._dtype)
             if self._event_slot is not None:
-                records["event"] = places - self.start
+                records["event"] = from_start
                 records["child"] = 4
-            to_vtable = places + (_offset(self._dtype, "table") - self.start - _EVENT_VTABLE_SIZE)
+            to_vtable = from_start + (_offset(self._dtype, "table") - _EVENT_VTABLE_SIZE)
             for bit, field in enumerate(self._optional):
                 to_vtable -= (field.values[rows] != field.default) * (self._vtable_size << bit)
             records["table"] = to_vtable
@@ -198,8 +246,6 @@ class Records(Section):
             yield records.view(np.uint8).data
 
 
-# A board that keeps resetting has many boots, but they share a few layouts.
-@lru_cache(maxsize=256)
 def _layout(
     fields: tuple[tuple[int, str, bool], ...], vtable_size: int, event_slot: int | None
 ) -> tuple[np.dtype, bytes]:
@@ -233,21 +279,25 @@ def _offset(record: np.dtype, name: str) -> int:
 class Lists(Section):
     """Vectors of tables. Their elements are the rows of `members`, one section after another.
 
-    `sequence` puts the elements in another order.
+    `counts` has each file's number of vectors, and `sequence` puts the elements in another order.
     """
 
     def __init__(
-        self, lengths: Column, members: Sequence[Records], sequence: Column | None = None
+        self,
+        lengths: Column,
+        counts: Column,
+        members: Sequence[Records],
+        sequence: Column | None = None,
     ) -> None:
         self._lengths, self._members, self._sequence = lengths, members, sequence
         self._heads = (lengths + 1).cumsum() - lengths - 1  # in words
-        self.size = 4 * (len(lengths) + int(lengths.sum()))
+        self.ends = 4 * _ends(lengths + 1, counts)
 
-    def positions(self, rows: Column) -> Column:
-        return 4 * self._heads[rows] + self.start
+    def _offsets(self, rows: Column) -> Column:
+        return 4 * self._heads[rows]
 
     def pieces(self) -> Iterator[Piece]:
-        for words in _batches(self.size // 4):
+        for words in _batches(int(self.ends[-1]) // 4):
             heads = slice(*self._heads.searchsorted([words.start, words.stop]).tolist())
             piece = np.zeros(words.stop - words.start, "<u4")
             is_element = np.ones(len(piece), bool)
@@ -257,7 +307,7 @@ class Lists(Section):
             rows = np.arange(len(places)) + (words.start - heads.start)
             if self._sequence is not None:
                 rows = self._sequence[rows]
-            piece[is_element] = self._targets(rows) - (4 * places + self.start)
+            piece[is_element] = self._targets(rows) - self._in_file(4 * places)
             yield piece.view(np.uint8).data
 
     def _targets(self, rows: Column) -> Column:

@@ -13,15 +13,16 @@ from ...core.files import StrPath, beside, leftovers, replacing
 from ...core.options import Options
 from ...model.columns import NONE, Blocks, Counters, EventsT, Marks, Sends
 from ...model.trace import Trace
-from ..overwriting import check_output
+from ..overwriting import check_output, existing
 from .debug_buffer import DebugBuffer
-from .encoder import Encoding, event_sequence
+from .encoder import Encoding, encode, event_sequence
 from .inspector_layout import laid_out_for_inspector
 from .inspector_traps import inspector_traps
 from .schema import debug_buffer_beside
 
 UNKNOWN_BLOCK = "<unknown>"
-_BOOTS_CHECKED = 50
+_BOOTS_CHECKED = 10
+_EVENTS_TOGETHER = 1 << 16  # Short boots are encoded together, up to this many events at a time.
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ def write_etdump(
         if len(files) > 1 or any(buffer.is_needed for buffer in buffers.values()):
             notes.append(f"{path} is not a file: it takes one ETDump, without its tensors")
         files, buffers = {path: files[path]}, {}
-    for name in (*files, *buffers):
+    present = existing([*files, *buffers])
+    for name in present:
         check_output(name, trace.sources, force)
     needed = {name: buffer for name, buffer in buffers.items() if buffer.is_needed}
     # The new files are moved into place in reverse order, and only once the old buffers are gone.
@@ -70,8 +72,8 @@ def write_etdump(
                     done += file.write(piece)
                     if progress:
                         progress(done, total)
-        for name in buffers:
-            if os.path.isfile(name):
+        for name in present:
+            if name in buffers and os.path.isfile(name):
                 os.unlink(name.resolve() if name in needed else name)
     if buffers:
         notes += leftovers(list(files), path.suffix)
@@ -91,18 +93,23 @@ def _plan(
     # A board that keeps resetting has many boots that are alike, so only those with the most runs
     # are checked.
     fullest = np.argsort(-np.bincount(trace.blocks.boot, minlength=len(trace.boots)), kind="stable")
-    checked = set(fullest[:_BOOTS_CHECKED].tolist())
+    checked = [] if for_inspector else sorted(fullest[:_BOOTS_CHECKED].tolist())
     # Splitting takes time for each table, and an ETDump has no place for these.
     trace = replace(trace, sends=Sends.of(), counters=Counters.of(), marks=Marks.of())
-    is_housed = _is_housed(trace)
-    for boot, own in enumerate(trace.split_boots()):
-        own = own if is_housed or _is_housed(own) else _with_every_block(own)
-        if for_inspector:
-            own, changes = laid_out_for_inspector(own)
-            notes += changes
-        elif boot in checked:
-            traps += inspector_traps(own)
-        parts = list(_fitting(own, max_size))
+    for own in trace.split_boots(range(boot, boot + 1) for boot in checked):
+        traps += inspector_traps(_housed(own))
+    boots: list[list[Encoding]] = []
+    for group in trace.split_boots(None if for_inspector else _short_runs(trace)):
+        together = encode(group) if len(group.boots) > 1 else []
+        if together and max(each.size for each in together) <= max_size:
+            boots += ([each] for each in together)
+            continue
+        for own in map(_housed, group.split_boots()):
+            if for_inspector:
+                own, changes = laid_out_for_inspector(own)
+                notes += changes
+            boots.append(list(_fitting(own, max_size)))
+    for boot, parts in enumerate(boots):
         name = _numbered(path, "boot", boot)
         files |= {_numbered(name, "part", part): each for part, each in enumerate(parts)}
         if len(parts) > 1:
@@ -112,6 +119,27 @@ def _plan(
             f"Inspector will trip on {'; '.join(dict.fromkeys(traps))}: pass --for-inspector"
         )
     return files, list(dict.fromkeys(notes))
+
+
+def _short_runs(trace: Trace) -> Iterator[range]:
+    """Groups the boots in order. One that is long, or needs any special care, stands alone."""
+    if len(trace.boots) == 1:
+        yield range(1)
+        return
+    of_track = np.array([track.boot for track in trace.tracks])
+    placed = np.array([(v.track, v.block) for v in trace.values], np.int32).reshape(-1, 2)
+    tracks = np.concatenate([trace.spans.track, trace.allocations.track, placed[:, 0]])
+    blocks = np.concatenate([trace.spans.block, trace.allocations.block, placed[:, 1]])
+    weights = np.bincount(of_track, np.bincount(tracks, minlength=len(of_track)), len(trace.boots))
+    weights[of_track[tracks[blocks == NONE]]] = np.inf
+    weights[[boot.wrapped for boot in trace.boots]] = np.inf
+    first, total = 0, 0.0
+    for boot, weight in enumerate(weights.tolist()):
+        if boot > first and total + weight > _EVENTS_TOGETHER:
+            yield range(first, boot)
+            first, total = boot, 0.0
+        total += weight
+    yield range(first, len(trace.boots))
 
 
 def _is_stream(path: Path) -> bool:
@@ -130,8 +158,10 @@ def _is_housed(trace: Trace) -> bool:
     return all(value.block != NONE for value in trace.values)
 
 
-def _with_every_block(trace: Trace) -> Trace:
+def _housed(trace: Trace) -> Trace:
     """Events whose block is not known get one at the end: ETDump has no other place for them."""
+    if _is_housed(trace):
+        return trace
     extra = len(trace.blocks)
 
     def housed(table: EventsT) -> EventsT:
@@ -149,7 +179,7 @@ def _with_every_block(trace: Trace) -> Trace:
 
 def _fitting(trace: Trace, max_size: int) -> Iterator[Encoding]:
     """Halve a trace between blocks until each part fits. Only a block too large alone is cut."""
-    encoding = Encoding(trace)
+    (encoding,) = encode(trace)
     if encoding.size <= max_size:
         yield encoding
         return
