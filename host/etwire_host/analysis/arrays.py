@@ -83,6 +83,38 @@ def covered_before(times: Column, start: Column, end: Column) -> Column:
     return whole[passed] + np.maximum(times, next_start) - next_start
 
 
+def covered_within(
+    stretches: tuple[Column, Column, Column], intervals: tuple[Column, Column, Column]
+) -> Column:
+    """How much of each stretch lies in at least one of the intervals that have its key.
+
+    Each is given as starts, ends and keys.
+    """
+    (first, last, key), (start, end, owner) = stretches, intervals
+    moments = np.unique(np.concatenate([first, last, start, end]))
+
+    def place(times: Column, keys: Column) -> Column:
+        """Numbers the moments so that each key's come after those of the keys before it."""
+        return keys.astype(np.int64) * len(moments) + np.searchsorted(moments, times)
+
+    def time_at(places: Column) -> Column:
+        return moments[places % len(moments)]
+
+    start, end = place(start, owner), place(np.maximum(start, end), owner)
+    by_start = np.argsort(start)
+    start, end = start[by_start], np.maximum.accumulate(end[by_start])
+    start[1:] = np.maximum(start[1:], end[:-1])
+    whole = np.append(0, np.cumsum(time_at(end) - time_at(start)))
+
+    def before(times: Column) -> Column:
+        places = place(times, key)
+        passed = np.searchsorted(end, places, "right")
+        next_start = np.minimum(np.append(start, NEVER)[passed], places)
+        return whole[passed] + times - time_at(next_start)
+
+    return before(last) - before(first)
+
+
 def sum_to_root(parent: Column, weight: Column) -> Column:
     """Each node's weight plus its ancestors', in as many passes as the depth has bits."""
     total, above = weight.astype(np.int32), parent.copy()

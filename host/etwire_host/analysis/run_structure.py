@@ -12,7 +12,7 @@ import numpy as np
 from ..model.columns import NONE, Column
 from ..model.layers import LOADING, OPERATOR_PREFIX, WRAPPERS, Layer, Output
 from ..model.trace import Trace
-from .arrays import covered_before, groups, sum_by
+from .arrays import covered_within, groups, sum_by
 from .call_graph import CallGraph
 from .runs import RunIndex
 
@@ -137,15 +137,11 @@ class _OwnSpans:
         _, firsts, self.run_of[top] = np.unique(block, return_index=True, return_inverse=True)
         start = np.minimum.reduceat(graph.start[top], firsts)
         end = np.maximum.reduceat(graph.end[top], firsts)
-        run_ns = end - start
         boot = blocks.boot[block[firsts]]
         sends = self.trace.sends
         send_boot = np.array([track.boot for track in self.trace.tracks])[sends.track]
-        for number, at in groups(send_boot):
-            own = boot == number
-            sent = [covered_before(t[own], sends.start[at], sends.end[at]) for t in (start, end)]
-            run_ns[own] -= sent[1] - sent[0]
-        return top, run_ns, load_ns
+        sending = covered_within((start, end, boot), (sends.start, sends.end, send_boot))
+        return top, end - start - sending, load_ns
 
     def _children(self, rows: Column) -> Column:
         children = np.flatnonzero(np.isin(self.graph.parent, rows))

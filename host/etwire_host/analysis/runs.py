@@ -7,7 +7,7 @@ import numpy as np
 
 from ..model.columns import NONE, Column
 from ..model.trace import FIRST_TASK_ID
-from .arrays import NEVER, covered_before, groups, sum_by
+from .arrays import NEVER, covered_within, groups, sum_by
 from .call_graph import CallGraph
 
 SLOWEST = 5  # This many runs are listed for each kind.
@@ -100,13 +100,8 @@ class RunIndex:
         keys = [(t.boot, 1 if t.thread_id >= FIRST_TASK_ID else t.thread_id) for t in known]
         numbers = {key: number for number, key in enumerate(set(keys))}
         thread = np.array([numbers[key] for key in keys])
-        sent_by = dict(groups(thread[sends.track]))
-        for number, rows in groups(thread[tracks]):
-            if number in sent_by:
-                times = sends.start[sent_by[number]], sends.end[sent_by[number]]
-                before = covered_before(start[rows], *times)
-                duration[rows] -= covered_before(start[rows] + duration[rows], *times) - before
-        return duration
+        runs = start, start + duration, thread[tracks]
+        return duration - covered_within(runs, (sends.start, sends.end, thread[sends.track]))
 
     def _began_earlier(self, rows: Column, block: Column) -> Column:
         """Which spans were open when the previous run's last span ended, on any thread."""

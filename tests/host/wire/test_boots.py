@@ -3,9 +3,11 @@
 import json
 import random
 
+import numpy as np
 import pytest
 
 from etwire_host import CallGraph, export_trace, load, write_etdump
+from etwire_host.analysis.arrays import covered_within
 from etwire_host.model.losses import losses_of
 from etwire_host.wire import decoder, host_notes
 from etwire_host.wire.decoder import decode
@@ -80,6 +82,16 @@ def test_short_threads_nested_together_are_what_each_is_alone():
         expected = [value for graph in alone for value in getattr(graph, figure).tolist()]
         assert getattr(together, figure).tolist() == expected
     assert len(together.crossings) == sum(len(graph.crossings) for graph in alone) > 0
+
+
+def test_sending_is_taken_off_the_runs_of_its_own_boot():
+    chance = np.random.default_rng(3)
+    first, start = chance.integers(-50, 50, (2, 200))
+    runs = first, first + chance.integers(0, 40, 200), chance.integers(0, 30, 200)
+    sends = start, start + chance.integers(-2, 15, 200), chance.integers(1, 25, 200)
+    sending = {(boot, t) for a, b, boot in zip(*sends, strict=True) for t in range(a, b)}
+    expected = [sum((k, t) in sending for t in range(a, b)) for a, b, k in zip(*runs, strict=True)]
+    assert covered_within(runs, sends).tolist() == expected and any(expected)
 
 
 def varied_boots():
