@@ -22,8 +22,6 @@ for _name in sorted(_names):
         _source = _file.read()
     if options.portable and "@micropython." in _source:
         continue
-    if "@micropython.asm_thumb" in _source:
-        continue  # It builds for ARM only, and its viper twin takes no heap when it is frozen.
     _base = "."
     if "@micropython.native" in _source:
         # The build may misalign a frozen native function, which faults a Cortex-M0. Viper is safe.

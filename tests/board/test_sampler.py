@@ -1,14 +1,13 @@
 """The sampler, with a board's own timer interrupt."""
 
+import textwrap
+
 import pytest
 
 from etwire_host.boards.repl import Repl
 from etwire_host.model.profile import COLLECTING, WAITING
 from support.attached import PATIENCE_S
-from support.sampled import FILES, PRELUDE, commonest, decoded, leaves, program, stacks
-
-USE_VIPER = "import sys\nfrom etwire.profiler import sampler_viper\n"
-USE_VIPER += "sys.modules['etwire.profiler.sampler_thumb'] = sampler_viper\n"
+from support.sampled import FILES, PRELUDE, commonest, decoded, faster, leaves, program, stacks
 
 
 @pytest.fixture(scope="module")
@@ -18,9 +17,9 @@ def run(board):
         for name, text in FILES.items():
             repl.write_file(name, text.encode())
 
-    def output(body, arguments="", before=""):
+    def output(body, arguments=""):
         with Repl.connect(board.options) as repl:
-            return repl.exec(before + program(body, arguments), PATIENCE_S)
+            return repl.exec(program(body, arguments), PATIENCE_S)
 
     yield output
     with Repl.connect(board.options) as repl:
@@ -41,8 +40,7 @@ def leaf(profile, *state):
     return commonest(leaves(profile, *state))[0].rpartition(".")[2]
 
 
-@pytest.mark.parametrize("before", ["", USE_VIPER], ids=["usual", "viper"])
-def test_work_waits_and_collections_are_told_apart(run, before):
+def test_work_waits_and_collections_are_told_apart(run):
     body = """
         import workloads
         def rest(): time.sleep_ms(15)
@@ -50,7 +48,7 @@ def test_work_waits_and_collections_are_told_apart(run, before):
         def work(): workloads.integers(6), rest(), tidy()
         spin(work, 6)
     """
-    profile = profile_of(run(body, before=before))
+    profile = profile_of(run(body))
     assert names(stacks(profile))[-3:] == ["spin", "work", "integers"]
     text = FILES["workloads.py"].splitlines()[commonest(leaves(profile))[1] - 1]
     assert "value * 5" in text or "range(n * 400)" in text
@@ -113,14 +111,9 @@ def test_a_long_busy_callback_loses_nothing(run):
 def test_it_survives_every_state_of_the_vm_at_a_high_rate(run, memory):
     body = """
         from soak import *
-        def faster(period, init=sampler.timer.init):
-            sampler.timer.last = 0
-            init(period // 6)
-        sampler.timer.init = faster
-        faster(5000)
         print(run((imports, exceptions, generators, collections, native, callbacks), 700))
     """
-    printed, trace = decoded(run(body, f"memory={memory}"))
+    printed, trace = decoded(run(faster(6) + textwrap.dedent(body), f"memory={memory}"))
     assert printed.strip() == b"[68, 6, 75, 40, 75, 1]"
     assert len(trace.boots[0].profile.samples) > 100 and not trace.boots[0].errors
 

@@ -1,18 +1,26 @@
 """The sampler, with real signals on MicroPython's unix port."""
 
-import ast
 import json
 import re
+import textwrap
 
 import mpy_cross
 import pytest
 
 from etwire_host.model.profile import COLLECTING, RUNNING, WAITING
-from support import REPO
-from support.interpreters import CPYTHON, OLDEST, UNIX, WASM32
-from support.sampled import FILES, PRELUDE, commonest, decoded, leaves, program, sampled, stacks
+from support.interpreters import OLDEST, UNIX
+from support.sampled import (
+    FILES,
+    PRELUDE,
+    commonest,
+    decoded,
+    faster,
+    leaves,
+    program,
+    sampled,
+    stacks,
+)
 
-PROFILER = REPO / "device" / "etwire" / "profiler"
 on_both = pytest.mark.parametrize("unix", [UNIX, OLDEST], ids=lambda each: each.name)
 
 APP = """
@@ -226,18 +234,17 @@ def test_sampling_goes_on_with_the_heap_locked(unix):
 def test_samples_that_find_no_room_are_counted():
     body = """
         import workloads
-        sampler.core.send = int
-        while sampler.core.state[24] < 20:
+        sampler.timer._send_locked = int
+        while sampler.state[sampler.sampler_viper.LOST] < 20:
             workloads.queens(5)
     """
     assert decoded(UNIX.run(program(body), FILES))[1].loss.events >= 20
 
 
 def test_a_lost_frame_costs_its_samples_and_names_come_again():
-    body = "sampler.core.state[15] = 3\nimport app\nspin(app.step, 70)"
+    body = "sampler.state[sampler.sampler_viper.PATIENCE] = 3\nimport app\nspin(app.step, 70)"
     source = re.sub(r"(?m)^    ", "", APP).lstrip("\n")
-    fast = "update = sampler.timer.init\nsampler.timer.init = lambda period: update(500)\n"
-    lines = UNIX.run(program(fast + body), {"app.py": source}).splitlines(keepends=True)
+    lines = UNIX.run(program(faster(10) + body), {"app.py": source}).splitlines(keepends=True)
     _, trace = decoded(b"".join(lines[:1] + lines[5:]))
     assert trace.loss.frames == 4
     assert commonest(leaves(trace.boots[0].profile))[0].endswith("app.apply")
@@ -247,13 +254,11 @@ def test_a_lost_frame_costs_its_samples_and_names_come_again():
 def test_shares_match_those_that_the_program_times(unix):
     body = """
         import json, workloads
-        update = sampler.timer.init
-        sampler.timer.init = lambda period: update(period // 8)
         took = workloads.run(workloads.ALL, 60, 10)
         profiler.close()
         print(json.dumps(took))
     """
-    printed, trace = decoded(unix.run(program(body), FILES))
+    printed, trace = decoded(unix.run(program(faster(8) + textwrap.dedent(body)), FILES))
     took, profile = json.loads(printed), trace.boots[0].profile
     found = dict.fromkeys(took, 0)
     for stack, duration in zip(profile.samples.stack, profile.samples.duration, strict=True):
@@ -273,8 +278,7 @@ def test_it_survives_every_state_of_the_vm_at_25_times_its_rate(unix, memory):
         parts = imports, exceptions, generators, collections, native, overflow, callbacks, threads
         print(run(parts, %d))
     """
-    fast = "update = sampler.timer.init\nsampler.timer.init = lambda period: update(period // 25)\n"
-    body = fast + re.sub(r"(?m)^ +", "", work % 1500)
+    body = faster(25) + textwrap.dedent(work % 1500)
     printed, trace = decoded(unix.run(program(body, f"memory={memory}"), FILES))
     assert printed == unix.run(work % 0, FILES)
     assert len(trace.boots[0].profile.samples) > 10 and not trace.boots[0].errors
@@ -303,7 +307,7 @@ try:
 except ValueError as error:
     print(error)
 assert not profiler.buffer and not profiler.parts
-assert not [name for name in sys.modules if "sampler_" in name]
+assert not [name for name in sys.modules if "_setup" in name or "_layout" in name]
 """
 WRONG_LAYOUT = """
 from etwire.profiler import sampler_layout
@@ -315,15 +319,13 @@ sampler_layout.word = lambda start, index=0: word(start, index) ^ (index == %d) 
 @pytest.mark.parametrize(
     ("interpreter", "before", "reason"),
     [
-        (WASM32, "", "no virtual timer with hard interrupts"),
-        (CPYTHON, "", "only MicroPython"),
         (UNIX, WRONG_LAYOUT % -4, "C stack is not as the sampler expects"),
         (UNIX, WRONG_LAYOUT % -1, "only from the main thread"),
         (UNIX, WRONG_LAYOUT % 3, "not as the sampler expects"),
-        (UNIX, "from etwire.profiler import sampler_signal as s\ns.arm = max", "self-test"),
+        (UNIX, "sampler.timer.set_period = int", "self-test"),
         (OLDEST, "profiler.write = print", "only to the console"),
     ],
-    ids=["wasm", "cpython", "stack", "thread", "function", "silent timer", "other sink"],
+    ids=["stack", "thread", "function", "silent timer", "other sink"],
 )
 def test_on_any_doubt_it_says_why_and_leaves_nothing_behind(interpreter, before, reason):
     assert reason in interpreter.run(REFUSED % before).decode()
@@ -334,22 +336,3 @@ def test_another_sink_is_written_to_outside_the_interrupt():
     output = UNIX.run(f"{PRELUDE}{before}sampler.start()\nspin(int)\nprofiler.close()")
     _, trace = decoded(output)
     assert not trace.loss and leaves(trace.boots[0].profile, RUNNING).total() > 50
-
-
-def constants(name):
-    found = {"const": int}
-    for node in ast.parse((PROFILER / name).read_text()).body:
-        if "= const(" in (statement := ast.unparse(node)) and isinstance(node, ast.Assign):
-            exec(statement, found)
-    return {key: value for key, value in found.items() if key.isupper()}
-
-
-@pytest.mark.parametrize("name", sorted(path.name for path in PROFILER.glob("sampler*.py")))
-def test_all_modules_agree_on_the_words_of_the_state(name):
-    """Each module repeats the constants that it uses, as a shared one would stay on the heap."""
-    words, own = constants("sampler_viper.py"), constants(name)
-    if name == "sampler_thumb.py":
-        in_words = {"_BEFORE", "_SAMPLES", "_DEPTH", "_HELD"}
-        own = {key: value if key in in_words else value / 4 for key, value in own.items()}
-        own |= {key: 4 * own[key] + own["_SAMPLES"] for key in ("_ENOUGH", "_FULL")}
-    assert {key: own[key] for key in own.keys() & words.keys()}.items() <= words.items()

@@ -22,6 +22,15 @@ def spin(work, sends=4):
 """
 
 
+def faster(times):
+    """Code that makes the running sampler take so many times as many samples."""
+    return (
+        "set_period = sampler.timer.set_period\n"
+        f"sampler.timer.set_period = lambda period: set_period(period // {times})\n"
+        "sampler.timer.set_period(4500)\n"
+    )
+
+
 def program(body, arguments=""):
     return f"{PRELUDE}sampler.start({arguments})\n{textwrap.dedent(body)}\nprofiler.close()\n"
 

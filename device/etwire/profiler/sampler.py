@@ -1,58 +1,51 @@
 """`sample` mode, in which a hard timer reads the VM's stack. docs/sampling.md explains it.
 
-This module passes samples on to the profiler's session, and marks imports. `core` is the interrupt
-handler, either sampler_thumb or sampler_viper. `timer` provides the interrupt: it is sampler_timer
-on a board, and sampler_signal on Linux. sampler_setup calibrates and tests both, and is then
-unloaded.
-
-Every new identifier stays on the heap for the whole run. So this module reuses names that the
-firmware already has, even where another name would be clearer.
+The interrupt adds samples to a ring, and this module passes them on to the profiler's session. It
+also marks imports. Only marking an import needs the heap.
 """
 
+# mypy: disable-error-code="attr-defined"
 import gc
 import sys
 from struct import pack_into
+from time import ticks_us
+
+from micropython import const
 
 from etwire import profiler
 
-from . import const
+from . import facts, sampler_viper
+from .sampler_viper import held, state
+
+if facts.IS_LINUX:
+    from . import sampler_signal as timer
+else:
+    from . import sampler_timer as timer  # type: ignore[no-redef]
 
 if False:
     from typing import Any
 
-# The words of `state`, which sampler_viper explains.
-_STEP = const(14)
-_PATIENCE = const(15)
-_HEADER = const(18)
-_NEW = const(21)
-_AT = const(22)
-_TICKS = const(23)
-_LOST = const(24)
-_SEEN = const(65)
-_BEFORE = const(129)
-_SAMPLES = const(153)
-
+_SEND = const(1)
 _CLOSE = const(4)
 _SENT = const(5)
-_SPENT = const(11)
 _SAMPLES_RECORD = const(16)
 _IMPORT_RECORD = const(17)
 _FUNCTION_RECORD = const(18)
-_CHUNK = const(64)
-_SCRATCH = const(560)  # in the session's buffer, beyond its records
-_SMALL = const(32)  # words of samples in a frame that fits a USB console's queue
-# After this many samples without a send, the scheduler is taken not to be running.
-_STALLED = const(3)
+_SMALL = const(32)  # So many words of samples make a frame that fits a USB console's queue.
+SEND_EVERY = const(48)  # samples, unless they fill the ring sooner
 
 # sampler_setup provides these.
-core: "Any" = None
-timer: "Any" = None
+schedule: "Any" = None  # It is None on firmware without a scheduler.
+only_part: "Any" = None  # the session's parts during a send from the interrupt
+all_parts: "Any" = None
+skipped: "Any" = None  # the names whose import is not worth two collections
 flags = 0  # what the host must know about this run
-skip: "Any" = None  # names whose import is not worth two collections
-
-position = 0  # the number of the next piece, while a batch of samples is sent in several
-waiting = 0  # samples since a send was asked for
 seed = 1
+
+is_running = False
+overdue = 0  # how many samples have been taken since a send was asked for
+_piece = 0  # the number of the next piece, while a batch of samples is sent in several
+_age = 0  # how old the last sample was when this send began
 
 
 def start(memory: bool = False, sleeps: bool = False) -> None:
@@ -61,128 +54,138 @@ def start(memory: bool = False, sleeps: bool = False) -> None:
     `memory` adds the allocator's counter to each sample. `sleeps` stops the timer during
     `machine.lightsleep` and `machine.deepsleep`, which it would otherwise cut short.
     """
-    if not timer:
-        from . import sampler_setup
+    from .sampler_setup import set_up
 
-        del sys.modules[sampler_setup.__name__], profiler.sampler_setup
-        sampler_setup.start(memory, sleeps)
+    set_up(memory, sleeps)
 
 
-def send() -> None:
+def on_due() -> None:
     """The interrupt calls this, with the heap locked, when there is enough to send."""
-    global waiting
-    waiting += 1
+    global overdue
+    overdue += 1
     try:
-        if waiting == 1 and not timer.schedule(flush, None) or waiting > _STALLED:
-            core.state[_PATIENCE] = 0  # From now on, this is called at every sample.
-            if timer.poll():
-                # The program is stuck in C code or in a callback. The other parts need the heap.
-                parts, profiler.parts = profiler.parts, timer.parts
-                try:
-                    profiler.send(1, timer)
-                finally:
-                    profiler.parts = parts
+        if overdue == 1 and schedule:
+            schedule(flush, None)
+        elif timer.console and _may_write():
+            # The program is stuck in C code or in a callback. The other parts need the heap.
+            try:
+                profiler.parts = only_part
+                profiler.send(_SEND, state)
+            finally:
+                profiler.parts = all_parts
     except RuntimeError:  # The scheduler's queue is full.
-        waiting = 0
+        overdue = 0
     # It cannot be passed on from here, so leave the next one a chance to reach the program.
     except KeyboardInterrupt:
-        waiting = -200
+        overdue = -200
+
+
+def _may_write() -> bool:
+    """Whether the interrupt should write a frame now. That must neither block nor deadlock."""
+    state[sampler_viper.PATIENCE] = 0  # From now on, this is asked at every sample.
+    if facts.IS_LINUX:  # There the console is a system call, which is safe and takes any length.
+        if state[sampler_viper.PAUSED] or schedule and overdue < 4:
+            return False
+        _vary()
+        state[sampler_viper.PATIENCE] = SEND_EVERY
+        return True
+    has_news = state[sampler_viper.NEW] > 2 or state[sampler_viper.TICKS] > SEND_EVERY
+    is_safe = 0 < state[sampler_viper.SAFE_AFTER] < overdue
+    return is_safe and (has_news or _unsent() > _SMALL) and timer.has_room()
 
 
 def flush(_: "Any") -> None:
-    global waiting
+    global overdue
     try:
-        if timer:
-            update()
-            core.state[_PATIENCE] = 30
+        if is_running:
+            _vary()
+            state[sampler_viper.PATIENCE] = SEND_EVERY
             profiler.send()
     finally:
-        waiting = 0
+        overdue = 0
 
 
-def update() -> None:
+def _vary() -> None:
+    """Draws a new period, so that sampling cannot fall into step with the program."""
     global seed
-    state = core.state
-    state[_SEEN + (profiler.sends & 63)] = 0  # Describe these again, for a host that came late.
     seed = seed * 75 % 65537
-    # A random period cannot fall into step with the program. It is made longer if the link could
-    # not keep up.
-    size = state[_AT] - _SAMPLES + 8 * state[_NEW]
-    period = min(max(4000 + (seed >> 5), 650 * size // (state[_TICKS] + 1)), 40000)
-    timer.init(period * state[_STEP])  # With the allocator's counter, samples come in pairs.
+    # A new period starts from now, which after a long C call would hide the code that follows it.
+    # If the last sample is very old, though, the timer has stopped.
+    if not 500 < ticks_us() - state[sampler_viper.LAST] & sampler_viper.TICKS_MASK < 500000:
+        # The period is made longer if a serial link could not keep up.
+        words = _unsent() + 8 * state[sampler_viper.NEW]
+        period = max(4000 + (seed >> 5), 650 * words // (state[sampler_viper.TICKS] + 1))
+        timer.set_period(min(period, 40000) * state[sampler_viper.STEP])
+
+
+def _unsent() -> int:
+    return state[sampler_viper.AT] - state[sampler_viper.UNSENT] & sampler_viper.RING_MASK
 
 
 def part(event: int, detail: "Any") -> None:
-    global timer
+    """No sample is taken during a send, and its time is left out of the next one."""
+    global is_running, _age
     if event == _SENT:
-        core.tick(None)  # This only notes the counter, so that our own collections do not show.
+        sampler_viper.sample(state, 0, held)  # so that a collection of our own does not show
+        state[sampler_viper.LAST] = ticks_us() - _age & sampler_viper.TICKS_MASK
+        state[sampler_viper.PAUSED] = 0
         return
-    if detail is timer and timer.limit:
-        write(_SMALL)
+    state[sampler_viper.PAUSED] = 1
+    _age = ticks_us() - state[sampler_viper.LAST] & sampler_viper.TICKS_MASK
+    if not facts.IS_LINUX and detail is state:  # The interrupt writes one small record at a time.
+        if _unsent() > 2 * _SMALL or not _describe():
+            _put_samples(_SMALL)
         return
     if type(detail) is tuple:
         gc.collect()
-        figures = core.session[_SPENT], len(sys.modules), gc.mem_alloc()  # type: ignore[attr-defined]
-        profiler.put(_IMPORT_RECORD, ("%d %d %d %s %s" % (figures + detail)).encode())
+        profiler.put(_IMPORT_RECORD, b"%d %d %s %s" % ((len(sys.modules), gc.mem_alloc()) + detail))
     if event == _CLOSE:
-        timer.deinit()
-        timer = None
-    while write(92):
+        timer.stop()
+        is_running = False
+    while _describe():
         pass
+    _put_samples(sampler_viper.ROOM)
+    state[sampler_viper.SEEN + (profiler.sends & 63)] = 0  # for a host that came late
 
 
-def write(limit: int) -> bool:
-    """Add the records of one new function, or else up to `limit` words of samples. No heap is used.
+def _describe() -> int:
+    """Adds the next record about a new function. Gives 0 if there is none."""
+    index = state[sampler_viper.NEW] - 2
+    if index:
+        head = held[index + 1]
+        size = 0
+        if held[index]:  # It is None if the interrupt and a send from another thread have crossed.
+            sampler_viper.find_file(state, held, index)
+            text = held[index].__name__ if head & 1 else held[0]
+            size = sampler_viper.aim(state, held, index, text)
+            count = min(size, sampler_viper.CHUNK)
+            at = profiler.reserve(_FUNCTION_RECORD, 4 + count)
+            pack_into("<I", profiler.buffer, at, head)
+            sampler_viper.copy(state, profiler.buffer, at + 4, count)
+        held[index + 1] = head + 1
+        if head & 254 and size <= sampler_viper.CHUNK:
+            state[sampler_viper.NEW] = index
+            held[index] = None
+    return index
 
-    False once all has been written.
-    """
-    global position
-    state, held, buffer = core.state, core.held, profiler.buffer
-    index = state[_NEW] - 2
-    if index and (limit > _SMALL or state[_AT] < _SAMPLES + 2 * _SMALL):
-        state[_NEW] = index
-        if not held[index]:  # The interrupt and a send from another thread have crossed.
-            return True
-        core.find(state, held, index, 0)
-        core.copy(state, buffer, _SCRATCH, 8)
-        # The function's prelude is a signature, a size, and as many bytes as that size says.
-        at = _SCRATCH
-        while buffer[at] > 127:
-            at += 1
-        end = at - _SCRATCH + 4 + (buffer[at + 1] >> 1 & 63)
-        if buffer[at + 1] > 127:
-            end += (buffer[at + 2] >> 1 & 63) << 6
-        for start in range(-2 * _CHUNK, 1 if limit == _SMALL else end, _CHUNK):
-            text = held[index].__name__ if start == -_CHUNK else held[1]
-            if len(text) > 120:
-                text = text[-120:]
-            size = len(text) + 8 if start < 0 else min(end - start, _CHUNK)  # 8 spare, for UTF-8
-            at = profiler.reserve(_FUNCTION_RECORD, 4 + size)
-            pack_into("<I140s", buffer, at, held[index + 1] << 8 | start // _CHUNK + 2, text)
-            if start >= 0:
-                core.find(state, held, index, start)
-                core.copy(state, buffer, at + 4, size)
-        held[index] = None
-        return True
 
-    size = min(state[_AT] - _SAMPLES, limit)
+def _put_samples(most: int) -> None:
+    global _piece
+    size = min(_unsent(), most)
+    left = _unsent() - size
     at = profiler.reserve(_SAMPLES_RECORD, 12 + 4 * size)
-    end = state[_AT] - _SAMPLES - size
-    pack_into("<BBHII", buffer, at, position, end, min(state[_TICKS], 0xFFFF), state[_LOST], flags)
-    core.find(state, held, 0, 4 * _SAMPLES)
-    core.copy(state, buffer, at + 12, 4 * size)
-    state[_AT] -= size
-    # This stops the interrupt from adding time to a sample that has already been sent.
-    state[_HEADER] = 0xFFFF
-    if end:
-        position = position % 255 + 1
-        core.find(state, held, 0, 4 * (_SAMPLES + size))
-        core.copy(state, state, 4 * _SAMPLES, 4 * end)
-    else:
-        position = state[_TICKS] = 0
-        # The next samples must not refer to these frames, in case this send is lost.
-        pack_into("96s", state, 4 * _BEFORE, b"")
-    return end > 0
+    taken, lost = state[sampler_viper.TICKS], state[sampler_viper.LOST]
+    pack_into("<BBHII", profiler.buffer, at, _piece, left, min(taken, 0xFFFF), lost, flags)
+    sampler_viper.drain(state, profiler.buffer, at + 12, 4 * size)
+    _piece = left and _piece % 255 + 1
+    if not left:  # The next batch must not refer to this one, in case this is lost.
+        state[sampler_viper.TICKS] = state[sampler_viper.MAY_SHARE] = 0
+
+
+def encode(end: int) -> None:
+    """Stands in for `profiler.encode`. It makes no garbage, and so can run in the interrupt."""
+    size = sampler_viper.to_text(state, profiler.buffer, end, (end - 11) // 3 * 4 + 11)
+    profiler.write(profiler.buffer, size)
 
 
 def mark(name: "Any", began: "bool | None" = None, module: "Any" = None) -> "Any":
@@ -190,12 +193,12 @@ def mark(name: "Any", began: "bool | None" = None, module: "Any" = None) -> "Any
     try:
         if began is None:
             module = False
-            if timer and name not in sys.modules and name not in skip:
-                return profiler.send(1, (name, ""))
+            if is_running and name not in sys.modules and name not in skipped:
+                return profiler.send(_SEND, (name, ""))
         elif began:
             if name not in sys.modules:  # a built-in module, or a relative import
-                skip.append(name)
-            profiler.send(1, (name, getattr(module, "__name__", name)))
+                skipped.append(name)
+            profiler.send(_SEND, (name, getattr(module, "__name__", name)))
     except (MemoryError, TypeError):
         pass
     return module

@@ -4,7 +4,7 @@ import sys
 
 from etwire import profiler
 
-from . import failure, sampler
+from . import failure
 
 if False:
     from typing import Any
@@ -42,8 +42,12 @@ def _start(head: str, memory: bool, sleeps: bool) -> bool:
         while text := file.read(256):
             sys.stdout.write(text)
     try:
+        from . import sampler
+
         sampler.start(memory, sleeps)
     except Exception as error:
+        if not isinstance(error, ValueError):  # The import has failed.
+            error = ValueError("this firmware cannot load the sampler: %r" % error)
         print("etwire: the program runs without the profiler, as", error)
         return False
     if memory:

@@ -3,11 +3,9 @@
 None of these layouts is public, so each is found by planting something known and looking for it. A
 pointer is followed only after it has been shown to lie in the C stack, or to be an object's.
 docs/sampling.md explains terms such as "nlr buffer".
-
-The names of functions and arguments stay on the heap after a module is unloaded. So this module
-reuses names that the firmware already has, even where another name would be clearer.
 """
 
+# mypy: disable-error-code="attr-defined"
 import gc
 import struct
 import sys
@@ -56,7 +54,7 @@ def find() -> "tuple[int, int, list[int], int, int, int, int, bool]":
     string), and whether a collection can be told from a locked heap.
     """
     # sys.modules lies inside the VM's state, shortly after the main thread's own.
-    top, wanted = addressof(sys.modules), addressof(globals())
+    top, wanted = addressof(sys.modules), addressof(word.__globals__)
     for _ in range(200):
         if word(top, -1) == wanted:
             break
@@ -71,7 +69,7 @@ def find() -> "tuple[int, int, list[int], int, int, int, int, bool]":
     offsets = set(range(-24, 64))
     frame = 0
 
-    def get(count: int) -> int:
+    def link_above(count: int) -> int:
         """The nlr buffer of the function so many calls above this one."""
         link = read(top, WIDTH)
         for _ in range(count):
@@ -82,7 +80,7 @@ def find() -> "tuple[int, int, list[int], int, int, int, int, bool]":
     class Probe:
         def __getitem__(self, _: "Any") -> None:
             """Keep the offsets from the caller's nlr buffer at which the planted frame is."""
-            link = get(2)
+            link = link_above(2)
             marks.add(word(link, 2))
             for index in list(offsets):
                 if link + index * WIDTH >= high or word(link, index) != frame:
@@ -96,7 +94,7 @@ def find() -> "tuple[int, int, list[int], int, int, int, int, bool]":
         def __next__(self) -> None:
             raise StopIteration
 
-    def run(value: "Any") -> "Any":
+    def exercise(value: "Any") -> "Any":
         # Stale copies of the pointer to a frame lie about on the C stack. So look from within
         # several opcodes, and after each way in which the VM recovers from an exception.
         value(0), value[0], value + 0  # noqa: B018
@@ -115,7 +113,7 @@ def find() -> "tuple[int, int, list[int], int, int, int, int, bool]":
         yield from value
         value(0)
 
-    for generator in (run(Probe()), run(Probe())):
+    for generator in (exercise(Probe()), exercise(Probe())):
         frame = addressof(generator) + 2 * WIDTH
         for _ in generator:
             pass
@@ -123,22 +121,23 @@ def find() -> "tuple[int, int, list[int], int, int, int, int, bool]":
     # Words 3 to 11 of an nlr buffer hold registers, and so never change. They are the best choice.
     offset = WIDTH * min(offsets, key=lambda index: (not 3 <= index < 12, abs(index)))
 
-    def test(function: "Any") -> int:
-        link = get(2)
+    def position_in(function: "Any") -> int:
+        link = link_above(2)
         frame = word(link + offset)
         check(word(link, 2) in marks and low < frame < high, b"frames are")
         check(word(frame) == addressof(function), b"frames are")
         return word(frame, 1)
 
-    def open(value: "Any", function: "Any") -> int:
+    def caller(value: "Any", function: "Any") -> int:
         return value(function)  # A frame this small is on the C stack.
 
-    ip, context, code = open(test, open), word(addressof(open), 1), word(addressof(open), 3)
+    at = addressof(caller)
+    ip, context, code = caller(position_in, caller), word(at, 1), word(at, 3)
     check(getattr(sys.implementation, "_mpy", 0) & 255 == 6, b"bytecode is")
     check(0 < ip - code < 40 and word(context, 1) == wanted, b"functions are")
     check(read(ip, 1) >> 2 == 13 and word(context, 2) > 0xFFFF, b"functions are")
     # The name's index follows a signature and a size, which each take one byte here.
-    name = addressof(open.__name__)
+    name = addressof(caller.__name__)
     shift, tag = (3, 2) if name & 7 == 2 else (4, 6)
     index = read(code + 2, 1)
     if index > 127:
@@ -154,7 +153,7 @@ def find() -> "tuple[int, int, list[int], int, int, int, int, bool]":
 
     found = [1]  # No return address is 1.
     if hasattr(micropython, "schedule"):
-        micropython.schedule(lambda _: found.append(word(get(2), 2)), None)
+        micropython.schedule(lambda _: found.append(word(link_above(2), 2)), None)
         for _ in range(40):  # Each jump runs one pending callback.
             pass
         for _ in range(16):  # The queue would keep this module alive until it is overwritten.

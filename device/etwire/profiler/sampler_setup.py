@@ -1,47 +1,30 @@
 """Prepares the sampler, tests it with the real interrupt, and starts it. It is then unloaded.
 
-Names, and strings of up to 25 characters, stay on the heap after a module is unloaded. So few new
-ones are used here.
+Strings of up to 25 characters stay on the heap after a module is unloaded, so bytes stand in for
+those that the firmware does not have already.
 """
 
 # mypy: disable-error-code="attr-defined"
 import builtins
 import gc
 import sys
-import time
-from array import array
+from time import ticks_diff, ticks_ms, ticks_us
+
+import micropython
+from micropython import const
 
 from etwire import profiler
 
-from . import const, sampler
+from . import facts, sampler, sampler_viper
+from .sampler_viper import held, state
+
+if facts.IS_LINUX:
+    from . import sampler_signal as timer
+else:
+    from . import sampler_timer as timer  # type: ignore[no-redef]
 
 if False:
     from typing import Any
-
-# The words of the interrupt's state, which sampler_viper explains.
-_TOP = const(0)
-_COUNTER = const(2)
-_WIDTH = const(4)
-_STEP = const(14)
-_PATIENCE = const(15)
-_SHORT = const(16)
-_DOUBT = const(17)
-_HEADER = const(18)
-_LAST = const(19)
-_BLOCKS = const(20)
-_NEW = const(21)
-_AT = const(22)
-_TICKS = const(23)
-_LOST = const(24)
-_CALLEES = const(27)
-_NOW = const(41)
-_SEEN = const(65)
-_SAMPLES = const(153)
-_WORDS = const(_SAMPLES + 120 + 26)
-_NO_HEADER = const(0xFFFF)
-_HELD = const(34)
-_BUSY = const(3)
-_SPENT = const(11)
 
 # What the host is told about this run. The higher bits are the microseconds that a sample costs.
 _HAS_COUNTER = const(1)
@@ -49,6 +32,8 @@ _COARSE_TIMER = const(2)
 _LOCK_IS_COLLECTION = const(4)
 _WIDE = const(8)
 
+_SAMPLE_MODE = const(1)
+_NEVER = const(0xFFFFFFF)
 _WAITERS = (
     b"time.sleep time.sleep_ms time.sleep_us sys.stdin builtins.input select.poll().poll "
     b"select.poll().ipoll _thread.allocate_lock().acquire machine.idle socket.socket.accept "
@@ -56,222 +41,225 @@ _WAITERS = (
 )
 
 
-def start(memory: bool, sleeps: bool) -> None:
+def set_up(memory: bool, sleeps: bool) -> None:
+    _unload(__name__)
     try:
-        init(memory, sleeps)
-    except BaseException as error:
-        sampler.timer = sampler.core = None
-        for name in list(sys.modules):
-            if name.startswith(sampler.__name__ + "_"):
-                remove(name)
-        if isinstance(error, MemoryError):
-            raise ValueError("the heap has no room for the sampler")
-        if isinstance(error, ValueError) or not isinstance(error, Exception):
-            raise
+        if not sampler.is_running:
+            _start(memory, sleeps)
+    except MemoryError:
+        raise ValueError("the heap has no room for the sampler")
+    except ValueError:
+        raise
+    except Exception as error:
         raise ValueError("the sampler could not start on this firmware: %r" % error)
 
 
-def init(memory: bool, sleeps: bool) -> None:
-    is_linux = sys.platform == "linux"
-    if sys.implementation.name != "micropython":
-        raise ValueError("only MicroPython can run Python code in an interrupt")
-    if sys.platform == "esp8266":
-        raise ValueError("an interrupt on the ESP8266 cannot safely read code that is in flash")
-    if not is_linux:
-        try:
-            from machine import Timer
-
-            Timer(-1, period=1000, callback=id, hard=True).deinit()
-        except (ImportError, TypeError, ValueError, OSError):
-            raise ValueError("this firmware has no virtual timer with hard interrupts")
-
-    # What stays is loaded first, so that it lies together at the bottom of the heap.
-    state = array("I", range(_WORDS))
-    held: Any = array("O", [0] * _HELD)
-    core = sampler.core = load(b"sampler_thumb", b"sampler_viper")
-    timer = load(b"sampler_signal" if is_linux else b"sampler_timer")
-    core.state = held[0] = state
-    core.held, timer.callback, timer.parts = held, core.tick, [sampler.part]
-    flags = config(state, is_linux, memory)
-    flags |= test(core, timer) << 8
-    timer.offset = state[_DOUBT] & ~3
-    if sys.platform not in ("linux", "rp2"):
-        flags |= _COARSE_TIMER
-    connect(core, timer)
-    if is_linux:
-        load(b"sampler_patience").init()
-    if sleeps:
-        load(b"sampler_sleep").init()
-    if flags & _HAS_COUNTER:
-        load(b"sampler_pairs").init(timer)
-
-    profiler.start(1)
-    if timer.stdout:
-        profiler.encode = core.encode
-    core.session, core.send = profiler._state, timer.send if is_linux else sampler.send
-    sampler.flags, sampler.seed = flags, time.ticks_us() & 0xFFFF | 1
-    sampler.skip = ["", "time", "machine", "micropython", "sys", "gc", "os", "math", "struct"]
-    if not hasattr(sampler, "__import__"):  # An earlier run left its stand-in there.
-        sampler.__import__ = builtins.__import__
-        try:
-            # Freezing makes bytecode of the stand-in, which would then break relative imports.
-            if core.wrap(lambda *args: args[-1], eval)("globals()") is globals():
-                builtins.__import__ = core.wrap(sampler.mark, builtins.__import__)
-        except (AttributeError, TypeError, NameError):
-            pass  # This firmware cannot replace a built-in, so imports have no rows of their own.
-    profiler.parts.insert(0, sampler.part)
-    clear(core)
-    gc.collect()
-    state[_PATIENCE] = 30
-    state[_LAST] = time.ticks_diff(time.ticks_us(), core.session[_SPENT]) & 0x3FFFFFFF
-    sampler.timer, sampler.waiting, sampler.position = timer, 0, 0
-    timer.last = 0
-    timer.init(4000 + (sampler.seed >> 5))
-
-
-def load(*args: bytes) -> "Any":
-    """The first of these modules that this firmware can load."""
-    for name in args:
-        is_arm = 4 <= getattr(sys.implementation, "_mpy", 0) >> 10 & 15 <= 8
-        if name == b"sampler_thumb" and not is_arm:
-            continue
-        gc.collect()
-        try:
-            return __import__(profiler.__name__ + "." + name.decode(), None, None, ("*",))
-        except (ImportError, SyntaxError, AttributeError, NameError):
-            pass
-    raise ValueError("this firmware lacks viper, or a module that the sampler needs")
-
-
-def remove(name: str) -> None:
+def _unload(name: str) -> None:
     del sys.modules[name]
-    if hasattr(profiler, name.split(".")[-1]):
-        delattr(profiler, name.split(".")[-1])
+    end = name.rfind(".")
+    if end > 0:  # A linked profiler's modules are in no package.
+        delattr(sys.modules[name[:end]], name[end + 1 :])
 
 
-def config(state: "Any", is_linux: bool, memory: bool) -> int:
-    """Tell the interrupt where things are. Gives flags for the host."""
-    layout = load(b"sampler_layout")
-    remove(layout.__name__)
+def _start(memory: bool, sleeps: bool) -> None:
+    _open_timer()
+    flags = _calibrate(memory)
+    flags |= _self_test() << 8
+    if not facts.IS_LINUX and sys.platform != "rp2":
+        flags |= _COARSE_TIMER
+    sampler.schedule = getattr(micropython, "schedule", None)
+    _connect()
+    if facts.IS_LINUX:
+        from .sampler_patience import init
+
+        init()
+    if flags & _HAS_COUNTER and not flags & _COARSE_TIMER and not facts.IS_LINUX:
+        from .sampler_pairs import take_pairs
+
+        take_pairs()
+    if sleeps:
+        from .sampler_sleep import replace
+
+        replace()
+
+    profiler.start(_SAMPLE_MODE, 12 + 4 * sampler_viper.ROOM)
+    if timer.console:
+        profiler.encode = sampler.encode
+    _watch_imports()
+    sampler.flags, sampler.seed = flags, ticks_us() & 0xFFFF | 1
+    sampler.only_part, sampler.all_parts = (sampler.part,), profiler.parts
+    profiler.parts.insert(0, sampler.part)
+    gc.collect()
+    sampler_viper.sample(state, 0, held)  # This notes the allocator's count.
+    _clear()
+    state[sampler_viper.PATIENCE] = sampler.SEND_EVERY
+    state[sampler_viper.LAST] = ticks_us() & sampler_viper.TICKS_MASK
+    state[sampler_viper.PAUSED] = sampler.overdue = 0
+    sampler.is_running = True
+    timer.set_period(4000 + (sampler.seed >> 5))
+
+
+def _open_timer() -> None:
+    if facts.IS_LINUX:
+        timer.connect(sampler.on_due)
+        return
+    if sys.platform.encode() == b"esp8266":
+        raise ValueError("an interrupt on the ESP8266 cannot safely read code that is in flash")
+    try:
+        from machine import Timer
+
+        timer.timer, timer.alarm = Timer(-1), Timer(-1)
+        timer.timer.init(period=1000, callback=id, hard=True)
+        timer.timer.deinit()
+    except (ImportError, TypeError, ValueError, OSError):
+        raise ValueError("this firmware has no virtual timer with hard interrupts")
+    timer.callback, timer.on_due, timer.on_alarm = timer.tick, sampler.on_due, sampler.flush
+
+
+def _calibrate(memory: bool) -> int:
+    """Tells the interrupt where things are. Gives flags for the host."""
+    gc.collect()
+    from . import sampler_layout as layout
+
+    _unload(layout.__name__)
     top, stack_end, marks, callback_mark, frame_at, shift, tag, tells_collections = layout.find()
     counter = layout.count()
     has_counter = bool(memory and counter)
-    # Without the counter, a word that stays 0 stands in for it.
-    counter = counter or layout.word(layout.addressof(state), 3) + 4 * _SHORT
-    floor = stack_end + (1500 * layout.WIDTH if is_linux else 1200)
-    words = [top, top >> 32, counter, counter >> 32, layout.WIDTH, floor] + (marks * 3)[:3]
-    words += [callback_mark, frame_at + 256, shift, tag, 0x2F0B4C47, 1 + has_counter]
-    words += [0] * (_CALLEES - len(words)) + [layout.addressof(print), layout.addressof(sys.stdout)]
+    # Without the counter, a word that never changes stands in for it.
+    counter = counter or layout.word(layout.addressof(state), 3)
+    floor = stack_end + (1500 * layout.WIDTH if facts.IS_LINUX else 1200)
+    words = [top, top >> 32, counter, counter >> 32, floor] + (marks * 3)[:3]
+    words += [callback_mark, frame_at + 255, shift, tag, 0x2F0B4C47, 1 + has_counter, 1]
+    words += [0] * (sampler_viper.CALLEES - len(words))
+    words += [layout.addressof(print), layout.addressof(sys.stdout)]
 
-    for path in _WAITERS.decode().split():
-        module, *names = path.split(".")
+    for path in _WAITERS.split():
+        module, *names = path.decode().split(".")
         was_loaded = module in sys.modules
         try:
             found: Any = __import__(module)
             for name in names:
-                owner, found = found, getattr(found, name.strip("()"))
-                found = type(found()) if name[-1] == ")" else found
+                is_called = name[-1] == ")"
+                owner, found = found, getattr(found, name[:-2] if is_called else name)
+                found = type(found()) if is_called else found
             at = layout.addressof(found)
-            # A built-in class gives its method in a wrapper, which holds the class and then the
-            # method.
-            words.append(
-                layout.word(at, 2) if layout.word(at, 1) == layout.addressof(owner) else at
-            )
+            # A built-in class gives its method in a wrapper, after a pointer to the class.
+            is_wrapped = layout.word(at, 1) == layout.addressof(owner)
+            words.append(layout.word(at, 2) if is_wrapped else at)
         except (ImportError, AttributeError):
             pass
         if not was_loaded:
             sys.modules.pop(module, None)
-    for index in range(_NOW):
-        state[index] = words[min(index, len(words) - 1)] & 0xFFFFFFFF
-    state[_PATIENCE] = 0x1FFFFFFF
+    words = (words + [0] * 12)[: sampler_viper.CRC_TABLE]
+
+    for entry in range(16):  # for four bits at a time
+        for _ in range(4):
+            entry = entry >> 1 ^ 0xEDB88320 * (entry & 1)
+        words.append(entry)
+    for index, word in enumerate(words):
+        state[index] = word & 0xFFFFFFFF
     flags = has_counter * _HAS_COUNTER | (not tells_collections) * _LOCK_IS_COLLECTION
     return flags | layout.WIDTH & _WIDE
 
 
-def clear(core: "Any") -> None:
-    state = core.state
-    for index in range(_SEEN, _SAMPLES):
+def _clear() -> None:
+    for index in range(sampler_viper.SEEN, sampler_viper.RING):
         state[index] = 0
-    for index in range(2, _HELD):
-        core.held[index] = None
-    state[_NEW], state[_AT] = 2, _SAMPLES
-    state[_HEADER] = _NO_HEADER
-    state[_BLOCKS] = state[_TICKS] = state[_LOST] = 0
+    for index in range(2, len(held)):
+        held[index] = 0
+    state[sampler_viper.AT] = state[sampler_viper.UNSENT] = state[sampler_viper.MAY_SHARE] = 0
+    state[sampler_viper.TICKS] = state[sampler_viper.LOST] = 0
+    state[sampler_viper.NEW], state[sampler_viper.HEADER] = 2, 1 << 16
+    state[sampler_viper.PATIENCE] = _NEVER
 
 
-def test(core: "Any", timer: "Any") -> int:
-    """Checks that the interrupt finds the running function, at the same depth as a direct call.
+def _self_test() -> int:
+    """Gives the microseconds that a sample takes from the program."""
+    costs: list[int] = []
 
-    Returns the microseconds that a sample takes from the program.
-    """
-    state, session = core.state, [0] * 12
-    core.session, core.send = session, int
-    costs = []
-
-    def run() -> None:
-        timer.deinit()
-        clear(core)
-        core.tick(None)
-        function, depth = core.held[2], state[_HEADER] >> 6 & 31
-        if getattr(function, "__name__", None) != "run":
-            raise ValueError("the sampler read a wrong stack in its self-test")
-        ticks_us, began, agreed = time.ticks_us, time.ticks_ms(), 0
-        while agreed < 3:
-            session[_BUSY] = 1  # which makes the interrupt return at once
-            if time.ticks_diff(time.ticks_ms(), began) > 3000:
-                raise ValueError("the sampler's timer did not pass its self-test")
-            clear(core)
-            timer.init(1500)
-            times = [ticks_us()] * 4
-            session[_BUSY] = rounds = 0
-            while not state[_TICKS] and rounds < 50000:
-                times[rounds & 3] = ticks_us()
-                rounds += 1
-            now = ticks_us()
-            session[_BUSY] = 1
-            # A callback of the program's may have been running instead.
-            is_same = core.held[2] is function and state[_HEADER] >> 6 & 31 == depth
-            if state[_TICKS] == 1 and is_same:
-                agreed += 1
-                first, second, third = (times[rounds - back & 3] for back in (4, 3, 2))
-                if rounds > 3:
-                    usual = time.ticks_diff(second, first)
-                    costs.append(time.ticks_diff(now, third) - 2 * usual)
-        session[_BUSY] = 0
-
-    def read() -> "Any":
+    def after_an_exception() -> "Any":
         try:
             raise KeyError
         except KeyError:
-            run()
+            _compare(costs)
             yield
 
     try:
-        run()
-        list(read())
+        _compare(costs)
+        list(after_an_exception())
     finally:
-        timer.deinit()
+        timer.stop()
     # The smallest cost is the one that was least disturbed.
     return min(max(min(costs), 0), 200) if costs else 0
 
 
-def connect(core: "Any", timer: "Any") -> None:
-    """Only the console is known to be safe to write to from an interrupt."""
-    import os
-    import select
+def _compare(costs: "list[int]") -> None:
+    """Checks that the interrupt finds this function, at the same depth as a direct call does."""
+    timer.stop()
+    _clear()
+    state[sampler_viper.PAUSED] = 0
+    sampler_viper.sample(state, 0, held)
+    state[sampler_viper.PAUSED] = 1
+    depth = state[sampler_viper.HEADER] >> 6
+    if held[2] is not _compare:
+        raise ValueError("the sampler read a wrong stack in its self-test")
+    clock, began, agreed = ticks_us, ticks_ms(), 0
+    while agreed < 3:
+        if ticks_diff(ticks_ms(), began) > 3000:
+            raise ValueError("the sampler's timer did not pass its self-test")
+        _clear()
+        timer.set_period(1500)
+        times = [clock()] * 4
+        state[sampler_viper.PAUSED] = rounds = 0
+        while not state[sampler_viper.TICKS] and rounds < 50000:
+            times[rounds & 3] = clock()
+            rounds += 1
+        now = clock()
+        state[sampler_viper.PAUSED] = 1
+        # A callback of the program's may have been running instead.
+        if held[2] is _compare and state[sampler_viper.HEADER] >> 6 == depth:
+            agreed += 1
+            state[sampler_viper.OWN_HANDLERS] = state[sampler_viper.HANDLERS]
+            first, second, third = (times[rounds - back & 3] for back in (4, 3, 2))
+            if rounds > 3:
+                costs.append(ticks_diff(now, third) - 2 * ticks_diff(second, first))
 
-    console = getattr(timer, "write", sys.stdout.write)
-    is_console = (profiler.write or console) == console
-    if hasattr(os, "dupterm") and timer.limit:
-        stream = os.dupterm(None)
-        os.dupterm(stream)
-        is_console = is_console and not stream
-    timer.stdout = None
-    if is_console and timer.limit:
-        timer.stdout = select.poll()
-        timer.stdout.register(sys.stdout, select.POLLOUT)
-        timer.stdout.ipoll(0)  # The first call allocates.
-    elif is_console:
-        timer.stdout = profiler.write = console
-    elif not hasattr(__import__("micropython"), "schedule"):
-        raise ValueError("without a scheduler, the sampler can write only to the console")
+
+def _connect() -> None:
+    """Only the console is known to be safe to write to from an interrupt."""
+    console = timer.write if facts.IS_LINUX else sys.stdout.write
+    timer.console = None
+    if (profiler.write or console) != console:
+        if not sampler.schedule:
+            raise ValueError("without a scheduler, the sampler can write only to the console")
+    elif facts.IS_LINUX:
+        timer.console = profiler.write = console
+    elif not _is_duplicated():
+        import select
+
+        timer.console = select.poll()
+        timer.console.register(sys.stdout, select.POLLOUT)
+        timer.console.ipoll(0)  # The first call allocates.
+
+
+def _is_duplicated() -> bool:
+    import os
+
+    if not hasattr(os, "dupterm"):
+        return False
+    stream = os.dupterm(None)
+    os.dupterm(stream)
+    return bool(stream)
+
+
+def _watch_imports() -> None:
+    if sampler.skipped:
+        return  # An earlier run has left its stand-in there.
+    sampler.skipped = ["", "time", "machine", "micropython", "sys", "gc", "os", "math"]
+    try:
+        # Freezing makes bytecode of the stand-in, which would then break relative imports.
+        scope = sampler_viper.marking(lambda *args: args[-1], eval)(b"globals()")
+        if scope is _watch_imports.__globals__:
+            builtins.__import__ = sampler_viper.marking(sampler.mark, builtins.__import__)
+    except (AttributeError, TypeError, NameError):
+        pass  # This firmware cannot replace a built-in, so imports have no rows of their own.

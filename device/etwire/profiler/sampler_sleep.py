@@ -6,7 +6,12 @@ import time
 
 from etwire import profiler
 
-from . import sampler
+from . import facts, sampler, sampler_viper
+
+if facts.IS_LINUX:
+    from . import sampler_signal as _timer
+else:
+    from . import sampler_timer as _timer  # type: ignore[no-redef]
 
 if False:
     from typing import Any
@@ -23,25 +28,26 @@ def __getattr__(name: str) -> "Any":
     return getattr(machine, name)
 
 
-def init() -> None:
+def replace() -> None:
     for name in ("reset", "soft_reset", "deepsleep", "bootloader"):
         if hasattr(machine, name):
-            globals()[name] = ending(name)
+            globals()[name] = _ending(name)
     if not hasattr(machine, "lightsleep"):
         del globals()["lightsleep"]
     if machine:
         sys.modules["machine"] = sys.modules[__name__]
 
 
-def stop() -> None:
-    if sampler.timer:
-        sampler.timer.deinit()
-        sampler.core.tick(None)  # for the work since the last sample
+def _stop() -> None:
+    if sampler.is_running:
+        _timer.stop()
+        # This is for the work since the last sample.
+        sampler_viper.sample(sampler_viper.state, time.ticks_us(), sampler_viper.held)
         profiler.send()
 
 
 def lightsleep(*args: "Any") -> None:
-    stop()
+    _stop()
     began = time.ticks_ms()
     try:
         # USB would end the low-power sleep while it delivers the last frame, so begin with an
@@ -52,21 +58,20 @@ def lightsleep(*args: "Any") -> None:
         elif args[0] > 20:
             machine.lightsleep(args[0] - 20)
     finally:
-        if sampler.timer:
+        if sampler.is_running:
             # The host counts a sample in this function as waiting. One sample covers a second at
             # most.
             for _ in range(1 + time.ticks_diff(time.ticks_ms(), began) // 1000):
-                sampler.core.tick(None)
-            sampler.timer.last = 0
-            sampler.timer.init(1000 + (sampler.seed >> 5))  # The program may soon sleep again.
+                sampler_viper.sample(sampler_viper.state, time.ticks_us(), sampler_viper.held)
+            _timer.set_period(1000 + (sampler.seed >> 5))  # The program may soon sleep again.
 
 
-def ending(name: str) -> "Any":
+def _ending(name: str) -> "Any":
     """A stand-in for a function that does not return. It ends the profile first."""
     call, label = getattr(machine, name), b"machine." + name.encode()
 
     def close(value: "Any" = None) -> None:
-        stop()
+        _stop()
         if profiler.send(2, label):  # the event RETURNED
             profiler.close()
         time.sleep_ms(20)  # USB drops what the host has not yet collected.

@@ -1,230 +1,330 @@
-"""The sampler's interrupt handler. docs/sampling.md describes the records that it writes.
+"""The sampler's state, and its machine code. docs/sampling.md describes the samples that it writes.
 
-It is viper, because bytecode is too slow, and would raise a pending Ctrl-C inside the interrupt.
-sampler_thumb does the same on ARM processors, in a quarter of the heap.
+This is viper because bytecode is too slow, and would raise a pending Ctrl-C inside the interrupt.
+The viper functions call nothing and name no global. That lets the host compile them for Arm
+processors itself, to less than a third of their usual size.
 
 Viper indexes at most 32 bits, so a pointer is read as `p[0] | p[1] << 16 << 16`. On a 32-bit
-processor the second half shifts out to nothing.
+processor the second half shifts out to nothing, and the width of a pointer is found the same way.
 
 The code also works around two bugs in viper. MicroPython 1.26 and 1.27 overwrite a bare variable
 that is used as an index, so every such index is written as a sum. Before 1.21, `p[constant]`
 overwrites a value that was computed to its left.
 """
 
-# mypy: disable-error-code="attr-defined"
-import sys
-from time import ticks_us
+from array import array
 
 import micropython
 from micropython import const
 
-from etwire import profiler
-
-from . import portable
-
 if False:
     from typing import Any
-    from typing import Any as object  # viper takes only its own type names
 
     from micropython import ptr8, ptr16, ptr32
 
-# The words of `state`. A pointer takes two. sampler_setup fills in those up to _PATIENCE.
-_TOP = const(0)  # where the main thread keeps its newest nlr buffer
-_COUNTER = const(2)  # where the allocator counts the blocks since the last collection
-_WIDTH = const(4)  # of a pointer, in bytes
-_FLOOR = const(5)  # below this address, the C stack has no room for a call
-_VM_MARKS = const(6)  # three return addresses, which show that the VM pushed an nlr buffer
-_CALLBACK_MARK = const(9)
-_FRAME_AT = const(10)  # bytes from an nlr buffer to the pointer to its frame, plus 256
-_NAME_SHIFT = const(11)  # the shift and the tag that turn a qstr into a string object
-_NAME_TAG = const(12)
-_HASH = const(13)  # a multiplier
-_STEP = const(14)  # words in a sample before its frames: 2 with the allocator's counter, else 1
-_PATIENCE = const(15)  # samples after which to send
-_SHORT = const(16)  # a flag that is set for the second sample of a pair
-_DOUBT = const(17)  # how likely the interrupted code is to be in the console's driver: see `tick`
-_HEADER = const(18)  # the last sample's flags, depth and count of shared frames
-_LAST = const(19)  # its time, on a clock that stands still while the profiler sends
-_BLOCKS = const(20)
-_NEW = const(21)  # the first free place in `held`
-_AT = const(22)  # where the next sample goes
-_TICKS = const(23)  # samples taken since the last send
-_LOST = const(24)
-_SOURCE = const(25)  # where `copy` reads
-_CALLEES = const(27)  # `print`, sys.stdout, then the built-in functions and streams that wait
-_NOW = const(41)  # the stack being read, innermost frame first
-_SEEN = const(65)  # 16 bits of the number of each function that the host has been told of
-_BEFORE = const(129)  # the frame last seen at each depth, outermost first
-_SAMPLES = const(153)
-_ENOUGH = const(_SAMPLES + 80)
-_FULL = const(_SAMPLES + 120)  # The longest sample still fits after this.
+# The words of `state`. A pointer takes two. Those up to PAUSED say where the firmware keeps things.
+TOP = const(0)  # the address of the main thread's newest nlr buffer
+_COUNTER = const(2)  # the address of the allocator's count of blocks since the last collection
+FLOOR = const(4)  # Below this address, the C stack has no room for a call.
+_VM_MARKS = const(5)  # three return addresses, which show that the VM pushed an nlr buffer
+_CALLBACK_MARK = const(8)
+_FRAME_AT = const(9)  # the distance from an nlr buffer to the pointer to its frame, plus 255
+_NAME_SHIFT = const(10)  # the shift and the tag that turn a qstr into a string object
+_NAME_TAG = const(11)
+_HASH = const(12)  # a multiplier
+STEP = const(13)  # a sample's words besides its frames: 2 with the allocator's count, or else 1
+PAUSED = const(14)
+PATIENCE = const(15)  # A send is due when this count of samples falls below zero.
+SHORT = const(16)  # a flag that is set for the second sample of a pair
+HANDLERS = const(17)  # how many nlr buffers the last sample found above the innermost frame
+OWN_HANDLERS = const(18)  # how many of those the interrupt itself pushes
+SAFE_AFTER = const(19)  # The interrupt may write if a send is this many samples late. 0 is never.
+LAST = const(20)  # the time of the last sample
+_BLOCKS = const(21)  # the allocator's count at that time
+NEW = const(22)  # the first free place in `held`
+UNSENT = const(23)  # the first word of the ring that has not been sent
+AT = const(24)  # where in the ring the next sample goes
+TICKS = const(25)  # the samples taken since the ring was last empty
+LOST = const(26)
+HEADER = const(27)  # the header of a sample that would repeat the last one, or 1 << 16 for none
+_RUN = const(28)  # where that last one is
+MAY_SHARE = const(29)  # whether the host has the frames of the last sample
+_SOURCE = const(30)  # the address from which `copy` reads
+CALLEES = const(32)  # `print`, sys.stdout, and then the built-in functions and streams that wait
+CRC_TABLE = const(46)
+_BEFORE = const(62)  # the last sample's frames, outermost first, and then 0
+SEEN = const(87)  # 16 bits of the number of each function that the host has been told of
+RING = const(151)
 
+RING_MASK = const(127)
 _DEPTH = const(24)
+ROOM = const(RING_MASK - _DEPTH - 1)  # The rest of the ring is for the sample that is being taken.
+_ENOUGH = const(ROOM - 30)
 _HELD = const(34)
-_MASK = const(0x3FFFFFFF)
-_BUSY = const(3)  # these two are words of the profiler's session
-_SPENT = const(11)
+CHUNK = const(120)  # the most bytes of a function's description that go in one record
+TICKS_MASK = const(0x3FFFFFFF)
 
-# sampler_setup provides these.
-state: "Any" = None
-held: "Any" = None  # `state`, a scratch place, then pairs of a new function and its number
-session: "Any" = None
-send: "Any" = None  # gets the samples sent
+# The flags of a sample.
+_IN_COLLECTION = const(1)
+_IN_CALLBACK = const(2)
+_AFTER_COLLECTION = const(4)
+IS_SHORT = const(8)
+_WAITER = const(16)  # The next bit is set if there is more than one.
+
+state = array("I", range(RING + RING_MASK + 1))
+# From index 2 on: each function that is yet to be described, and the head of its next record.
+# Index 0 is for the name of a file.
+held: "Any" = array("O", range(_HELD))
 
 
 @micropython.viper
-def tick(_: object):  # type: ignore[no-untyped-def]
-    s = ptr32(state)
-    blocks = ptr32(s[_COUNTER] | s[_COUNTER + 1] << 16 << 16)[0]
-    growth = blocks - s[_BLOCKS]
-    s[_BLOCKS] = blocks
-    if session[_BUSY]:
-        return
-    width = s[_WIDTH]
-    link = s[_TOP] | s[_TOP + 1] << 16 << 16
-    room = ptr32(link)[0] - s[_FLOOR]
-    # The flags are 1 during a collection, 2 in a callback, 4 after a collection, and 16 for each
-    # function that waits among the innermost frame's values.
-    flags = s[_SHORT] | ptr8(link - 3 * width)[0] & 1
-    flags |= growth >> 27 & 4
+def sample(s: ptr32, now: int, functions: ptr8) -> int:
+    """Adds the main thread's stack to the ring. Gives 1 if a send is due."""
+    one = 1
+    width = 4 + (one << 16 << 16 >> 30)
+    p = ptr32(s[_COUNTER] | s[_COUNTER + 1] << 16 << 16)
+    i = p[0]
+    flags = i - s[_BLOCKS] >> 27 & _AFTER_COLLECTION
+    s[_BLOCKS] = i
+    s[PATIENCE] -= 1
+    link = s[TOP] | s[TOP + 1] << 16 << 16
+    is_cramped = ptr32(link)[0] - s[FLOOR] >> 29 & 1
+    flags |= ptr8(link - 3 * width)[0] & _IN_COLLECTION
+    flags |= s[SHORT]
+    at = s[AT]
+    s[SAFE_AFTER] = 0
+    if not s[PAUSED]:
+        # Each running Python function has an nlr buffer, which is MicroPython's setjmp, on a list.
+        # Its frame goes into the free part of the ring, innermost first.
+        depth = 0
+        number = 0
+        doubt = 0  # 1 in a call, and more if it may be a call of `print`
+        s[HANDLERS] = 0
+        while depth < _DEPTH:
+            p = ptr32(link)
+            link = p[0] | p[1] << 16 << 16
+            if not link:
+                break
+            i = ptr32(link + 2 * width)[0]
+            if i == s[_CALLBACK_MARK]:
+                flags |= _IN_CALLBACK  # The code that a callback interrupted is not its caller.
+                break
+            if i != s[_VM_MARKS] and i != s[_VM_MARKS + 1] and i != s[_VM_MARKS + 2]:
+                if not depth:
+                    s[HANDLERS] += 1
+                continue
+            p = ptr32(link + s[_FRAME_AT] - 255)
+            frame = p[0] | p[1] << 16 << 16
+            p = ptr32(frame + width)
+            ip = p[0] | p[1] << 16 << 16
+            if not depth and ptr8(ip)[0] >> 2 == 13:  # the four opcodes that call
+                # What is being called stays among the frame's values until it returns.
+                doubt = 1
+                slot = ptr16(frame + 3 * width)[0]
+                while slot:
+                    key = ptr32(frame + (slot + 4) * width)[0]
+                    i = CRC_TABLE if key & 3 or not key else CALLEES
+                    while i < CRC_TABLE and key != s[0 + i]:
+                        i += 1
+                    if i < CALLEES + 2:
+                        doubt = 2
+                    elif i < CRC_TABLE:
+                        flags |= (flags & _WAITER) + _WAITER
+                    slot -= 1
+            p = ptr32(frame)
+            function = p[0] | p[1] << 16 << 16
+            # A function's number is a hash, as a collection may free its code's address for reuse.
+            i = ptr32(function + 3 * width)[0]
+            key = ptr32(function + width)[0]
+            key = s[_HASH] * (i + (key << 7)) >> 14 & 0x3FFFF
+            if key == number:
+                continue  # A function that calls itself is one frame.
+            number = key
+            depth += 1
+            s[RING + (at + depth & RING_MASK)] = key << 14 | ip - i & 0x3FFF
+            seen = ptr16(int(s) + 4 * (SEEN + (key & 63)))
+            key >>= 2
+            i = s[NEW]
+            if key != seen[0] and key != seen[1] and i < _HELD:
+                seen[1] = seen[0]
+                seen[0] = key
+                p = ptr32(int(functions) + i * width)
+                p[0] = function
+                p[1] = function >> 16 >> 16
+                ptr32(int(p) + width)[0] = number << 9 | 1  # `number << 8`, as a small int
+                s[NEW] = i + 2
 
-    # Each running Python function has an nlr buffer, which is MicroPython's setjmp, on a list.
-    depth = 0
-    number = 0
-    doubt = 0  # 1 in a call, 2 near `print`, and 4 for each handler above the innermost frame
-    while depth < _DEPTH:
-        p = ptr32(link)
-        link = p[0] | p[1] << 16 << 16
-        if not link:
-            break
-        i = ptr32(link + width + width)[0]
-        if i == s[_CALLBACK_MARK]:
-            flags |= 2  # The code that a callback interrupted is not its caller.
-            break
-        if i != s[_VM_MARKS] and i != s[_VM_MARKS + 1] and i != s[_VM_MARKS + 2]:
-            if not depth:
-                doubt += 4
-            continue
-        p = ptr32(link + s[_FRAME_AT] - 256)
-        frame = p[0] | p[1] << 16 << 16
-        p = ptr32(frame + width)
-        ip = p[0] | p[1] << 16 << 16
-        if not depth and ptr8(ip)[0] >> 2 == 13:  # the four opcodes that call
-            # What is being called stays among the frame's values until it returns.
-            doubt += 1
-            slot = ptr16(frame + 3 * width)[0]
-            while slot:
-                key = ptr32(frame + (slot + 4) * width)[0]
-                i = _CALLEES
-                while i < _NOW and key != s[0 + i]:
-                    i += 1
-                if i < _CALLEES + 2:
-                    doubt |= 2
-                elif i < _NOW:
-                    flags |= (flags & 16) + 16
-                slot -= 1
-        p = ptr32(frame)
-        function = p[0] | p[1] << 16 << 16
-        code = ptr32(function + 3 * width)[0]
-        # A function's number is a hash, as the address of its code may be reused after a
-        # collection.
-        key = ptr32(function + width)[0]
-        key = s[_HASH] * (code + (key << 7)) >> 14 & 0x3FFFF
-        if key == number:
-            continue  # A function that calls itself is one frame.
-        number = key
-        s[_NOW + depth] = key << 14 | ip - code & 0x3FFF
-        depth += 1
-        seen = ptr16(int(s) + 4 * (_SEEN + (key & 63)))
-        key >>= 2
-        i = s[_NEW]
-        if key != seen[0] and key != seen[1] and i < _HELD:
-            seen[1] = seen[0]
-            seen[0] = key
-            p = ptr32(int(ptr8(held)) + i * width)
-            p[0] = function
-            p[1] = function >> 16 >> 16
-            ptr32(int(p) + width)[0] = number + number + 1  # as a small int
-            s[_NEW] = i + 2
-    s[_DOUBT] = doubt
-
-    # Time goes in units of 16 microseconds. What a sample cannot hold is left for the next.
-    key = int(ticks_us()) - int(session[_SPENT])
-    i = s[_LAST]
-    elapsed = key - i >> 4 & _MASK >> 4
-    if elapsed > 0xFFFF:
-        elapsed = 0xFFFF
-    s[_LAST] = i + (elapsed << 4)
-    at = s[_AT]
-    if at > _FULL:
-        s[_LOST] = s[_LOST] + 1
-    else:
-        # Outer frames that are the same as when last seen are only counted.
-        header = ptr16(int(s) + 4 * at)
-        s[1 + at] = blocks
-        at += s[_STEP]
-        first = at
+        # The outer frames that are as they were in the last sample are left out.
         flags |= depth << 6
-        i = _BEFORE
-        while depth:
-            depth -= 1
-            key = s[_NOW + depth]
-            if at == first and key == s[0 + i]:
-                flags += 1 << 11
-            else:
-                s[0 + i] = key
-                s[0 + at] = key
-                at += 1
+        count = 0
+        i = 0
+        while i < depth:
+            key = s[RING + (at + depth - i & RING_MASK)]
+            if not count and key != s[_BEFORE + i]:
+                count = depth - i
+            s[_BEFORE + i] = key
             i += 1
-        previous = ptr16(int(header) - 4 * s[_STEP])
-        i = previous[1] + elapsed
-        if at == first and flags == s[_HEADER] and i <= 0xFFFF:
-            previous[1] = i  # A sample that is the same as the last one only makes that one longer.
+        s[_BEFORE + i] = 0
+
+        # Writing from the interrupt is unsafe if the interrupted code is in the console's driver.
+        # In a callback, it can be there only during a call, and not during one that waits.
+        # Elsewhere, the driver would have run the scheduler if it had taken any time.
+        if doubt < 2 and s[HANDLERS] <= s[OWN_HANDLERS]:
+            if not flags & _IN_CALLBACK:
+                s[SAFE_AFTER] = 0 if count else 16
+            elif not doubt or flags & _WAITER:
+                s[SAFE_AFTER] = 3
+
+        # Time goes in units of 16 microseconds. What a sample cannot hold is left for the next.
+        i = s[LAST]
+        now = now - i >> 4 & TICKS_MASK >> 4
+        if now >> 16:
+            now = 0xFFFF
+        s[LAST] = i + (now << 4) & TICKS_MASK
+        s[TICKS] += 1
+
+        if not s[MAY_SHARE]:
+            count = depth
+        key = flags | count << 11
+        run = ptr16(int(s) + 4 * s[_RUN])
+        i = run[0] + now
+        size = count + s[STEP]
+        if key == s[HEADER] and not i >> 16:
+            run[0] = i  # A sample that is the same as the last one only makes that one longer.
+        elif (at - s[UNSENT] & RING_MASK) + size > ROOM:
+            s[LOST] += 1
+            s[MAY_SHARE] = 0
         else:
-            header[0] = flags
-            header[1] = elapsed
-            s[_HEADER] = flags
-            s[_AT] = at
-    i = s[_TICKS] + 1
-    s[_TICKS] = i
-    if (i > s[_PATIENCE] or at > _ENOUGH) and not room & 0x20000000:
-        send()
+            i = s[_BLOCKS]
+            s[RING + (at + count + 1 & RING_MASK)] = i
+            s[RING + at] = key << 16 | now
+            s[_RUN] = RING + at
+            s[HEADER] = flags
+            s[MAY_SHARE] = 1
+            s[AT] = at + size & RING_MASK
+    if is_cramped:
+        return 0
+    if s[PATIENCE] >> 29:
+        return 1
+    i = s[AT]
+    if i - s[UNSENT] & RING_MASK > _ENOUGH:
+        return 1
+    return 0
 
 
 @micropython.viper
-def find(s: ptr32, things: ptr8, index: int, start: int):  # type: ignore[no-untyped-def]
-    """Aim `copy` into `things[index]`. For a function, put its file's name in `things[1]`."""
-    width = s[_WIDTH]
-    p = ptr32(int(things) + index * width)
-    thing = p[0] | p[1] << 16 << 16
-    p = ptr32(thing + 3 * width)  # an array's items, or a function's code
-    start += p[0] | p[1] << 16 << 16
-    s[_SOURCE] = start
-    s[_SOURCE + 1] = start >> 16 >> 16
-    if index:
-        p = ptr32(thing + width)  # its module's context
-        p = ptr32((p[0] | p[1] << 16 << 16) + width + width)  # the table of that module's names
-        index = ptr16(p[0] | p[1] << 16 << 16)[0]
-        ptr32(int(things) + width)[0] = s[_NAME_TAG] | index << s[_NAME_SHIFT]
+def drain(s: ptr32, buffer: ptr8, start: int, size: int):  # type: ignore[no-untyped-def]
+    """Moves `size` bytes of samples from the ring to the buffer."""
+    ring = ptr8(int(s) + 4 * RING)
+    at = s[UNSENT] << 2
+    size += start
+    while start < size:
+        buffer[0 + start] = ring[0 + at]
+        at = at + 1 & 4 * RING_MASK + 3
+        start += 1
+    s[UNSENT] = at >> 2
+    s[HEADER] = 1 << 16
+
+
+@micropython.viper
+def find_file(s: ptr32, functions: ptr8, index: int):  # type: ignore[no-untyped-def]
+    """Puts the name of the file of `functions[index]` in `functions[0]`."""
+    one = 1
+    width = 4 + (one << 16 << 16 >> 30)
+    p = ptr32(int(functions) + index * width)
+    p = ptr32((p[0] | p[1] << 16 << 16) + width)  # the function's context
+    p = ptr32((p[0] | p[1] << 16 << 16) + 2 * width)  # the table of its module's names
+    name = ptr16(p[0] | p[1] << 16 << 16)[0] << s[_NAME_SHIFT]
+    ptr32(functions)[0] = name | s[_NAME_TAG]
+
+
+@micropython.viper
+def aim(s: ptr32, functions: ptr8, index: int, text: ptr8) -> int:
+    """Aims `copy` at the next part of a function's description. Gives the bytes from there on.
+
+    Parts 0 and 1 are `text`. The others are the pieces of the function's prelude.
+    """
+    one = 1
+    width = 4 + (one << 16 << 16 >> 30)
+    p = ptr32(int(functions) + index * width)
+    part = ptr32(int(p) + width)[0] >> 1 & 255
+    size = 0
+    if part < 2:
+        while text[0 + size]:
+            size += 1
+        skipped = size - CHUNK if size > CHUNK else 0
+    else:
+        p = ptr32((p[0] | p[1] << 16 << 16) + 3 * width)
+        text = ptr8(p[0] | p[1] << 16 << 16)
+        # A prelude is a signature, a size, and as many bytes as that size says.
+        while text[0 + size] > 127:
+            size += 1
+        low = text[size + 1]
+        high = text[size + 2] >> 1 & 63 if low > 127 else 0
+        size += (high << 6) + (low >> 1 & 63) + 4
+        skipped = (part - 2) * CHUNK
+    s[_SOURCE] = int(text) + skipped
+    s[_SOURCE + 1] = int(text) + skipped >> 16 >> 16
+    return size - skipped
 
 
 @micropython.viper
 def copy(s: ptr32, buffer: ptr8, start: int, size: int):  # type: ignore[no-untyped-def]
     source = ptr8(s[_SOURCE] | s[_SOURCE + 1] << 16 << 16)
-    for i in range(size):
-        buffer[start + i] = source[0 + i]
+    while size:
+        size -= 1
+        buffer[start + size] = source[0 + size]
 
 
-def encode(end: int, usual: "Any" = profiler.encode) -> None:
-    """In the interrupt the heap is locked, and only the slow encoder can do without it."""
-    micropython.heap_lock()
-    is_locked = micropython.heap_unlock()
-    (portable.encode if is_locked or sys.platform == "linux" else usual)(end)
+@micropython.viper
+def to_text(s: ptr32, buffer: ptr8, end: int, close: int) -> int:
+    """Does in place what `profiler.encode` does, without any heap. Gives the line's length.
+
+    The frame's bytes reach to `end`, and their base64 is to reach to `close`.
+    """
+    crc = -1
+    at = 0
+    while at < end:
+        crc ^= buffer[0 + at]
+        crc = s[CRC_TABLE + (crc & 15)] ^ crc >> 4 & 0xFFFFFFF
+        crc = s[CRC_TABLE + (crc & 15)] ^ crc >> 4 & 0xFFFFFFF
+        at += 1
+    # The line is written from its end, so that text overwrites only bytes that are done with.
+    at = close + 9
+    buffer[0 + at] = 10
+    crc ^= -1
+    bits = 0
+    while at > close + 1:
+        if not at - close - 1 & 3:
+            bits = crc & 0xFFFF
+            crc >>= 16
+        at -= 1
+        buffer[0 + at] = 48 + (bits & 63)
+        bits >>= 6
+    at = close
+    buffer[0 + at] = 125  # a closing brace
+    while at > 11:
+        if at & 3 == 3:
+            end -= 3
+            bits = buffer[0 + end] << 8 | buffer[end + 1]
+            bits = bits << 8 | buffer[end + 2]
+        digit = bits & 63
+        bits >>= 6
+        at -= 1
+        if digit < 52:
+            digit = digit + 65 if digit < 26 else digit + 71  # a letter
+        else:
+            digit = digit - 4 if digit < 62 else 4 * digit - 205  # a figure, + or /
+        buffer[0 + at] = digit
+    return close + 10
 
 
-def wrap(mark: "Any", function: "Any") -> "Any":
-    """A stand-in for `__import__`. Native code that names no global runs in its caller's globals,
-    which is where older firmware looks to resolve a relative import."""
+def marking(mark: "Any", function: "Any") -> "Any":
+    """A stand-in for `__import__`, which calls `mark` before and after `function`.
+
+    Native code that names no global runs in its caller's globals, which is where older firmware
+    looks to resolve a relative import.
+    """
 
     @micropython.native
     def __import__(name: "Any", *args: "Any") -> "Any":

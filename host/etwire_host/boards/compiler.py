@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .firmware import Firmware
 from .profiles import MICROPYTHON
+from .thumb import with_compact_viper
 
 
 def compiled(
@@ -19,6 +20,8 @@ def compiled(
     """The .mpy file for a module that tracebacks will call `name`, or None if none fits."""
     if firmware.name != MICROPYTHON or (native and not firmware.architecture):
         return None  # CircuitPython has a format, and a compiler, of its own
+    if native and firmware.runs_thumb and name.startswith("etwire/"):
+        source = with_compact_viper(source.decode()).encode()
     for program in _programs():
         if native and str(firmware.architecture).startswith("rv") and program != _programs()[0]:
             continue  # before 1.26, its RISC-V code crashes the processor

@@ -20,8 +20,11 @@ def _etwire():
  try:
   exec('@micropython.viper\\ndef f():pass',{});v=True
  except Exception:v=False
+ try:
+  exec('@micropython.asm_thumb\\ndef f():pass',{});t=True
+ except Exception:t=False
  m=os.uname().machine if hasattr(os,'uname') else getattr(i,'_machine',sys.platform)
- print(repr((i.name,tuple(i.version)[:3],m,getattr(i,'_mpy',getattr(i,'mpy',0)),v,sys.path)))
+ print(repr((i.name,tuple(i.version)[:3],m,getattr(i,'_mpy',getattr(i,'mpy',0)),v,sys.path,t)))
 _etwire()
 del _etwire
 """
@@ -35,6 +38,7 @@ class Firmware:
     mpy: int = 0  # sys.implementation._mpy; 0 if it loads no .mpy files
     compiles_viper: bool = False
     path: tuple[str, ...] = ("", "/lib")
+    runs_thumb: bool = False  # It takes functions in Thumb assembly.
 
     @property
     def mpy_version(self) -> tuple[int, int]:

@@ -26,11 +26,6 @@ def is_native(text: str) -> bool:
     return bool(_NATIVE.search(text))
 
 
-def is_for_another_processor(text: str, firmware: Firmware) -> bool:
-    """Thumb assembly compiles only for Arm."""
-    return "@micropython.asm_thumb" in text and not str(firmware.architecture).startswith("arm")
-
-
 def build_package(
     firmware: Firmware, *, disabled: bool = False, portable: bool = False, as_source: bool = False
 ) -> tuple[dict[str, bytes], bool]:
@@ -39,7 +34,7 @@ def build_package(
     for name, path in package_sources(disabled).items():
         text = path.read_text("utf-8")
         native = is_native(text)
-        if (native and portable) or is_for_another_processor(text, firmware):
+        if native and portable:
             continue
         code = None if as_source else compiled(f"etwire/{name}", text.encode(), firmware, native)
         if code:

@@ -130,8 +130,8 @@ class Repl:
 
     @cached_property
     def firmware(self) -> Firmware:
-        name, version, machine, mpy, viper, path = self._parsed(self.exec(QUESTION))
-        return Firmware(name, version, machine, mpy, viper, tuple(path))
+        name, version, machine, mpy, viper, path, thumb = self._parsed(self.exec(QUESTION))
+        return Firmware(name, version, machine, mpy, viper, tuple(path), thumb)
 
     @property
     def profile(self) -> Profile:

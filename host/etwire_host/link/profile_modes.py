@@ -31,7 +31,7 @@ AUTO = "auto"
 CANNOT_SAMPLE = "etwire cannot sample here: "
 
 # The modes whose code on the board keeps the linker's rules.
-_LINKED: tuple[str, ...] = ()
+_LINKED: tuple[str, ...] = (SAMPLE,)
 
 # These lines make up the module `_etwire_probes`, from which the profiler is linked.
 _EXPORTS = """\
@@ -113,8 +113,10 @@ def choose_mode(
     program: Program, firmware: Firmware, settings: ProfileSettings, is_desktop: bool = False
 ) -> Choice:
     """The lightest mode that may work. Only the board can tell whether sampling does."""
-    if firmware.name == CIRCUITPYTHON:
+    if firmware.name == CIRCUITPYTHON or not _has_viper(firmware):
         why = "CircuitPython has no timer interrupt to sample from"
+        if firmware.name != CIRCUITPYTHON:
+            why = "this firmware lacks viper, which the sampler needs"
         if settings.mode == SAMPLE:
             raise UsageError(f"{why}: use --mode totals")
         return fall_back(why) if settings.mode == AUTO else Choice(settings.mode)
@@ -127,6 +129,10 @@ def choose_mode(
     if is_desktop and any("settimeout(" in text for text in program.sources.values()):
         return fall_back("on the unix port each sample would restart a socket's timeout")
     return Choice(SAMPLE, "Sample mode was chosen, as it is the lightest and passed its self-test.")
+
+
+def _has_viper(firmware: Firmware) -> bool:
+    return firmware.compiles_viper or bool(compiled("-", b"", firmware, native=True))
 
 
 def fall_back(why: str) -> Choice:
@@ -198,7 +204,7 @@ def _facts(
         "IS_CIRCUITPYTHON": firmware.name == CIRCUITPYTHON,
         "IS_LINUX": is_desktop or firmware.machine.startswith("linux"),
         "IS_ARM": str(firmware.architecture).startswith("arm"),
-        "HAS_VIPER": firmware.compiles_viper or bool(compiled("-", b"", firmware, native=True)),
+        "HAS_VIPER": _has_viper(firmware),
         "HAS_THREADS": starts_threads(program),
         "HAS_PROBES": mode != SAMPLE,
         "MEMORY": settings.memory,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..boards.compiler import compiled
 from ..boards.firmware import Firmware
-from ..boards.package import is_for_another_processor, is_native, package_sources
+from ..boards.package import is_native, package_sources
 from ..boards.stripping import stripped
 from ..core.errors import EtwireError
 from ..program.linker import linked_file
@@ -129,8 +129,6 @@ class ServedModules:
 
     def _runs_native(self, text: str) -> bool:
         firmware = self._firmware
-        if is_for_another_processor(text, firmware):
-            return False
         return firmware.compiles_viper or bool(compiled("-", text.encode(), firmware, True))
 
     @cached_property

@@ -33,6 +33,7 @@ class FrameHead:
     hz: int
     period: int  # The clock wraps after this many ticks.
     ticks: int  # `time` in ticks, with the wraps undone
+    spent: int  # the ticks that earlier sends took, which wrap as the clock does
 
     def ns(self, tick_count: int) -> int:
         return tick_count * 10**9 // self.hz

@@ -110,6 +110,7 @@ class ProfileDecoder:
             hz=hz,
             period=period,
             ticks=ticks,
+            spent=spent,
         )
         if self.builder is None:
             self.builder = StreamBuilder(MODES[mode - 1], self._attachments)

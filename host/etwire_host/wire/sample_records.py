@@ -25,8 +25,7 @@ _PIECE = struct.Struct("<BBHII")
 # The flags of a run. The bits above them are the microseconds that a sample costs.
 _HAS_COUNTER, _COARSE_TIMER, _LOCK_IS_COLLECTION, _WIDE = 1, 2, 4, 8
 
-# The flags of a sample. Above them are its depth, the number of frames that it shares with earlier
-# samples, and its time.
+# The flags of a sample. Above them are its depth, and the number of frames that follow.
 _IN_COLLECTION, _IN_CALLBACK, _AFTER_COLLECTION, _SHORT, _WAITER, _TWO_WAITERS = 1, 2, 4, 8, 16, 32
 _TICKS_A_UNIT = 16
 _DEPTH = 24  # Of a deeper stack, only this many innermost frames are kept.
@@ -70,7 +69,7 @@ class _Code:
             self.prelude = read_prelude(b"".join(pieces))
 
     def text(self, number: int) -> str:
-        return self.parts.get(number, b"").rstrip(b"\0").decode(errors="replace")
+        return self.parts.get(number, b"").decode(errors="replace")
 
     @property
     def is_whole(self) -> bool:
@@ -134,8 +133,8 @@ class SampleReader(RecordReader):
     def _read_import(self, text: str, frame: FrameHead) -> None:
         """An import has a record at its start, and another with the module's name at its end."""
         *figures, name, module = text.split(" ")
-        spent, modules, used = map(int, figures)
-        clock = frame.ticks - spent
+        modules, used = map(int, figures)
+        clock = frame.ticks - frame.spent
         if not module:
             self._imports.append((name, clock, modules, used))
             return
@@ -143,7 +142,7 @@ class SampleReader(RecordReader):
             began_as, began, had, used_before = self._imports.pop()
             if began_as == name:
                 module = name if name.startswith(f"{module}.") else module
-                if modules > had and not f"{module}.".startswith(("etwire.", "_etwire")):
+                if modules > had and not f"{module}.".startswith(("etwire.", "_etw")):
                     duration = frame.ns((clock - began) % frame.period)
                     self.profile.add_import(
                         frame.time, module, duration, max(used - used_before, 0)
@@ -171,18 +170,17 @@ class SampleReader(RecordReader):
         words = struct.unpack(f"<{len(batch) // 4}I", batch)
         block = 32 if flags & _WIDE else 16
         runs: list[_Run] = []
-        known: list[tuple[_Code, int]] = []  # the frame last seen at each depth
+        frames: _Frames = ()
         rest = iter(words)
         try:
-            for header in rest:
-                counter = next(rest, 0) * block if flags & _HAS_COUNTER else None
-                depth, shared = header >> 6 & 31, header >> 11 & 31
-                new = [(self._code(w >> 14), w & 0x3FFF) for w in islice(rest, depth - shared)]
-                if shared > len(known) or shared + len(new) != depth:
+            for word in rest:
+                header, duration = word >> 16, frame.ns(_TICKS_A_UNIT * (word & 0xFFFF))
+                depth, count = header >> 6 & 31, header >> 11
+                new = [(self._code(w >> 14), w & 0x3FFF) for w in islice(rest, count)]
+                frames = (*frames[: max(depth - count, 0)], *reversed(new))
+                if (len(frames), len(new)) != (depth, count):
                     raise ValueError("a sample does not fit those before it")
-                known[shared:depth] = new
-                frames = tuple(known[:depth])
-                duration = frame.ns(_TICKS_A_UNIT * (header >> 16))
+                counter = next(rest, 0) * block if flags & _HAS_COUNTER else None
                 runs.append(_Run(0, duration, 1, header & 63, frames, counter))
         finally:
             self._queue(runs, taken, frame.ns(flags >> 8), frame.time)

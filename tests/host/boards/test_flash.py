@@ -63,7 +63,7 @@ def test_install_again_and_uninstall(board, etwire_command):
     assert status == 0 and "MicroPython 1.29.0" in output and "it imports" in output
     files = installed(board)
     wanted = {name.removesuffix("py") + "mpy" for name in package_sources()}
-    assert wanted - {"profiler/sampler_thumb.mpy"} <= set(files) <= wanted
+    assert set(files) == wanted
     assert not any(str(REPO).encode() in content for content in files.values())
     assert ask(board, IS_FAST)
 
@@ -191,7 +191,7 @@ def test_flash_gives_up_on_a_board_that_resets_before_any_progress(board, etwire
 
 @pytest.mark.parametrize("interpreter", [UNIX, OLDEST], ids=lambda each: each.name)
 def test_native_code_suits_the_firmware(interpreter):
-    name, version, machine, mpy, viper, _ = eval(interpreter.run(QUESTION))
+    name, version, machine, mpy, viper, *_ = eval(interpreter.run(QUESTION))
     files, is_fast = build_package(Firmware(name, version, machine, mpy, viper))
     assert is_fast and all(name.endswith(".mpy") for name in files)
     package = {f"etwire/{name}": content for name, content in files.items()}

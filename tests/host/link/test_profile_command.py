@@ -241,7 +241,8 @@ def program_of(text, **others):
     ],
 )
 def test_what_auto_chooses(firmware, text, settings, mode, why):
-    choice = choose_mode(program_of(text), Firmware(firmware, (1,)), ProfileSettings(**settings))
+    board = Firmware(firmware, (1,), compiles_viper=True)
+    choice = choose_mode(program_of(text), board, ProfileSettings(**settings))
     assert choice.mode == mode and why in choice.reason
 
 

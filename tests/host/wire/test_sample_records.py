@@ -26,8 +26,9 @@ def function(number, name):
 
 
 def sample(frames, shared=0, microseconds=4800, flags=0):
-    header = microseconds // 16 << 16 | shared << 11 | shared + len(frames) << 6 | flags
-    return struct.pack(f"<{1 + len(frames)}I", header, *(n << 14 | at for n, at in frames))
+    header = len(frames) << 11 | shared + len(frames) << 6 | flags
+    words = (number << 14 | at for number, at in reversed(frames))
+    return struct.pack(f"<2H{len(frames)}I", microseconds // 16, header, *words)
 
 
 def piece(data, taken, number=0, after=0, lost=0, cost=0):
