@@ -174,8 +174,8 @@ def _put_samples(most: int) -> None:
     size = min(_unsent(), most)
     left = _unsent() - size
     at = profiler.reserve(_SAMPLES_RECORD, 12 + 4 * size)
-    taken, lost = state[sampler_viper.TICKS], state[sampler_viper.LOST]
-    pack_into("<BBHII", profiler.buffer, at, _piece, left, min(taken, 0xFFFF), lost, flags)
+    taken = min(state[sampler_viper.TICKS], 0xFFFF)
+    pack_into("<BBHII", profiler.buffer, at, _piece, left, taken, state[sampler_viper.LOST], flags)
     sampler_viper.drain(state, profiler.buffer, at + 12, 4 * size)
     _piece = left and _piece % 255 + 1
     if not left:  # The next batch must not refer to this one, in case this is lost.
