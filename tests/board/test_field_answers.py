@@ -35,8 +35,13 @@ def micropython(board):
         pytest.skip("this program is for MicroPython")
 
 
-@pytest.mark.parametrize("name", ["polls", "catches", "spins"])
+@pytest.mark.parametrize("name", ["polls", "catches", "spins", "brief"])
 def test_a_stuck_program_is_named_live_and_in_the_report(board, name, mode):
+    answers.check_stuck(board.port, name, mode)
+
+
+@pytest.mark.parametrize("name", ["awaits", "deadlock"])
+def test_a_stuck_task_is_named(board, micropython, name, mode):
     answers.check_stuck(board.port, name, mode)
 
 
@@ -52,6 +57,12 @@ def test_a_healthy_program_gets_no_finding(board, name, mode):
 def test_a_cycle_loses_nothing(board, mode):
     is_circuitpython = board.firmware.name == "circuitpython"
     answers.check_one_cycle(board.port, "reloads" if is_circuitpython else "sleep_cycle", mode)
+
+
+def test_a_cycle_with_alarms_loses_nothing(board, mode):
+    if board.firmware.name != "circuitpython":
+        pytest.skip("this program is for CircuitPython")
+    answers.check_one_cycle(board.port, "alarms", mode)
 
 
 def test_the_stack_before_a_reset_opens_the_report(board, micropython, mode):

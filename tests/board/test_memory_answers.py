@@ -51,3 +51,9 @@ def test_a_late_callback_is_blamed_on_the_collection(board, mode):
     assert "jitter.on_tick stutters" in opening and "garbage collection" in opening
     row = answers.named(figures["intervals"], "jitter.on_tick")
     assert 4.5e6 < row["p50_ns"] < 5.5e6 and row["max_ns"] > 8e6
+
+
+def test_a_memory_error_that_ends_only_a_task_is_told(board, mode):
+    if board.firmware.name == "circuitpython":
+        pytest.skip("its asyncio is a library, which may not be installed")
+    answers.check_error_in_task(board.port, mode)

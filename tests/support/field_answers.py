@@ -15,9 +15,14 @@ STUCK = {
     "polls": ("polls.Modem.wait", 6, "polling"),
     "catches": ("catches.connect", 6, "polling"),
     "spins": ("spins.walk", None, "overdue"),
+    "brief": ("brief.end_of_fields", None, "overdue"),
+    "awaits": ("awaits.ask_modem", 6, "awaiting"),
+    "deadlock": ("deadlock.measure", 6, "awaiting"),
+    "joins": ("joins.connect", 6, "awaiting"),
+    "retries": ("retries.publish", 5, "polling"),
     "blocks": ("blocks.receive", 3, "blocked"),
 }
-HEALTHY = ("main_loop", "naps", "idles", "computes", "serves")
+HEALTHY = ("main_loop", "naps", "idles", "computes", "serves", "tasks")
 
 
 class Onlooker(Watcher):
@@ -81,7 +86,8 @@ def check_stuck(port, name, mode):
     _, figures, watcher = profiled(port, name, mode, lambda status: status.is_stuck)
     assert [each for each in watcher.notices if each.startswith("stuck for") and function in each]
     opening = figures["headlines"][0]
-    assert opening.startswith(f"The program was stuck in {function} ({name}.py:"), opening
+    who = "A task" if state == "awaiting" else "The program"
+    assert opening.startswith(f"{who} was stuck in {function} ({name}.py:"), opening
     (row,) = figures["last_seen"]
     assert (row["ending"], row["state"], row["is_stuck"]) == ("interrupted", state, True)
     assert row["stayed_in"]["name"] == function and line in (None, row["stayed_in"]["line"])

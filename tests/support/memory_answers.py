@@ -64,6 +64,14 @@ def check_full_heap(port, mode, memory=False):
     assert error["free_bytes"] < 5000 and error["stack"][-1]["name"] == "full_heap.Log.fill"
 
 
+def check_error_in_task(port, mode):
+    opening, figures = profiled(port, "in_task", mode)
+    error = figures["memory_error"]
+    assert opening.startswith("MemoryError in in_task.fetch (in_task.py:4), which ended a task")
+    assert error["requested_bytes"] == 9_000_000 and error["in_task"]
+    assert 0 < error["largest_free_bytes"] <= error["free_bytes"] and figures["last_seen"] == []
+
+
 def check_collections(port, mode):
     _, figures = profiled(port, "gc_pause", mode)
     pauses = figures["collections"]

@@ -9,22 +9,24 @@ from etwire.profiler import failure
 if False:
     from typing import Any
 
-_FAILURE, _TRACEBACK = 82, 83  # kinds of record
+_FAILURE, _TRACEBACK, _TASK_FAILURE = 82, 83, 92  # kinds of record
 _SENT = 5
 _PIECE = 120
 
 
-def explain(error: "Any", figures: "Any") -> None:
+def explain(error: "Any", figures: "Any", in_task: bool = False) -> None:
     """The records go out with the next send."""
     text = traceback_of(error).encode()
-    failure.measure = None
+    if not in_task:
+        failure.measure = None
     holder = "\0".join(figures[6:])
     waiting = [True]
 
     def tell(event: int, detail: "Any") -> None:
         if event != _SENT and waiting:
             waiting.clear()
-            profiler.put(_FAILURE, pack("<6i", *figures[:6]) + holder.encode()[:_PIECE])
+            kind = _TASK_FAILURE if in_task else _FAILURE
+            profiler.put(kind, pack("<6i", *figures[:6]) + holder.encode()[:_PIECE])
             for at in range(0, len(text), _PIECE):
                 profiler.put(_TRACEBACK, text[at : at + _PIECE])
             if look:

@@ -174,7 +174,7 @@ def _from_profile(
         since = watch.entered_at
     return LastSeen(
         boot=number,
-        stack=list(map(_entry, stay.frames if stay and stay.thread else stack)),
+        stack=list(map(_entry, stay.frames if stay and stay.is_elsewhere else stack)),
         ending=ending,
         detail=detail,
         time_ns=now if ended is not None else watch.seen_at or profile.end,
@@ -212,7 +212,7 @@ def _last_moment(profile: Profile, ending: Ending, ended: int | None) -> tuple[i
 def _last_words(profile: Profile) -> tuple[str | None, list[Frame]]:
     if traceback := profile.facts.get(TRACEBACK):
         return traceback.message, [Frame(*frame) for frame in traceback.frames]
-    if failure := profile.facts.get(heap.FAILURE):
+    if (failure := profile.facts.get(heap.FAILURE)) and not failure.in_task:
         return "MemoryError", [
             Frame(_function_at(profile, f"{module}.{name}", file), line)
             for module, file, line, name in failure.frames

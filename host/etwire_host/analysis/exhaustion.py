@@ -43,6 +43,7 @@ class MemoryErrorFigures:
     local_bytes: int  # held by the local variables of the calls that the error ended
     largest_is_upper_bound: bool
     is_stack_whole: bool
+    in_task: bool  # It ended only an asyncio task, and the program went on.
     time_ns: int
     rank: int
     boot: int
@@ -53,9 +54,13 @@ def memory_error(profiles: Sequence[BootProfile]) -> MemoryErrorFigures | None:
     for each in profiles:
         failure = each.profile.facts.get(FAILURE)
         # A selection may have left that moment out.
-        if failure and each.profile.facts.get("raised", 0) <= each.profile.end:
+        if failure and _time_of(each.profile, failure) <= each.profile.end:
             return _explained(each, failure)
     return None
+
+
+def _time_of(profile: Profile, failure: Failure) -> int:
+    return failure.time if failure.in_task else int(profile.facts.get("raised", failure.time))
 
 
 def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
@@ -85,7 +90,7 @@ def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
         cause = FRAGMENTED if free >= requested and free >= heap / 20 else FULL
     holders = [(failure.dropped, failure.dropped_bytes)] if failure.dropped else []
     stack = [StackFrame(_qualified(profile, *frame), *frame[1:3]) for frame in failure.frames]
-    is_stack_whole = bool(stack) and stack[0].name.endswith(TOP_LEVEL)
+    is_stack_whole = bool(stack) and (failure.in_task or stack[0].name.endswith(TOP_LEVEL))
     if not stack or not message and len(profile.table(Unwound)):
         named = {frame.name for frame in stack}
         stack += [frame for frame in _last_known(profile, failure) if frame.name not in named]
@@ -101,7 +106,8 @@ def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
         local_bytes=max(local, 0),
         largest_is_upper_bound=is_bound,
         is_stack_whole=is_stack_whole,
-        time_ns=profile.facts.get("raised", failure.time),
+        in_task=failure.in_task,
+        time_ns=_time_of(profile, failure),
         rank=each.rank,
         boot=each.boot,
     )

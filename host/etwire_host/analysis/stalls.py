@@ -13,12 +13,15 @@ from operator import itemgetter
 import numpy as np
 
 from ..model.columns import NONE
+from ..model.endings import Awaits
+from ..model.heap import RECURRING, Intervals
 from ..model.profile import SAMPLE, TOP_LEVEL, Function, Profile
 from ..wire.probe_records import Sightings
 from .stack_times import Frame
 from .waiting_code import Call, Loop, WaitingCode
 
 PATIENCE_NS = 2_000_000_000  # Nothing shorter is called stuck.
+_RARE_CALL_PATIENCE_NS = 5_000_000_000
 _ROUNDS = 3  # A waiting loop must have slept through this many rounds.
 _USUAL_CALLS = 5  # This many calls show how long a function usually takes.
 # A call is overdue once it takes this many times as long as the longest earlier one.
@@ -37,10 +40,11 @@ class State(StrEnum):
     BLOCKED = "blocked"  # in one call that has not returned
     POLLING = "polling"  # in a loop that waits for something
     OVERDUE = "overdue"  # in a function that has always returned much sooner
+    AWAITING = "awaiting"  # One task is in an await that has not ended. The others may go on.
 
     @property
     def is_stuck(self) -> bool:
-        return self in (State.BLOCKED, State.POLLING, State.OVERDUE)
+        return self in (State.BLOCKED, State.POLLING, State.OVERDUE, State.AWAITING)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +55,11 @@ class Stay:
     since: int
     state: State
     thread: int = 0
+
+    @property
+    def is_elsewhere(self) -> bool:
+        """Whether it is not on the main thread's stack."""
+        return bool(self.thread) or self.state == State.AWAITING
 
 
 @dataclass(slots=True)
@@ -87,12 +96,16 @@ class StallWatch:
         self._tracks: dict[tuple[int, bool], _Track] = {}  # by thread, and whether in a callback
         self._current: _Track | None = None  # the main thread's latest
         self._earlier: dict[Function, tuple[int, int]] = {}  # calls that ended, and the longest
+        self._awaits: dict[tuple[Frame, ...], int] = {}  # since when, for those that are late
+        # By the kind, file and line of a marked loop or callback: its rounds, and the longest.
+        self._rounds: dict[tuple[object, ...], tuple[float, int]] = {}
 
     def add(self, profile: Profile, until: int | None = None) -> None:
         """Pieces must be of one boot, and in order. What came from `until` on is left out."""
         if not self._tracks:
             self._code = WaitingCode(profile.sources)
         self._is_sampled = profile.mode == SAMPLE
+        self._add_marks(profile)
         paths: dict[int, list[Frame]] = {}
         for time, order, thread, stack, number in _observations(profile):
             if until is not None and time >= until:
@@ -103,6 +116,20 @@ class StallWatch:
                 self._see(time, thread, self._with_lines(paths[stack]), number)
             elif paths[stack]:
                 self._count(time, thread, paths[stack][-1], number)
+
+    def _add_marks(self, profile: Profile) -> None:
+        awaits, intervals = profile.table(Awaits), profile.table(Intervals)
+        latest = {stack: at for at, stack in enumerate(awaits.stack.tolist())}
+        for stack, at in latest.items():
+            frames = tuple(Frame(*frame) for frame in profile.frames(stack))
+            self._awaits.pop(frames, None)
+            if frames and awaits.waited[at] >= PATIENCE_NS:
+                self._awaits[frames] = int(awaits.time[at] - awaits.waited[at])
+        for number in np.unique(intervals.mark).tolist():
+            mark, own = profile.facts[RECURRING][number], intervals.take(intervals.mark == number)
+            place = mark.get("kind"), mark.get("file"), mark.get("line")
+            count, longest = self._rounds.get(place, (0, 0))
+            self._rounds[place] = count + own.weight.sum(), max(longest, int(own.duration.max()))
 
     @property
     def seen_at(self) -> int:
@@ -135,16 +162,18 @@ class StallWatch:
             track.calls.append(call)
 
     def stay(self, now: int) -> Stay | None:
-        """Where a thread is stuck, or else where the main thread is."""
+        """Where a thread or a task is stuck, or else where the main thread is."""
+        late = sorted(self._awaits.items(), key=itemgetter(1))
+        tasks = [Stay(frames, since, State.AWAITING) for frames, since in late]
         if not (self._current and self._current.calls):
-            return None
+            return next(iter(tasks), None)
         main = self._judge(self._current, now)
         others = (
             self._judge(track, track.seen_at)
             for track in self._tracks.values()
             if track.thread and track.calls and now - track.seen_at < _RECENT_NS
         )
-        return next((stay for stay in (main, *others) if stay.state.is_stuck), main)
+        return next((stay for stay in (main, *others, *tasks) if stay.state.is_stuck), main)
 
     def _with_lines(self, frames: list[Frame]) -> list[Frame]:
         """Probes know few lines, but the source may show where a function calls the next."""
@@ -244,7 +273,7 @@ class StallWatch:
         if doing == Call.BLOCKS and now - since >= PATIENCE_NS:
             is_idle = _opens_main_loop(innermost.line, self._around(innermost))
             return replace(here, state=State.IDLE if is_idle else State.BLOCKED)
-        if held and self._is_overdue(held[-1], now):
+        if held and (self._is_overdue(held[-1], now) or self._holds_up_rounds(held, now)):
             return Stay(_frames(held), held[-1].since, State.OVERDUE, track.thread)
         return here
 
@@ -275,6 +304,29 @@ class StallWatch:
         is_counting = bool(around) and not any(loop.is_while for loop in around)
         is_late = lasted >= max(PATIENCE_NS, _FAR_LONGER * longest)
         return count >= _USUAL_CALLS and is_late and not is_counting
+
+    def _holds_up_rounds(self, held: list[_Call], now: int) -> bool:
+        """A function may be too brief to have been seen before. Marks count its caller's rounds."""
+        stuck = held[-1]
+        loops = [loop for loop in self._around(stuck) if loop.is_while and not loop.is_timed]
+        if not loops:
+            return False
+        lasted = now - max(stuck.since, stuck.rested_at)
+        callback = held[0].function
+        recurring = [(("callback", callback.file, callback.line), True)] + [
+            (("loop", call.function.file, loop.first), call.line in loop.every_round)
+            for call in held[:-1]
+            for loop in self._around(call)
+        ]
+        for place, is_usual in recurring:
+            count, longest = self._rounds.get(place, (0, 0))
+            # What only some rounds call may take long every time, as a menu or a game does.
+            if not (is_usual or all(loop.only_computes for loop in loops)):
+                continue
+            patience = PATIENCE_NS if is_usual else _RARE_CALL_PATIENCE_NS
+            if count >= _USUAL_CALLS and lasted >= max(patience, _FAR_LONGER * longest):
+                return True
+        return False
 
 
 def _opens_main_loop(line: int | None, around: list[Loop]) -> bool:

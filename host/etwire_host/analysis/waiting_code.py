@@ -27,6 +27,9 @@ _CLOCKS = re.compile(r"ticks_\w+|monotonic(_ns)?|time(_ns)?|(elapsed_)?m(illi|ic
 _PASTIMES = re.compile(
     r"print|feed|toggle|value|on|off|collect|status|is_?[a-z_]+|len|decode|strip|(starts|ends)with"
 )
+_COMPUTES = re.compile(
+    r"len|abs|min|max|int|ord|chr|isinstance|r?find|index|get|pop|append|[lr]?strip|\w+swith|replace"
+)
 _PERSON = re.compile(r"button|btn|switch|\bkey|touch|press", re.IGNORECASE)
 _MAIN_FUNCTIONS = (TOP_LEVEL, "main", "run", "loop", "run_forever")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
@@ -48,8 +51,10 @@ class Loop:
     is_while: bool
     is_endless: bool  # It has no way out but an exception.
     is_bounded: bool  # What ends it is a count or a clock.
+    is_timed: bool  # What ends it is a clock.
     is_idle: bool  # Its body does nothing but wait, and ask again.
     is_empty: bool  # Its body does nothing but wait.
+    only_computes: bool  # It calls nothing but the methods of lists and the like.
     tests_a_flag: bool  # Its condition is a plain variable, as in `while running`.
     asks_the_program: (
         bool  # Its condition calls a function of the same file, which may do the work.
@@ -58,6 +63,7 @@ class Loop:
     is_final: bool  # It is in a main function, and no other loop or function of the file follows.
     sleep_ns: int  # of the fixed sleeps in one round
     opening: int  # the line of its body's first statement
+    every_round: frozenset[int]  # the lines of its body that no condition guards
 
     def __contains__(self, line: int) -> bool:
         return self.first <= line <= self.last
@@ -158,7 +164,8 @@ def _loop(
     body = [node for statement in loop.body for node in (statement, *_own_nodes(statement))]
     test = loop.test if isinstance(loop, ast.While) else None
     exits = [node.test for node in body if isinstance(node, ast.If) and _leaves(node)]
-    deciding = [node for each in (test, *exits) if each for node in ast.walk(each)]
+    tried = [statement for node in loop.body if _retries(node) for statement in node.body]
+    deciding = [node for each in (test, *exits, *tried) if each for node in ast.walk(each)]
     decided_by = {node.id for node in deciding if isinstance(node, ast.Name)}
     answers = [  # as in `line = uart.readline()`, where `line` decides whether to go on
         node
@@ -171,7 +178,10 @@ def _loop(
     work = [call for call in calls if _kind(call) != Call.SLEEPS and call not in asking]
     assignments = [node for node in body if isinstance(node, ast.Assign | ast.AugAssign)]
     # A loop that works out its own condition, as a count does, is making progress.
-    computes = any(_is_arithmetic(each) and _targets(each) & decided_by for each in assignments)
+    computes = any(
+        (_is_arithmetic(each) or _feeds_itself(each)) and _targets(each) & decided_by
+        for each in assignments
+    )
     is_timed = any(isinstance(n, ast.Call) and _CLOCKS.fullmatch(_name(n)) for n in asking)
     suspends = any(isinstance(node, ast.Await | ast.Yield | ast.YieldFrom) for node in body)
     keeps_results = any(
@@ -184,15 +194,36 @@ def _loop(
         is_while=test is not None,
         is_endless=isinstance(test, ast.Constant) and not _leaves(loop),
         is_bounded=test is None or is_timed or computes,
+        is_timed=is_timed,
         is_idle=is_idle and not keeps_results,
         is_empty=not (suspends or keeps_results) and {_name(c) for c in work} <= {"feed"},
+        only_computes=all(_COMPUTES.fullmatch(_name(call)) for call in calls),
         tests_a_flag=bool(test) and not any(isinstance(node, ast.Call) for node in asking),
         asks_the_program=any(isinstance(n, ast.Call) and _name(n) in defined for n in asking),
         awaits_a_person=any(_PERSON.search(ast.unparse(each)) for each in (test, *exits) if each),
         is_final=last_work is not None and last_work <= (loop.end_lineno or loop.lineno),
         sleep_ns=round(sum(map(_seconds, calls)) * 1e9),
         opening=next(node.lineno for node in body if _is_plain_statement(node)),
+        every_round=frozenset(_unguarded_lines(loop.body)),
     )
+
+
+def _unguarded_lines(body: list[ast.stmt]) -> Iterator[int]:
+    for statement in body:
+        if isinstance(statement, ast.Try | ast.With):
+            yield from _unguarded_lines(statement.body)
+        else:
+            head = getattr(statement, "test", None) or getattr(statement, "iter", statement)
+            yield from range(statement.lineno, (head.end_lineno or 0) + 1)
+
+
+def _retries(node: ast.stmt) -> TypeGuard[ast.Try]:
+    """Whether it leaves its loop as soon as an attempt raises nothing."""
+    if not isinstance(node, ast.Try):
+        return False
+    kinds = {_kind(each) for each in ast.walk(node) if isinstance(each, ast.Call)}
+    is_exit = isinstance((node.body + node.orelse)[-1], ast.Return | ast.Break)
+    return is_exit and Call.RESTS not in kinds
 
 
 def _is_plain_statement(node: ast.AST) -> TypeGuard[ast.stmt]:
@@ -220,6 +251,13 @@ def _is_arithmetic(assignment: ast.Assign | ast.AugAssign) -> bool:
     nodes = list(ast.walk(assignment))
     has_operator = any(isinstance(node, ast.operator) for node in nodes)
     return has_operator and not any(isinstance(node, ast.Call) for node in nodes)
+
+
+def _feeds_itself(assignment: ast.Assign | ast.AugAssign) -> bool:
+    """As in `state = step(state)`."""
+    calls = (node for node in ast.walk(assignment.value) if isinstance(node, ast.Call))
+    passed = {getattr(argument, "id", None) for call in calls for argument in call.args}
+    return bool(passed & _targets(assignment))
 
 
 def _seconds(call: ast.Call) -> float:

@@ -14,6 +14,7 @@ from ..program.instrument.build import instrument_program
 from ..program.instrument.modules import PROBES_MODULE, PROBES_PATH
 from ..program.linker import link
 from ..program.profile_facts import (
+    is_a_paced_script,
     sleeps_deeply,
     sources_to_keep,
     starts_callbacks,
@@ -128,6 +129,10 @@ def choose_mode(
         return fall_back("the program starts threads, and sampling sees only the main one")
     if is_desktop and any("settimeout(" in text for text in program.sources.values()):
         return fall_back("on the unix port each sample would restart a socket's timeout")
+    if is_desktop and is_a_paced_script(program):
+        return fall_back(
+            "on a desktop, the work between this script's sleeps is too brief to sample"
+        )
     return Choice(SAMPLE, "Sample mode was chosen, as it is the lightest and passed its self-test.")
 
 

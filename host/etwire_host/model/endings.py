@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from .columns import Column, Table, column
 from .profile import Function
 
 RESET_CAUSE = "reset_cause"  # the firmware's names for it, such as WDT_RESET
@@ -25,3 +28,12 @@ class Traceback:
     kind: str  # the name of its class
     message: str  # its last line, as the board would print it
     frames: tuple[tuple[Function, int | None], ...]  # each with its line; innermost last
+
+
+@dataclass(frozen=True, eq=False)
+class Awaits(Table):
+    """For how long tasks had been at a marked await, without one getting past it."""
+
+    time: Column = column(np.int64)
+    stack: Column = column(np.int32)  # just the await's function and line
+    waited: Column = column(np.int64)  # 0 once no task is there

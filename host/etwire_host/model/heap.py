@@ -29,6 +29,7 @@ class Failure:
     unwound_bytes: int
     dropped: str  # If globals had to be deleted to make room, this is the one that freed the most.
     dropped_bytes: int
+    in_task: bool = False  # It ended only an asyncio task, and the program went on.
     message: str = ""
     frames: tuple[tuple[str, str, int, str], ...] = ()  # module, file, line and function
 

@@ -32,6 +32,20 @@ def sleeps_deeply(program: Program) -> bool:
     return any(_SLEEPS_OR_RESETS.search(text) for text in program.sources.values())
 
 
+def is_a_paced_script(program: Program) -> bool:
+    """Whether it has no functions, and sleeps in a loop."""
+    try:
+        nodes = [node for text in program.sources.values() for node in ast.walk(ast.parse(text))]
+    except (SyntaxError, RecursionError):
+        return False
+    if program.compiled or any(
+        isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef) for n in nodes
+    ):
+        return False
+    loops = (node for node in nodes if isinstance(node, ast.For | ast.While))
+    return any(re.search(r"\bsleep(_ms)?\(", ast.unparse(loop)) for loop in loops)
+
+
 def sources_to_keep(program: Program) -> dict[str, str]:
     """The source text to store in a capture.
 

@@ -10,9 +10,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 from ..model.profile import SAMPLE, TOP_LEVEL
+from .awaits import loop_start, risky_awaits
 from .program import Program
 from .source import parse
 
@@ -24,6 +26,11 @@ _REGISTERS = {"Timer", "init", "irq", "callback", "ExtInt"}
 _WAITS = {"sleep", "sleep_ms", "lightsleep", "delay", "wait", "wait_for", "wait_for_ms"}
 _FOR_MARKS = "from etwire.profiler.starts import add as _etwire_add,mark as _etwire_mark"
 _FOR_LOCALS = "from etwire.profiler.heap import watch as _etwire_watch,show as _etwire_show"
+_FOR_TASKS = {
+    name: f"from etwire.profiler.awaits import {name} as _etwire_{name}"
+    for name in ("awaited", "Entering", "polls", "guard")
+}
+_MOST_AWAITS = 32
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _Loop = ast.While | ast.For | ast.AsyncFor
 _Edit = tuple[int, int, str]  # text to insert at a line and a column, which counts bytes
@@ -45,6 +52,7 @@ class _Scope:
 def mark_starts(program: Program, mode: str, memory: bool = False) -> tuple[Program, list[Any]]:
     """The marked program, and the name, file, line and kind of each mark, by its number.
 
+    Awaits that may never end get marks too.
     With `memory`, main loops also show their function's local variables to the search for leaks.
     """
     survey = _Survey(program)
@@ -80,6 +88,21 @@ def mark_starts(program: Program, mode: str, memory: bool = False) -> tuple[Prog
                 f"{row}=_etwire_watch({scope.name!r},{names!r})",
             ]
 
+    def wrap(file: str, node: ast.expr, before: str, set_up: str) -> None:
+        end = node.end_lineno or 0, node.end_col_offset or 0
+        edits[file] += [(node.lineno, node.col_offset, f"{before}("), (*end, "))")]
+        set_ups[file].append(set_up)
+
+    most = len(marks) + _MOST_AWAITS
+    for scope in survey.using_asyncio():
+        for start in filter(None, map(loop_start, scope.nodes)):
+            wrap(scope.file, start, "(_etwire_guard() or ", _FOR_TASKS["guard"])
+        if isinstance(scope.node, ast.AsyncFunctionDef):
+            for node, name in islice(risky_awaits(scope.node, scope.nodes), most - len(marks)):
+                wrap(scope.file, node, f"_etwire_{name}({len(marks)},", _FOR_TASKS[name])
+                place = {"name": scope.name, "file": scope.file, "line": node.lineno}
+                marks.append(place | {"kind": "await", "def": scope.node.lineno})
+
     sources = dict(program.sources)
     for file, statements in set_ups.items():
         line, column, form = survey.openings[file]
@@ -91,7 +114,7 @@ def mark_starts(program: Program, mode: str, memory: bool = False) -> tuple[Prog
 def import_marks_from(module: str, program: Program) -> tuple[Program, str]:
     """Has the marks take what they call from `module`, and gives the imports that it needs."""
     sources, imports = program.sources, ""
-    for statement in (_FOR_MARKS, _FOR_LOCALS):
+    for statement in (_FOR_MARKS, _FOR_LOCALS, *_FOR_TASKS.values()):
         if any(statement in text for text in sources.values()):
             names = ",".join(re.findall(r"_etwire_\w+", statement))
             new = f"from {module} import {names}"
@@ -104,6 +127,7 @@ class _Survey:
     def __init__(self, program: Program) -> None:
         self.openings: dict[str, _Edit] = {}  # where each file can set up its marks
         self._main = program.main
+        self._has_asyncio = any("asyncio" in text for text in program.sources.values())
         self._scopes: list[_Scope] = []
         self._named: dict[str, list[_Scope]] = defaultdict(list)
         self._outside: set[str] = set()  # the names of imported modules that are not the program's
@@ -140,6 +164,11 @@ class _Survey:
         if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") not in self._outside:
             return self._named.get(node.attr, [])
         return []
+
+    def using_asyncio(self) -> list[_Scope]:
+        """Libraries are left out, as only the program knows what their waits are for."""
+        own = [s for s in self._scopes if s.file in self.openings and not s.file.startswith("lib/")]
+        return own if self._has_asyncio else []
 
     def callbacks(self) -> list[_Scope]:
         found: dict[int, _Scope] = {}

@@ -27,6 +27,7 @@ _HOW_STUCK: dict[State | None, str] = {
     State.BLOCKED: "in a call that did not return",
     State.POLLING: "in a loop that did not end",
     State.OVERDUE: "far longer than any earlier call of it took",
+    State.AWAITING: "waiting for something that did not come",
 }
 _AFTER = {
     "watchdog": "the watchdog reset the board",
@@ -84,6 +85,7 @@ def _what_happened(report: Figures, row: LastSeen) -> str:
         after = f", after {stayed} in that function" * has_stayed
         return f"The program was last seen in {at}, where it reset the board{after}."
     who = "A second thread" if row.thread else "The program"
+    who = "A task" if row.state == State.AWAITING else who
     if row.is_stuck:
         return f"{who} was stuck in {at} for at least {stayed}, {_HOW_STUCK[row.state]}."
     return f"{who} was last seen in {at}" + f", for at least {stayed}" * has_stayed + "."

@@ -31,7 +31,11 @@ def _headlines(report: Figures) -> Iterator[str]:
     for heap in report.heap:
         rows = [row for row in report.growth if (row.rank, row.boot) == (heap.rank, heap.boot)]
         if rows or heap.is_unexplained:
-            text = _leak(rows, heap, has_run_out=bool(report.memory_error))
+            text = _leak(
+                rows,
+                heap,
+                has_run_out=bool(report.memory_error and not report.memory_error.in_task),
+            )
             yield of_rank(report, heap.rank, text)
             return
 
@@ -39,6 +43,7 @@ def _headlines(report: Figures) -> Iterator[str]:
 def _explain_error(error: MemoryErrorFigures, report: Figures) -> Iterator[str]:
     frame = error.stack[-1] if error.stack else None
     site = f" in {frame.name} ({where(frame.file, frame.line)})" if frame else ""
+    site += ", which ended a task" * error.in_task
     size = error.requested_bytes
     asked = f"It asked for {size:,} bytes" if size is not None else "It asked for a few bytes"
     free, largest = byte_size(error.free_bytes), byte_size(error.largest_free_bytes)

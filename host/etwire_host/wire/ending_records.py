@@ -1,21 +1,24 @@
 """The records that tell how a boot began and ended. docs/profiler-internals.md describes them."""
 
 import re
+import struct
 
-from ..model.endings import RESET_CALL, RESET_CAUSE, TRACEBACK, Traceback
+from ..model.columns import NONE
+from ..model.endings import RESET_CALL, RESET_CAUSE, TRACEBACK, Awaits, Traceback
+from ..model.heap import RECURRING
 from ..model.profile import SAMPLE, TOP_LEVEL, Function
 from .probe_records import ProbesReader
 from .profile_records import FrameHead, RecordReader, StreamBuilder
 from .source_scopes import find_scope, scopes_of
 
-_CAUSE, RESETTING, _TRACEBACK = 112, 113, 114
+_CAUSE, RESETTING, _TRACEBACK, _AWAITING = 112, 113, 114, 115
 # CircuitPython translates a traceback's words, so only its shape is relied on.
 _FRAME = re.compile(r'  [^"]*"([^"]+)"[^\d]*(\d+)(?:.*\s(\S+))?')
 _NOT_THE_PROGRAM = re.compile(r"<stdin>|(?:^|/)(?:etwire/|_etwire_probes)")
 
 
 class EndingReader(RecordReader):
-    kinds = (_CAUSE, RESETTING, _TRACEBACK)
+    kinds = (_CAUSE, RESETTING, _TRACEBACK, _AWAITING)
 
     def __init__(self, profile: StreamBuilder) -> None:
         super().__init__(profile)
@@ -23,10 +26,19 @@ class EndingReader(RecordReader):
         self._told_at: int | None = None
 
     def read(self, kind: int, data: bytes, frame: FrameHead) -> None:
-        if kind != _TRACEBACK:
+        if kind == _AWAITING:
+            self._awaiting(data, frame)
+        elif kind != _TRACEBACK:
             self.profile.facts[RESET_CAUSE if kind == _CAUSE else RESET_CALL] = data.decode()
         elif self._told_at in (None, frame.time):  # A deployed copy may report it twice.
             self._text, self._told_at = self._text + data, frame.time
+
+    def _awaiting(self, data: bytes, frame: FrameHead) -> None:
+        number, milliseconds = struct.unpack_from("<BI", data)
+        mark = self.profile.attachments[RECURRING][number]
+        function = self.profile.function(str(mark["name"]), str(mark["file"]), int(mark["def"]))
+        stack = self.profile.stack(NONE, function, int(mark["line"]))
+        self.profile.add_row(Awaits, time=frame.time, stack=stack, waited=milliseconds * 10**6)
 
     def finish(self) -> None:
         kind, *lines = self._text.decode(errors="replace").splitlines() or [""]

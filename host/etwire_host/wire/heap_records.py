@@ -1,4 +1,4 @@
-"""Reads the profiler's records about the heap, collections and intervals: kinds 80 to 91."""
+"""Reads the profiler's records about the heap, collections and intervals: kinds 80 to 92."""
 
 import re
 import struct
@@ -25,7 +25,7 @@ _PROFILERS_FILE = re.compile(r"^<|(?:^|/)(?:etwire/|_etwire)")
 
 
 class HeapReader(RecordReader):
-    kinds = tuple(range(80, 92))
+    kinds = tuple(range(80, 93))
 
     def __init__(self, profile: StreamBuilder) -> None:
         super().__init__(profile)
@@ -54,6 +54,7 @@ class HeapReader(RecordReader):
             89: self._garbage,
             90: self._holder,
             91: lambda data, frame: self._sampling.add_send(frame.time),
+            92: lambda data, frame: self._failure(data, frame, in_task=True),
         }
 
     def read(self, kind: int, data: bytes, frame: FrameHead) -> None:
@@ -129,12 +130,14 @@ class HeapReader(RecordReader):
         (ticks,) = struct.unpack("<I", data)
         self.profile.add_row(heap.OwnCollections, time=frame.time, duration=frame.ns(ticks))
 
-    def _failure(self, data: bytes, frame: FrameHead) -> None:
+    def _failure(self, data: bytes, frame: FrameHead, in_task: bool = False) -> None:
         free, used, largest, unwound, most, before = struct.unpack_from("<6i", data)
         module, _, name = _text(data[24:]).partition("\0")
         dropped = f"{self._module(module)}.{name}" if name else ""
-        failure = heap.Failure(frame.time, free, largest, used, unwound, dropped, most)
-        self.profile.facts.setdefault(heap.FAILURE, failure)
+        failure = heap.Failure(frame.time, free, largest, used, unwound, dropped, most, in_task)
+        earlier = self.profile.facts.get(heap.FAILURE)
+        if earlier is None or earlier.in_task:  # The one that ended the script matters most.
+            self.profile.facts[heap.FAILURE], self._traceback_text = failure, b""
         if before:
             self.profile.facts["heap_bytes"] = before - self.profile.facts["run"].get(
                 "heap_before", 0

@@ -16,6 +16,8 @@ STUCK = {
     "break": "def f():\n while True:\n  x = uart.read() #\n  if x:\n   break\nf() #",
     "for ever": "def f():\n while True:\n  pass #\nfor i in r:\n f() #",
     "nested": "while True:\n ask()\n while not uart.any():\n  pass #",
+    "retries": "def f():\n while True:\n  try:\n   return send()\n  except OSError:\n   sleep(.1) #"
+    "\nfor i in r:\n f() #",
     "lock": "def f():\n lock.acquire() #\nf() #",
     "request": "import requests\nwhile True:\n x = 1\n requests.get(url) #",
 }
@@ -28,6 +30,7 @@ HEALTHY = {
     "retried main": "def main():\n while on:\n  print(1) #\nwhile True:\n main() #",
     "timeout": "def f():\n while not ok() and ticks_ms() < end:\n  pass #\nf() #",
     "tries": "def f():\n while not ok() and n:\n  n -= 1\n  sleep(1) #\nf() #",
+    "converges": "def f():\n while not good(z):\n  z = better(z) #\nfor i in r:\n f() #",
     "slow poll": "def f():\n while not ok():\n  sleep(60) #\nf() #",
     "button": "while True:\n ask()\n while button.value():\n  pass #",
     "server": "def f():\n link = server.accept() #\nf() #",

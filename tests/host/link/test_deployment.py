@@ -1,5 +1,6 @@
 """`etwire deploy`, `fetch` and `restore`, on MicroPython for unix."""
 
+import subprocess
 import time
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from etwire_host import Options, deploy, load
 from etwire_host.wire.decoder import decode
 from support import field_answers as answers
+from support import tool
 from support.sim_board import SimBoard
 
 MODES = ["sample", "totals", "trace"]
@@ -135,3 +137,37 @@ def test_a_mistake_changes_nothing(tmp_path, monkeypatch, etwire_command, argume
     with SimBoard(tmp_path) as board:
         status, _, error = etwire_command(*arguments, "-p", board.port)
         assert status and complaint in error and board.files() == {}
+
+
+@pytest.mark.parametrize("mode", ["totals", "trace"])
+def test_every_call_before_a_reset_is_in_the_log(tmp_path, fetched, mode):
+    with SimBoard(tmp_path, keeps_port=True) as board:
+        deployed(board, "field_log", mode=mode)
+        boots = board.boots
+        wait_for(lambda: board.boots > boots)
+        fetched(board)
+    first = answers.figures_of(load(tmp_path / "field.etw", boot=1))
+    assert {row["name"]: row["calls"] for row in first["functions"]}["field_log.step"] == 100
+    assert first["sources"][0]["missing"] == []
+
+
+def test_a_drive_is_deployed_to_fetched_from_and_restored(tmp_path, etwire_command):
+    """MicroPython for unix runs the drive's files, in place of a CircuitPython board."""
+    drive = tmp_path / "CIRCUITPY"
+    drive.mkdir()
+    own = {"boot_out.txt": "Adafruit CircuitPython 10.2.1 on 2026-01-01; Pico\n", "code.py": "1\n"}
+    for name, text in own.items():
+        (drive / name).write_text(text)
+    script = tmp_path / "app.py"
+    script.write_text("import time\ndef step():\n    time.sleep(0.01)\nfor _ in range(7): step()\n")
+    status, _, error = etwire_command("deploy", script, "--drive", drive)
+    assert status == 0 and "eject the drive" in error
+    search = {"MICROPYPATH": f":{drive / 'lib'}"}
+    subprocess.run(
+        [tool("micropython/bin/micropython"), "code.py"], cwd=drive, env=search, check=True
+    )
+    assert etwire_command("fetch", "--drive", drive, "-o", tmp_path / "log.etw")[0] == 0
+    rows = answers.figures_of(load(tmp_path / "log.etw"))["functions"]
+    assert {row["name"]: row["calls"] for row in rows}["app.step"] == 7
+    assert etwire_command("restore", "--drive", drive)[0] == 0
+    assert {path.name: path.read_text() for path in drive.iterdir()} == own
