@@ -136,8 +136,8 @@ def _tracing_harness(
     tear_down = "_etwire_tracers.close(_etwire_error is not None)"
     if _PROBES_MODULE in program.modules:
         set_up += (
-            "import etwire.profiler.runner as _etwire_runner\n"
             f"import {_PROBES_MODULE}\n"  # while the heap is empty, and in one piece
+            "import etwire.profiler.runner as _etwire_runner\n"
             "_etwire_ask=_etwire_runner.as_overhead(_etwire_ask)\n"
         )
         tear_down = f"_etwire_runner.finish(_etwire_error,None)\n{tear_down}"

@@ -118,3 +118,11 @@ def test_ctrl_c_works_without_linuxs_view_of_signals(monkeypatch):
         assert link.readline() == b"in\r\n"
         repl.interrupt()
         assert link.read_until(b"KeyboardInterrupt").endswith(b"KeyboardInterrupt")
+
+
+def test_a_board_without_the_package_runs_an_instrumented_program(tmp_path, etwire_command):
+    script, capture = tmp_path / "app.py", tmp_path / "app.etw"
+    script.write_text("def step():\n    return sorted(range(9))\nstep()\n")
+    status, _, error = etwire_command("run", script, "-p", "sim", "-o", capture, "--instrument")
+    assert status == 0, error
+    assert "app.step" in etwire_command("report", capture)[1]

@@ -169,6 +169,21 @@ def test_a_module_that_is_passed_around_keeps_its_names(linked, micropython):
     assert _printed(micropython, both) == ["1", "collected", "2", "collected"]
 
 
+def test_a_swap_still_needs_no_heap(linked, micropython):
+    both = linked(
+        "from etwire.profiler import swaps\nprint(swaps.swap(1, 2))",
+        swaps="""
+        from micropython import heap_lock, heap_unlock
+        def swap(first, second):
+            heap_lock()
+            first, second = second, first + 2
+            heap_unlock()
+            return first * 10 + second
+        """,
+    )
+    assert _printed(micropython, both) == ["23"]
+
+
 def test_viper_keeps_its_types(linked):
     both = linked(
         "from etwire.profiler.native import total\nprint(total(b'abc', 3))",

@@ -91,6 +91,12 @@ class _Tidier(ast.NodeTransformer):
 
 def _text(tree: ast.Module) -> str:
     """A board that compiles the text itself keeps a table of its lines, so they are few."""
+    for node in ast.walk(tree):
+        # MicroPython builds a tuple for `a, b = (c, d)`, but not without the parentheses.
+        match node:
+            case ast.Assign([ast.Tuple([_, _, *_]) as left], ast.Tuple([_, _, *_]) as right):
+                node.targets = [ast.Name(ast.unparse(left)[1:-1])]
+                node.value = ast.Name(ast.unparse(right)[1:-1])
     text = ast.unparse(ast.fix_missing_locations(tree))
     text = re.sub(r"(?m)^(?:    )+", lambda margin: " " * (len(margin[0]) // 4), text)
     lines = [line for line in text.split("\n") if line]
