@@ -35,7 +35,7 @@ def micropython(board):
         pytest.skip("this program is for MicroPython")
 
 
-@pytest.mark.parametrize("name", ["polls", "catches", "spins", "brief"])
+@pytest.mark.parametrize("name", ["polls", "catches", "spins"])
 def test_a_stuck_program_is_named_live_and_in_the_report(board, name, mode):
     answers.check_stuck(board.port, name, mode)
 
@@ -43,6 +43,10 @@ def test_a_stuck_program_is_named_live_and_in_the_report(board, name, mode):
 @pytest.mark.parametrize("name", ["awaits", "deadlock"])
 def test_a_stuck_task_is_named(board, micropython, name, mode):
     answers.check_stuck(board.port, name, mode)
+
+
+def test_a_brief_function_that_never_returns_is_named(board, mode):
+    answers.check_brief_function(board.port, mode)
 
 
 def test_a_crash_opens_the_report(board, mode):

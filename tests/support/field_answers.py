@@ -15,7 +15,6 @@ STUCK = {
     "polls": ("polls.Modem.wait", 6, "polling"),
     "catches": ("catches.connect", 6, "polling"),
     "spins": ("spins.walk", None, "overdue"),
-    "brief": ("brief.end_of_fields", None, "overdue"),
     "awaits": ("awaits.ask_modem", 6, "awaiting"),
     "deadlock": ("deadlock.measure", 6, "awaiting"),
     "joins": ("joins.connect", 6, "awaiting"),
@@ -94,6 +93,24 @@ def check_stuck(port, name, mode):
     assert function in [frame["name"] for frame in row["stack"]]
 
 
+def check_brief_function(port, mode):
+    """It had always returned too soon for a sample, and its loop has no probe that could send."""
+    waited = _after(240 if mode == "sample" else 6)
+    _, figures, _ = profiled(port, "brief", mode, lambda status: status.is_stuck or waited(status))
+    assert figures["headlines"][0].startswith("The program was stuck in brief.end_of_fields")
+    assert figures["last_seen"][0]["state"] == "overdue"
+
+
+def _after(seconds):
+    began = []
+
+    def enough(status):
+        began.extend([status.seconds] * bool(status.profile and not began))
+        return began and status.seconds > began[0] + seconds
+
+    return enough
+
+
 def check_watchdog(port, mode):
     """A port that stays open through the reset may give no sign of it, but for the silence."""
     heard_at = {}
@@ -120,13 +137,7 @@ def check_crash(port, mode):
 
 def check_health(port, name, mode):
     """It runs for longer than a stuck program needs to be noticed."""
-    began = []
-
-    def enough(status):
-        began.extend([status.seconds] * bool(status.profile and not began))
-        return began and status.seconds > began[0] + 3
-
-    _, figures, watcher = profiled(port, name, mode, enough)
+    _, figures, watcher = profiled(port, name, mode, _after(3))
     said = " ".join([*figures["headlines"], *watcher.notices])
     assert not [word for word in _FINDINGS if word in said], said
     assert not any(status.is_stuck for status in watcher.statuses)

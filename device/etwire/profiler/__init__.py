@@ -38,6 +38,7 @@ sends = 0
 # `opening` sets these.
 ticks: "Any" = None
 hz = mask = 0
+encode: "Any" = None
 b2a_base64: "Any" = None
 crc32: "Any" = None
 _milliseconds: "Any" = None
@@ -162,7 +163,7 @@ def _flush() -> None:
     encode(end)
 
 
-def encode(end: int) -> None:
+def encode_with_binascii(end: int) -> None:
     """Turn the bytes up to `end` into a line of text, in place, and write it."""
     view = memoryview(buffer)
     crc = crc32(view[:end])

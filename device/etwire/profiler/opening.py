@@ -6,6 +6,7 @@ import time
 
 from etwire import profiler
 from etwire._cause import cause
+from etwire.profiler import facts
 
 if False:
     from typing import Any
@@ -27,20 +28,16 @@ def open(mode: int, size: int, clock: "Any", tie: int) -> None:
         profiler.write(_NEEDS_FORMAT_2)
     except Exception:
         pass  # If the sink has failed, the frames that follow are counted as lost.
-    try:
-        from binascii import b2a_base64, crc32
+    if facts.NEEDS_ENCODER and not profiler.encode:
+        _choose_encoder()
+    # On the unix port, a callback may run in any thread.
+    if facts.HAS_THREADS or facts.IS_LINUX:
+        try:
+            from _thread import allocate_lock
 
-        profiler.b2a_base64, profiler.crc32 = b2a_base64, crc32
-    except ImportError:
-        from .portable import encode
-
-        profiler.encode = encode
-    try:
-        from _thread import allocate_lock
-
-        profiler._lock = allocate_lock()
-    except ImportError:
-        profiler._lock = None
+            profiler._lock = allocate_lock()
+        except ImportError:
+            pass
     profiler._state = [
         _RECORDS_AT,
         _RECORDS_AT + 3 + size,
@@ -68,22 +65,35 @@ def open(mode: int, size: int, clock: "Any", tie: int) -> None:
         profiler.put(_RESET_CAUSE, told.encode())  # No send can be under way yet.
 
 
+def _choose_encoder() -> None:
+    try:
+        from binascii import b2a_base64, crc32
+
+        profiler.b2a_base64, profiler.crc32 = b2a_base64, crc32
+        profiler.encode = profiler.encode_with_binascii
+    except ImportError:
+        from .portable import encode
+
+        profiler.encode = encode
+
+
 def _firmware() -> "tuple[Any, Any, Any]":
     """The usual clock, a clock of milliseconds, and the function that writes to the console."""
-    source: Any = time
-    if hasattr(time, "ticks_us"):
-        return (source.ticks_us, 1000000, 30), source.ticks_ms, sys.stdout.write
-    try:
+    if facts.IS_CIRCUITPYTHON:
         from supervisor import ticks_ms
-    except ImportError:
+
+        try:
+            from usb_cdc import console
+
+            # CircuitPython's sys.stdout blocks forever on a port that is open but not read.
+            console.write_timeout = 0.25
+        except (ImportError, AttributeError):
+            console = sys.stdout
+        return (ticks_ms, 1000, 29), ticks_ms, console.write
+    elif facts.IS_MICROPYTHON:
+        source: Any = time
+        return (source.ticks_us, 1000000, 30), source.ticks_ms, sys.stdout.write
+    else:
         from . import other_firmware
 
         return other_firmware.CLOCK, other_firmware.ticks_ms, other_firmware.write
-    try:
-        from usb_cdc import console
-
-        # CircuitPython's sys.stdout blocks forever on a port that is open but not read.
-        console.write_timeout = 0.25
-    except (ImportError, AttributeError):
-        console = sys.stdout
-    return (ticks_ms, 1000, 29), ticks_ms, console.write

@@ -35,12 +35,16 @@ CANNOT_SAMPLE = "etwire cannot sample here: "
 _LINKED: tuple[str, ...] = (SAMPLE,)
 
 # These lines make up the module `_etwire_probes`, from which the profiler is linked.
-_EXPORTS = """\
-from etwire.profiler.failure import raised as _etw_raised
-from etwire.profiler.runner import as_overhead as _etw_timed, finish as _etw_finish
+# What the REPL calls has names that the loader has interned already, so they take no heap.
+_RAISED, _FINISH, _TIMED = "_etwire_caught", "_etwire_error", "_etwire_ask"
+_EXPORTS = f"""\
+from etwire.profiler.failure import raised as {_RAISED}
+from etwire.profiler.runner import as_overhead as {_TIMED}, finish as {_FINISH}
 """
 _START_SAMPLER = f"""\
+from etwire import profiler
 from etwire.profiler import sampler
+profiler.encode = sampler.encode
 try:
     sampler.start{{arguments}}
 except Exception as error:
@@ -55,17 +59,15 @@ def start_last():
     from etwire.profiler.heap_setup import start
     start()
 start_last()
-del start_last
 """
 
 # These run among the REPL's globals.
-_SET_UP = f"import {PROBES_MODULE}\n_etwire_ask={PROBES_MODULE}._etw_timed(_etwire_ask)\n"
+_SET_UP = f"import {PROBES_MODULE}\n_etwire_ask={PROBES_MODULE}.{_TIMED}(_etwire_ask)\n"
 # At the top level the C stack has the fewest stale pointers to what has filled the heap.
 _TEAR_DOWN = f"""\
-{PROBES_MODULE}._etw_raised(_etwire_error)
+{PROBES_MODULE}.{_RAISED}(_etwire_error)
 if isinstance(_etwire_error,MemoryError):gc.collect()
-{PROBES_MODULE}._etw_raised(_etwire_error)
-{PROBES_MODULE}._etw_finish(_etwire_error,{{waits}})"""
+{PROBES_MODULE}.{_FINISH}(_etwire_error,{{waits}})"""
 
 
 @dataclass(frozen=True)
@@ -207,12 +209,14 @@ def _facts(
     """The values for the board's module `facts`."""
     return {
         "IS_CIRCUITPYTHON": firmware.name == CIRCUITPYTHON,
+        "IS_MICROPYTHON": firmware.name != CIRCUITPYTHON,
         "IS_LINUX": is_desktop or firmware.machine.startswith("linux"),
         "IS_ARM": str(firmware.architecture).startswith("arm"),
         "HAS_VIPER": _has_viper(firmware),
         "HAS_THREADS": starts_threads(program),
         "HAS_PROBES": mode != SAMPLE,
         "MEMORY": settings.memory,
+        "NEEDS_ENCODER": mode != SAMPLE,
         "MAY_LINGER": lingers(program, settings),
     }
 

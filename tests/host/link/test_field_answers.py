@@ -29,6 +29,10 @@ def test_a_stuck_program_is_named_live_and_in_the_report(name, mode):
     answers.check_stuck("sim", name, mode)
 
 
+def test_a_brief_function_that_never_returns_is_named(mode):
+    answers.check_brief_function("sim", mode)
+
+
 def test_a_crash_opens_the_report(mode):
     answers.check_crash("sim", mode)
 

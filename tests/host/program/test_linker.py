@@ -153,6 +153,7 @@ def test_a_module_imported_in_a_function_is_loaded_only_then(linked, micropython
         spare="print('spare')",
     )
     assert _printed(micropython, both) == ["1", "before", "2", "loading", "4", "3"]
+    assert both[0]["_etw_main"].splitlines()[-1].startswith("del ")  # `start` is not needed again.
     assert len(both[0]) == 2 and "loading" not in both[0]["_etw_main"]
 
 

@@ -17,7 +17,9 @@ _HARMLESS = (*_LITERAL, ast.Name, ast.List, ast.Dict)
 
 def shake(units: list[Unit]) -> list[Unit]:
     _inline_constants(units)
-    return _without_the_unused(units)
+    units = _without_the_unused(units)
+    _delete_after_loading(units)
+    return units
 
 
 def references(node: ast.AST) -> list[str]:
@@ -103,6 +105,21 @@ def _without_the_unused(units: list[Unit]) -> list[Unit]:
     for unit in units:
         unit.body = [statement for statement in unit.body if id(statement) in kept]
     return [unit for unit in units if unit.name in used_units]
+
+
+def _delete_after_loading(units: list[Unit]) -> None:
+    """Frees the functions that only the main unit's top level calls."""
+    main = units[0]
+    statements = (each for unit in units for each in unit.body)
+    nodes = [(each, node) for each in statements for node in ast.walk(each) if node is not each]
+    top_level = {id(each) for each in main.body if not isinstance(each, Function | ast.ClassDef)}
+    called = {id(n.func) for each, n in nodes if isinstance(n, ast.Call) and id(each) in top_level}
+    deferred = (n for _, n in nodes if isinstance(n, ast.Lambda | Function | ast.GeneratorExp))
+    called -= {id(inner) for node in deferred for inner in ast.walk(node)}
+    needed = {name for _, node in nodes if id(node) not in called for name in references(node)}
+    defined = {each.name for each in main.body if isinstance(each, Function)}
+    for name in sorted(defined - needed - main.exposed):
+        main.body.append(ast.Delete([ast.Name(name, ast.Del())]))
 
 
 def _imported(node: ast.AST) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+_IS_CIRCUITPYTHON = "sys.implementation.name == 'circuitpython'"  # in code that has no `facts`
 
 
 def simplified(text: str, facts: Mapping[str, object]) -> ast.Module:
@@ -76,6 +77,8 @@ class _Simplifier(ast.NodeTransformer):
         return node
 
     def visit_Compare(self, node: ast.Compare) -> Any:
+        if ast.unparse(node) == _IS_CIRCUITPYTHON and "IS_CIRCUITPYTHON" in self._facts:
+            return ast.Constant(bool(self._facts["IS_CIRCUITPYTHON"]))
         match self.generic_visit(node):
             case ast.Compare(ast.Constant(left), [ast.Eq() | ast.NotEq()], [ast.Constant(right)]):
                 return ast.Constant((left == right) == isinstance(node.ops[0], ast.Eq))
