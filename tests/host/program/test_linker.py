@@ -157,6 +157,18 @@ def test_a_module_imported_in_a_function_is_loaded_only_then(linked, micropython
     assert len(both[0]) == 2 and "loading" not in both[0]["_etw_main"]
 
 
+def test_set_up_may_use_a_module_that_the_entry_imports_later(linked, micropython):
+    entry = """
+        def start():
+            from etwire.profiler import setup
+            setup.run()
+        start()
+        from etwire.profiler import late
+    """
+    both = linked(entry, setup="from . import late\ndef run(): print(late.size)", late="size = 5")
+    assert _printed(micropython, both) == ["5"]
+
+
 def test_a_module_that_is_passed_around_keeps_its_names(linked, micropython):
     both = linked(
         """

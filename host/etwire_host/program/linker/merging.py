@@ -124,7 +124,11 @@ class _Merger:
         return target.module if target and not target.name else None
 
     def units(self) -> list[Unit]:
-        self.main.body = list(self._spliced(_ENTRY, {_ENTRY}))
+        # What the entry starts may need any merged module, so they are all loaded first.
+        seen = {_ENTRY}
+        for module in self._imported_by(_ENTRY):
+            self.main.body += self._spliced(module, seen)
+        self.main.body += self._trees[_ENTRY].body
         others = [module for module in self._trees if module not in self.merged]
         for module in others:
             unit = self.unit_of[module]
@@ -139,9 +143,11 @@ class _Merger:
 
     def _spliced(self, module: str, seen: set[str]) -> Iterator[ast.stmt]:
         """A merged module's statements, with those of each import where it would have run."""
+        if module in seen:
+            return
+        seen.add(module)
         for node in self._trees[module].body:
-            if isinstance(node, _Import) and node.target.module not in seen:
-                seen.add(node.target.module)
+            if isinstance(node, _Import):
                 yield from self._spliced(node.target.module, seen)
             if module in self.merged:
                 yield node
