@@ -121,8 +121,9 @@ def _filled(kind: type[T], table: dict[str, Any], **fixed: object) -> T:
 
 def _check(profile: Profile) -> None:
     ids = (*profile.usb, *profile.bootloader_usb)
+    known = MICROPYTHON, CIRCUITPYTHON
     for holds, rule in (
-        (profile.firmware in (MICROPYTHON, CIRCUITPYTHON), "firmware is not a known one"),
+        (profile.firmware in known, f"firmware must be {' or '.join(known)}"),
         (profile.link in LINKS, f"link must be one of {', '.join(LINKS)}"),
         (profile.baud > 0 and profile.uart.baud > 0, "baud must be above 0"),
         ((profile.console_copy_baud or 0) >= 0, "console_copy_baud cannot be below 0"),

@@ -46,8 +46,9 @@ def wrapped(text):
         lambda text: b"\xff\x00 noise\n" * 200_000 + text.encode(),
         lambda text: text.partition("#[RUN THIS]")[2].partition("#[END]")[0].encode(),
         lambda text: wrapped(text).encode(),
+        lambda text: wrapped(text).replace("\n", "  \n").encode(),
     ],
-    ids=["plain", "bom", "utf-16", "decorated", "late", "unmarked", "wrapped"],
+    ids=["plain", "bom", "utf-16", "decorated", "late", "unmarked", "wrapped", "padded"],
 )
 def test_an_arm_log_equals_its_dump(tmp_path, saved):
     (tmp_path / "uart.log").write_bytes(saved(arm_log()))

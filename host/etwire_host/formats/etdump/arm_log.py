@@ -12,10 +12,9 @@ from .reader import read_etdump
 _ESCAPES = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]")
 _REMEDY = "record the console again, up to #[END]"
 _START = b"#[RUN THIS]"
-_COMMAND = re.compile(
-    rb'echo ?"([^"]*)" *\| *base64 ?(?:-d|--decode) *> *(etdump|debug_buffer)\.bin'
-)
-_OPENING = re.compile(rb'echo ?"[A-Za-z0-9+/]{16}')
+# These two match text without its line breaks and blanks.
+_COMMAND = re.compile(rb'echo"([^"]*)"\|base64(?:-d|--decode)>(etdump|debug_buffer)\.bin')
+_OPENING = re.compile(rb'echo"[A-Za-z0-9+/]{16}')
 # This also matches a terminal's timestamp.
 _LINE_BREAK = re.compile(rb"[\r\n]+(?:\[[^\]\r\n]{0,40}\] ?)?")
 
@@ -62,7 +61,9 @@ def _sections(chunks: Iterable[bytes]) -> list[bytes]:
             started = bool(found)
             del kept[: min(found, default=max(len(kept) - len(_START), 0))]
     unmarked, *marked = _ESCAPES.sub(b"", kept).split(_START)
-    # A terminal may have wrapped a line anywhere, in the command as well as in its base64.
-    unmarked, *marked = (_LINE_BREAK.sub(b"", section) for section in (unmarked, *marked))
+    # A terminal may have wrapped a line anywhere, even in the command, and padded it with blanks.
+    unmarked, *marked = (
+        _LINE_BREAK.sub(b"", section).translate(None, b" \t") for section in (unmarked, *marked)
+    )
     sections = [unmarked, *marked] if _COMMAND.search(unmarked) else marked
     return [section.partition(b"#[END]")[0] for section in sections]
