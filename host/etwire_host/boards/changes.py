@@ -62,9 +62,11 @@ def apply(storage: Storage, changes: Changes, progress: Callable[[int, int], Non
         if path.endswith(DRAFT):
             storage.remove(path)
     _write_drafts(storage, changes, progress)
+    folders = set(map(posixpath.dirname, changes.write))
+    present = {folder: storage.names(folder) or () for folder in folders}
     for path in changes.write:
         folder, name = posixpath.split(path)
-        if name in (storage.names(folder) or ()):  # not every file system renames over a file
+        if name in present[folder]:  # not every file system renames over a file
             storage.remove(path)
         storage.rename(path + DRAFT, path)
     for path in changes.remove:
