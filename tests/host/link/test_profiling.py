@@ -250,7 +250,7 @@ def test_profile_on_coroutines(interpreter):
             asyncio.run(main())
         """,
     )
-    assert printed == b"[30, 2]\n"
+    assert printed.splitlines() == [b"[30, 2]"]
     assert times(trace) == {"inner": (135, 135), "named": (41, 10), "all": (145, 145)}
     assert sorted(track.name for track in trace.tracks) == ["inner", "inner", "main", "named"]
     assert [(b.name, b.max_ns // MS) for b in Report(trace).blockers] == [

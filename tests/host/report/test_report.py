@@ -322,7 +322,7 @@ def test_a_pipe_that_takes_only_ascii(tmp_path):
         env={**os.environ, "PYTHONIOENCODING": "ascii"},
         capture_output=True,
     )
-    assert done.returncode == 0 and b"\ncaf\\xe9.etdp\n" in done.stdout
+    assert done.returncode == 0 and b"caf\\xe9.etdp" in done.stdout.splitlines()
     assert b"\x1b" not in done.stdout
 
 

@@ -223,7 +223,7 @@ def test_the_capture_of_format_version_1_opens():
 
 
 def test_the_format_documents_example():
-    page = (REPO / "docs" / "wire-format.md").read_text()
+    page = (REPO / "docs" / "wire-format.md").read_text("utf-8")
     program = re.search(r"```python\n(.*?)```", page, re.S)[1]
     lines = "".join(re.findall(r"(?m)^~E2.*\n", page))
     assert FAST.output("rig.fix_boot(1)\n" + program).decode() == lines

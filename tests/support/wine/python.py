@@ -1,6 +1,7 @@
 """Starts the toolchain's Windows Python. As a program, it passes its arguments on to that."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from support import REPO, TOOLCHAIN, tool
 
 PREFIX = TOOLCHAIN / "windows" / "prefix"
+_REMARK = re.compile(rb"wine: Read access denied for device .*\n")  # made by every process
 
 
 def on_windows(path):
@@ -38,6 +40,6 @@ def attach(port, name):
 if __name__ == "__main__":
     with start(*sys.argv[1:], stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as python:
         while output := python.stdout.read1():  # Python under Wine needs pipes for its streams
-            sys.stdout.buffer.write(output)
+            sys.stdout.buffer.write(_REMARK.sub(b"", output))
             sys.stdout.buffer.flush()
     sys.exit(python.returncode)
