@@ -1,5 +1,6 @@
 """What `etwire profile` runs on the board after a script, and while it loads modules."""
 
+import gc
 import time
 
 from etwire import profiler
@@ -32,6 +33,19 @@ def finish(error: "BaseException | None", lingers: "Any") -> None:
         profiler.close()
 
 
+def _fill_holes() -> None:
+    """Puts garbage into the holes that loading has left, which the next collection frees again.
+
+    Until then the program's objects lie side by side, as they do after a reset.
+    """
+    global _fill_holes
+    _fill_holes = int  # type: ignore[assignment]  # It is needed once, and this frees its code.
+    top = id((0,) * 1000)  # This is too large for a hole.
+    for count in range(2000):
+        if id((count,)) > top:
+            break
+
+
 def as_overhead(ask: "Any") -> "Any":
     """Makes the wait for a module from the host part of a send, which probes do not count."""
 
@@ -42,6 +56,10 @@ def as_overhead(ask: "Any") -> "Any":
             if detail is answer:
                 profiler.reserve(2 if request == "begin" else 1, 0)  # BEGINNING or LOADING
                 answer.append(ask(request))
+                gc.collect()  # Otherwise what is loaded would lie among holes.
+                # The script's file has been read to its end, so it is about to run.
+                if not answer[0] and request[:4] == "read" and "_etwire_main" in request:
+                    _fill_holes()
 
         profiler.parts.append(part)
         try:

@@ -38,6 +38,7 @@ _LINKED: tuple[str, ...] = (SAMPLE,)
 # What the REPL calls has names that the loader has interned already, so they take no heap.
 _RAISED, _FINISH, _TIMED = "_etwire_caught", "_etwire_error", "_etwire_ask"
 _EXPORTS = f"""\
+from etwire.profiler import tidy
 from etwire.profiler.failure import raised as {_RAISED}
 from etwire.profiler.runner import as_overhead as {_TIMED}, finish as {_FINISH}
 """
@@ -45,7 +46,12 @@ _START_SAMPLER = f"""\
 from etwire import profiler
 from etwire.profiler import sampler
 profiler.encode = sampler.encode
+def load_set_up():
+    from etwire.profiler import sampler_setup
+    return sampler_setup.__name__
 try:
+    tidy.load_high(load_set_up)
+    del load_set_up
     sampler.start{{arguments}}
 except Exception as error:
     raise ValueError({CANNOT_SAMPLE!r} + (str(error) or repr(error)))
@@ -226,7 +232,7 @@ def _launched(
 ) -> tuple[Program, Harness]:
     """`entry` starts the mode."""
     program, imports = import_marks_from(PROBES_MODULE, program)
-    entry = _EXPORTS + imports + entry
+    entry = _EXPORTS + imports + entry + "tidy.settle()\n"
     if mode in _LINKED:
         modules = link(PROBES_MODULE, entry, facts)
     else:

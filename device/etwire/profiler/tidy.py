@@ -1,0 +1,37 @@
+"""Keeps the profiler together at the bottom of the heap. A linked profiler loads this first.
+
+What stays must not lie among what is freed after the set-up. The program's small objects would go
+into the holes, and its heap would then fragment in other ways than without the profiler.
+"""
+
+import gc
+import sys
+
+gc.collect()  # the garbage from loading
+
+from etwire import profiler  # noqa: E402
+
+if False:
+    from typing import Any
+
+_ROOM = 6000  # bytes, for all that a set-up makes
+
+
+def load_high(load: "Any") -> None:
+    """Loads set-up code above a free stretch, into which what it makes will then go.
+
+    `load` imports the module, and gives its name.
+    """
+    del sys.modules[load()]  # Its names are never freed, so this first time puts them low.
+    gc.collect()
+    room = [0] * (min(_ROOM, gc.mem_free() // 8) // 4)  # type: ignore[attr-defined]
+    load()
+    room.clear()
+    gc.collect()
+
+
+def settle() -> None:
+    """Once the set-up's code is unloaded, the buffer can move down to where that was."""
+    gc.collect()
+    if profiler.buffer:
+        profiler.buffer = bytearray(profiler.buffer)
