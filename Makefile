@@ -2,8 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 VENV := .venv/.ready
 TOOLCHAIN := $(BIN)/python tools/toolchain.py
-# The layout's test needs import-linter, and depends on neither the platform nor any version.
-HOST_TESTS := tests/host --ignore tests/host/test_layout.py
+# These two need import-linter and Unicorn, which only .venv has.
+HOST_TESTS := tests/host --ignore tests/host/test_layout.py --ignore tests/host/boards/test_thumb.py
 
 .PHONY: demo test test-inspector test-board test-faults test-oldest test-windows lint bench clean
 

@@ -43,21 +43,33 @@ class Table:
     @classmethod
     def of(cls, **given: ArrayLike) -> Self:
         """A table of the given columns. Scalars and defaults are repeated, and take no memory."""
-        rows = next((np.shape(values)[0] for values in given.values() if np.ndim(values)), 0)
-        columns = {}
-        for each in fields(cls):
-            values = given.pop(each.name, each.metadata["default"])
-            columns[each.name] = np.broadcast_to(np.asarray(values, each.metadata["dtype"]), rows)
+        if not given:
+            return cls._empty()
+        columns = {
+            name: np.asarray(given.pop(name), default.dtype) if name in given else default
+            for name, default in cls._defaults().items()
+        }
         if given:
             raise TypeError(f"{cls.__name__} has no column {next(iter(given))}")
-        return cls(**columns)
+        rows = next((len(values) for values in columns.values() if values.ndim), 0)
+        return cls(**{name: _stretched(values, rows) for name, values in columns.items()})
+
+    @classmethod
+    @cache
+    def _defaults(cls) -> dict[str, Column]:
+        return {f.name: np.asarray(f.metadata["default"], f.metadata["dtype"]) for f in fields(cls)}
+
+    @classmethod
+    @cache
+    def _empty(cls) -> Self:
+        return cls(**{name: _stretched(value, 0) for name, value in cls._defaults().items()})
 
     @classmethod
     def concatenate(cls, tables: Sequence[Self]) -> Self:
         filled = [table for table in tables if len(table)]
         if len(filled) < 2:
             return filled[0] if filled else cls.of()
-        names = [each.name for each in fields(cls)]
+        names = cls._defaults()
         return cls.of(**{name: _join([getattr(t, name) for t in filled]) for name in names})
 
     @classmethod
@@ -81,10 +93,22 @@ class Table:
         count = len(np.broadcast_to(False, len(self))[rows])
         return type(self)(
             **{
-                name: np.broadcast_to(values[0], count) if _is_repeated(values) else values[rows]
+                name: _stretched(values[:1], count) if _is_repeated(values) else values[rows]
                 for name, values in columns.items()
             }
         )
+
+
+def _stretched(values: Column, rows: int) -> Column:
+    """A read-only view with so many rows. It does what `np.broadcast_to` does, but more quickly."""
+    if values.shape == (rows,):
+        view = values.view()
+    elif values.size == 1 and values.dtype != object:
+        view = np.ndarray(rows, values.dtype, values.tobytes(), strides=(0,))
+    else:
+        return np.broadcast_to(values, rows)
+    view.setflags(write=False)
+    return view
 
 
 def _is_repeated(values: Column) -> bool:

@@ -6,6 +6,9 @@ It takes bytes, returns the board's printed text as it goes, and gives a Trace a
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+import numpy as np
+
+from ..model.columns import NONE
 from ..model.joining import join_boots
 from ..model.selection import Selection
 from ..model.trace import Loss, Trace
@@ -60,7 +63,7 @@ class Decoder:
                 progress(done, total)
 
         if any(stream.bodies.keys() & FURTHER_KINDS.keys() for stream in streams):
-            boots = tie_profiles([_alone(stream, advance) for stream in streams])
+            boots = tie_profiles(_each_alone(streams, advance))
             pieces = (with_heap_events(boot) for boot in boots)
         else:
             pieces = (piece for group in _short_runs(streams) for piece in _read(group, advance))
@@ -112,6 +115,25 @@ def _read(streams: list[BootStream], advance: Advance) -> Iterator[Trace]:
     else:
         yield from _read(streams[: len(streams) // 2], advance)
         yield from _read(streams[len(streams) // 2 :], advance)
+
+
+def _each_alone(streams: list[BootStream], advance: Advance) -> list[Trace]:
+    """A trace for each stream. The tracers' short boots are still decoded together."""
+    tracers = [stream for stream in streams if not stream.bodies.keys() & FURTHER_KINDS.keys()]
+    groups = _short_runs(tracers) if tracers else ()
+    boots = (own for group in groups for each in _read(group, advance) for own in _apart(each))
+    decoded = dict(zip(tracers, boots, strict=True))
+    return [decoded.get(stream) or _alone(stream, advance) for stream in streams]
+
+
+def _apart(trace: Trace) -> Iterator[Trace]:
+    """Each boot, without the findings and metadata that joining them again would repeat."""
+    for place, own in enumerate(trace.split_boots()):
+        if len(trace.boots) > 1 and len(trace.metadata) > 1:
+            used, rows = np.unique(np.append(NONE, own.spans.metadata), return_inverse=True)
+            spans = replace(own.spans, metadata=rows[1:].astype(np.int32) - 1)
+            own = replace(own, spans=spans, metadata=[trace.metadata[n] for n in used[1:]])
+        yield replace(own, findings=[]) if place and own.findings else own
 
 
 def _alone(stream: BootStream, advance: Advance) -> Trace:

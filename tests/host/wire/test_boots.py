@@ -56,6 +56,22 @@ def test_short_boots_decoded_together_are_what_each_is_alone(monkeypatch):
         assert described(joint) == described(alone)
 
 
+def test_short_boots_beside_profiles_are_decoded_together_too(monkeypatch):
+    scripts = [random_calls.script(seed, 60).run for seed in range(6)]
+    profiled = (DATA / "profiles/trace.etw").read_bytes()
+    stream = FAST.output(replay.program(*scripts)) + profiled + FAST.output(TRACKS)
+    assemblies, assemble = [], decoder.assemble
+    monkeypatch.setattr(decoder, "assemble", lambda *a: assemblies.append(1) or assemble(*a))
+    together = decode(stream)
+    assert len(assemblies) < 13 and any(together.metadata)
+    assert [boot.profile is not None for boot in together.boots] == [n == 6 for n in range(13)]
+    monkeypatch.setattr(decoder, "BATCH_CHARACTERS", 0)
+    alone = decode(stream)
+    assert together.findings == alone.findings
+    for joint, own in zip(together.split_boots(), alone.split_boots(), strict=True):
+        assert described(joint)[:-1] == described(own)[:-1]
+
+
 def test_joined_captures_each_keep_their_own_names():
     trace = decode(b"".join((CASES / name).read_bytes() for name in ("alpha.etw", "beta.etw")))
     assert names_of(trace) == ["a.alpha"] * 5 + ["b.beta"] * 5 and not losses_of(trace)
