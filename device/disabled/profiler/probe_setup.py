@@ -5,7 +5,7 @@ import builtins
 if False:
     from typing import Any
 
-_NAMES = "in out count leaf now tokens imports delegation tasks deployed"
+_NAMES = "probe enter end now pop imports resets delegation tasks deployed"
 
 
 class _Nothing:
@@ -21,7 +21,7 @@ class _Nothing:
 def start(exports: "dict[str, Any]", **settings: "Any") -> None:
     nothing = _Nothing()
     probes: dict[str, Any] = {"_etw_" + name: nothing for name in _NAMES.split()}
-    probes.update(_etw=nothing, _etw_tokens={}, _etw_skips=bytes(settings["ranges"][2]))
+    probes.update(_etw=nothing, _etw_tokens={}, _etw_calls=[0] * settings["ranges"][3])
     exports.update(probes, not_in_builtins={})
     try:
         for name in probes if "builtins" in settings["needs"] else ():

@@ -72,7 +72,7 @@ def raised(error: "Any") -> None:
         figures[1] = gc.mem_alloc()
         figures[2] = measure(figures[0])
         if facts.HAS_PROBES:  # The time from here on is the profiler's.
-            probes.recorder.enter(2)
+            probes.probe(8)  # This enters the site for housekeeping.
         gc.collect()
         figures[3] = gc.mem_free() - figures[0]
     # The program is over. If it holds the whole heap, its globals have to go, one at a time, which

@@ -98,7 +98,7 @@ def part(event: int, detail: "Any") -> None:
             _timer.deinit()
     elif event == _SENT:
         probes = getattr(profiler, "probes", None)
-        sleep_ms = probes._sleep_ms if probes else 0
+        sleep_ms = max(0, -probes.notice) if probes else 0
         if probes and log.age_ms >= _SELDOM_MS and probes.period_ms == _USUAL_PERIOD_MS:
             probes.period_ms = 1000  # The last stack may be lost anyway, so spare the flash.
         if _is_closing or sleep_ms and log.is_due(sleep_ms):

@@ -19,6 +19,11 @@ _GARBAGE = 89  # a kind of record
 _SENT = 5
 _ROWS = 4
 _HOUSEKEEPING = 2
+_COUNT = 1  # bits of a probe's code
+_LEAVE = 2
+_TOKEN = 6  # words of totals_viper's state
+_STACK = 11
+_PERIOD_MS = 250
 _OWN_SITES = 1, 2  # in which the profiler itself is at work
 # This many stretches of each site are measured before they are chosen by chance.
 _FEWEST_MEASURED = 2
@@ -28,6 +33,8 @@ switch: "Any" = None
 # its blocks or bytes, and the blocks of its frame. The viper probe knows this layout too.
 _charges: "Any"
 _counter: "Any"
+_recorder: "Any"
+_probe: "Any"  # the one that measures time
 
 # Without the counter, only some stretches are measured, because that means counting the whole heap.
 _stretches: "Any" = None
@@ -35,15 +42,20 @@ _measured: "Any"
 _countdown = _spacing = _chance = 1
 _spent = _began = 0
 _credit = 48  # readings that may be taken however long they last, so that a short run has some
-leave_out: "Any" = None  # if set, it is told of the ticks that measuring takes
+_skip: "Any"  # keeps the time that measuring takes out of the program's
+_is_measuring = False
 
 
-def start(site_count: int, frames: "Any") -> "Any":
-    """Gives `switch`. `frames` maps a site to the blocks that its call frame takes on the heap."""
-    global switch, _charges, _counter, _stretches, _measured, _began
+def start(site_count: int, frames: "Any", recorder: "Any") -> None:
+    """Puts a probe that also measures the heap in place of `probes.probe`.
+
+    `frames` maps a site to the blocks that its call frame takes on the heap.
+    """
+    global switch, _charges, _counter, _stretches, _measured, _recorder, _probe, _skip
     from etwire.profiler import allocator
 
     _charges = array("i", [0] * (_ROWS + 2 * site_count))
+    _recorder, _probe, probes.probe = recorder, probes.probe, _probe_and_switch
     address = allocator.counter()
     if address:
         import uctypes
@@ -53,46 +65,65 @@ def start(site_count: int, frames: "Any") -> "Any":
         for site in frames:
             _charges[_ROWS + 2 * site + 1] = frames[site]
         switch = _switch_counting
+        if hasattr(recorder, "state"):
+            from etwire.profiler import garbage_viper
+
+            garbage_viper.charges, garbage_viper.state = _charges, recorder.state
+            garbage_viper.timing_probe, probes.probe = _probe, garbage_viper._etw_probe
     else:
+        from etwire.profiler.totals_skipping import skipper
+
         _stretches = [0] * site_count
         _measured = [0] * site_count
         _charges[1] = -1
-        _began = profiler.ticks()
+        _skip = skipper(recorder)
         switch = _switch_sparingly
+
+
+def begin() -> None:
+    """The session is open, and the program is about to start."""
+    global _began, _is_measuring
+    for site in range(_ROWS, len(_charges), 2):
+        _charges[site] = 0
+    for site in range(len(_stretches or ())):
+        _stretches[site] = 0
+    _began, _is_measuring = profiler.ticks(), True
     _hide_own_garbage()
     profiler.parts.append(_tell)
-    return switch
 
 
-def offset_from(state: "Any") -> int:
-    """Where the viper probe finds the charges. 0 if there is no counter for it to read."""
-    if _stretches:
-        return 0
-    import uctypes
+def hurry(milliseconds: int) -> None:
+    """A part asks for the next send to come sooner."""
+    probes.period_ms = max(1, min(milliseconds, _PERIOD_MS))
 
-    return uctypes.addressof(_charges) - uctypes.addressof(state)
+
+def _probe_and_switch(code: int) -> int:
+    token = _probe(code)
+    if code & _LEAVE:
+        if hasattr(_recorder, "stack"):
+            switch(_recorder.stack[-1])
+        else:
+            switch(_recorder.state[_STACK + (_recorder.state[_TOKEN] >> 3 << 1)] >> 2)
+    elif not code & _COUNT and code < 2 * (len(_charges) - _ROWS):
+        switch(code >> 2, True)
+    return token
 
 
 def _hide_own_garbage() -> None:
     """Checking for a collection makes garbage, and so does getting ready to send."""
-    slow, send, announce = collector.slow, probes.send, probes.announce
+    slow, send = collector.slow, probes.send
 
     def checking(site: int, ticks: int) -> None:
         previous = switch(_HOUSEKEEPING)
         slow(site, ticks)
         switch(previous)
 
-    def sending() -> None:
+    def sending(reason: int = 0) -> None:
         previous = switch(_HOUSEKEEPING)
-        send()
+        send(reason)
         switch(previous)
 
-    def announcing(site: int) -> None:
-        previous = switch(_HOUSEKEEPING)
-        announce(site)
-        switch(previous)
-
-    collector.slow, probes.send, probes.announce = checking, sending, announcing
+    collector.slow, probes.send = checking, sending
 
 
 def _switch_counting(site: int, is_call: bool = False) -> int:
@@ -118,7 +149,8 @@ def _switch_sparingly(site: int, is_call: bool = False) -> int:
         return previous
     _stretches[previous] += 1
     _countdown -= 1
-    if _countdown <= 0 or _charges[1] >= 0 or site and _measured[site] < _FEWEST_MEASURED:
+    is_due = _countdown <= 0 or _charges[1] >= 0 or site and _measured[site] < _FEWEST_MEASURED
+    if is_due and _is_measuring:
         _measure(previous, site)
     return previous
 
@@ -153,8 +185,7 @@ def _heap_in_use() -> int:
     began = profiler.ticks() - began & profiler.mask
     _spent += began
     _credit -= _credit > 0
-    if leave_out:
-        leave_out(began)
+    _skip()
     return used
 
 

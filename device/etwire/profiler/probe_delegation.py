@@ -5,18 +5,24 @@ inner one learns at its start which sites are waiting for it. These are its *cha
 them each time that it resumes.
 """
 
-from . import probes
-
 if False:
     from typing import Any
 
+_LEAVE_ALL = 2  # the token of an empty stack
+
+_probe: "Any" = None
 _heir: "Any" = ()  # the chain for the generator that starts next
 
 
-def hand_over(chain: "Any", sites: "Any") -> None:
+def adapt(recorder: "Any", probe: "Any") -> None:
+    global _probe
+    _probe = probe
+
+
+def hand_over(chain: "Any", codes: "Any") -> None:
     global _heir
     try:
-        _heir = chain + sites
+        _heir = chain + codes
     except MemoryError:
         _heir = ()
 
@@ -27,11 +33,11 @@ def inherit() -> "Any":
     return chain
 
 
-def resume(chain: "Any", site: int) -> int:
+def resume(chain: "Any", code: int) -> int:
     for outer in chain:
-        probes.program_recorder.enter(outer)
-    return probes.program_recorder.enter(site)
+        _probe(outer)
+    return _probe(code)
 
 
 def pause(chain: "Any", token: int) -> None:
-    probes.program_recorder.leave(max(token - len(chain), 0) if token >= 0 else token)
+    _probe(max(token - 8 * len(chain), _LEAVE_ALL))

@@ -44,7 +44,7 @@ def part(event: int, detail: "Any") -> None:
     if event == _CLOSE or not _has_begun:
         _has_begun = True
         _write(names.count(b"\n"))
-    elif event == _SEND and not probes.is_announcing:
+    elif event == _SEND and probes.notice <= 0:
         _write(_EACH_SEND)
 
 

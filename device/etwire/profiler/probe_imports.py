@@ -1,8 +1,11 @@
-"""Measures the heap that each import keeps. Its time is that of the import's site."""
+"""Tells the host of the heap in use before and after each first import.
+
+An import's time is that of its site.
+"""
 
 import gc
 import sys
-from struct import pack_into
+from struct import pack
 
 from .. import profiler
 from . import const, probes
@@ -14,39 +17,25 @@ _HOUSEKEEPING = const(2)  # the site that keeps the collections out of the progr
 _IMPORT_RECORD = const(54)
 _SENT = const(5)
 
-_before: "dict[int, Any]" = {}  # by site: the heap in use; None once the import is over
-_kept: "list[tuple[int, int]]" = []
+_unsent: "list[bytes]" = []
+_is_under_way: "dict[int, bool]" = {}  # by site, for each import that has been tried
 
 
-def begin(site: int, name: str) -> None:
-    if name not in sys.modules and site not in _before:
+def weigh(site: int, name: str) -> None:
+    """This is called on both sides of the import. Built-in modules are never in `sys.modules`."""
+    is_loaded = name in sys.modules
+    if _is_under_way.get(site, not is_loaded):
+        token = probes.probe(_HOUSEKEEPING << 2)
         try:
-            _before[site] = None
-            _before[site] = _in_use()
+            _is_under_way[site] = site not in _is_under_way
+            gc.collect()
+            _unsent.append(pack("<HBi", site, is_loaded, getattr(gc, "mem_alloc", int)()))
         except MemoryError:
             pass
-
-
-def end(site: int, name: str) -> None:
-    before = _before.get(site)
-    if before is not None:
-        _before[site] = None
-        if name in sys.modules:  # built-in modules are never there
-            try:
-                _kept.append((site, _in_use() - before))
-            except MemoryError:
-                pass
-
-
-def _in_use() -> int:
-    token = probes.recorder.enter(_HOUSEKEEPING)
-    try:
-        gc.collect()
-        return getattr(gc, "mem_alloc", int)()
-    finally:
-        probes.recorder.leave(token)
+        finally:
+            probes.probe(token)
 
 
 def part(event: int, detail: "Any") -> None:
-    while _kept and event != _SENT and not probes.is_announcing:
-        pack_into("<Hi", profiler.buffer, profiler.reserve(_IMPORT_RECORD, 6), *_kept.pop(0))
+    while _unsent and event != _SENT:
+        profiler.put(_IMPORT_RECORD, _unsent.pop(0))

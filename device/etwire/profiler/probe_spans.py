@@ -16,8 +16,10 @@ if False:
 _FIRST_NUMBER = const(1024)  # a site's span has this name, plus the site's number
 _SPARE_ENTRIES = const(8)  # for the program's own spans
 _MOST_DEPTH = const(2048)
-_HOUSEKEEPING = const(2)  # a site
-_MASK = const(0x1FFFFFFF)
+_TOTALS_DEEPEST = const(24)
+_STACK_NEEDED = const(11)  # Python frames, for a send
+_COUNT = const(1)  # bits of a probe's code
+_LEAVE = const(2)
 _RETURNED = const(2)  # events of the profiler's
 _RAISED = const(3)
 _CLOSE = const(4)
@@ -25,10 +27,8 @@ _CLOSE = const(4)
 spanned = b""  # for each site, whether it is a span
 most_tasks = 0
 new_tasks: "Any" = None  # the class that gives each asyncio task a track
-portable: "Any" = None  # the recorder of totals, if it is that one
-enter_totals: "Any" = None
-leave_totals: "Any" = None
-skip: "Any" = None  # the time since the latest probe is not the program's
+totals: "Any" = None  # the probe of the recorder of totals
+skip: "Any" = None  # tells that recorder that the time since its latest probe is not the program's
 
 
 class Spans:
@@ -39,41 +39,45 @@ class Spans:
         limit = extension.open_limit(tracer)
         self.limit = limit - min(_SPARE_ENTRIES, limit // 2)
         self.depth = 0
-        self.room = 32
         self.sites = [0] * 32
-        self.tokens = [0] * 32  # the totals' own
         # Each span's entry or, past the tracer's limit of open spans, its start with the bits
         # inverted.
         self.entries: list[Any] = [0] * 32
         self.tasks: Any = None
         self.task_depth = -1
 
-    def enter(self, site: int, _: int = 0) -> int:
-        depth = self.depth
-        if depth == self.room and not self._grow():
-            return depth
-        self.entries[depth] = 0
-        self.sites[depth] = site
+    def probe(self, code: int) -> int:
+        token = totals(code)
+        if code & _LEAVE:
+            self._leave(code >> 3)
+        elif code & _COUNT:
+            return token
+        else:
+            token = self._enter(code >> 2, token >> 3) << 3 | _LEAVE
+        skip()
+        return token
+
+    def _enter(self, site: int, depth: int) -> int:
+        if depth >= _TOTALS_DEEPEST:
+            depth = max(depth, self.depth)
+            if depth == len(self.sites) and not self._grow():
+                return depth
         self.depth = depth + 1
-        self.tokens[depth] = token = enter_totals(site, -1)
-        if spanned[site] and token >= 0:
+        if spanned[site]:
             if depth >= self.limit:
+                self.sites[depth] = site
                 self.entries[depth] = ~self.tracer.clock.read()
             else:
                 if depth == self.task_depth + 1 and depth:
                     self.tasks.name(_FIRST_NUMBER + site)
                 self.entries[depth] = self.tracer.begin(_FIRST_NUMBER + site)
-        skip()
         return depth
 
-    def leave(self, token: int, _: int = 0) -> None:
+    def _leave(self, kept: int) -> None:
         depth = self.depth
-        if not 0 <= token < depth:
-            return
-        leave_totals(self.tokens[token], -2)
-        while depth > token:
+        while depth > kept:
             depth -= 1
-            entry = self.entries[depth]
+            entry, self.entries[depth] = self.entries[depth], 0
             if entry and entry < 0:
                 extension.log_span_since(self.tracer, _FIRST_NUMBER + self.sites[depth], ~entry)
             elif entry:
@@ -82,50 +86,49 @@ class Spans:
                 self.task_depth = -1
                 self.tasks.end(False)
             self.depth = depth
-        skip()
 
-    def enter_task(self, site: int, task: "Any") -> int:
+    def enter_task(self, code: int, task: "Any") -> int:
         """Until this site is left, spans go to the task's track."""
-        token = self.enter(site)
+        token = self.probe(code)
         try:
             self.tasks = getattr(self.tracer, "_tasks", None) or new_tasks(self.tracer, most_tasks)
         except MemoryError:
             return token
-        if not self.tasks.state and token < self.depth:
+        if not self.tasks.state and token >> 3 < self.depth:
             self.tasks.begin(task)
-            self.task_depth = token
+            self.task_depth = token >> 3
         skip()
         return token
-
-    def stack(self) -> "list[int]":
-        return self.sites[: self.depth]
 
     def _grow(self) -> bool:
         """Only a recursion deeper than any before gets here."""
         try:
             more = [0] * (32 if self.depth < _MOST_DEPTH else 0)
-            self.tokens += more
             self.entries += more
             self.sites += more
-            self.room = len(self.sites)
         except MemoryError:
             pass
-        return self.depth < self.room
+        return self.depth < len(self.sites)
 
 
 class Streams:
     """Joins the profiler's stream to the tracer's: one sink, one end, and sends made together."""
 
-    def __init__(self, tracer: "Any", guard: "Any") -> None:
+    def __init__(self, tracer: "Any", guard: "Any", probe: "Any") -> None:
         """`guard(action, argument)` calls the action as the tracer's only user."""
         self.tracer = tracer
         self.guard = guard
+        self.probe = probe
         self.is_sending = self.has_failed = False
 
     def write(self, line: "Any") -> None:
         extension.write_bytes(self.tracer, line)
 
     def send(self) -> None:
+        try:
+            probes.find_room(_STACK_NEEDED)
+        except Exception:
+            return
         self.guard(self._send_both, None)
 
     def _send_both(self, unused: None) -> None:
@@ -144,7 +147,7 @@ class Streams:
     def part(self, event: int, detail: "Any") -> None:
         if _RETURNED <= event <= _RAISED:
             self.has_failed = event == _RAISED and not isinstance(detail, SystemExit)
-            probes.program_recorder.leave(0)
+            self.probe(_LEAVE)
         if event == _CLOSE:
             self.guard(self.tracer.close, self.has_failed)
         elif event < _CLOSE and not self.is_sending:
@@ -166,10 +169,3 @@ def give_way(tracer: "Any") -> None:
         return shared(**settings)
 
     etwire.default_tracer = default_tracer
-
-
-def skip_in_portable() -> None:
-    time = portable.now()
-    if time != portable.last:
-        portable.below[_HOUSEKEEPING] += time - portable.last & _MASK
-        portable.last = time

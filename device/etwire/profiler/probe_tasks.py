@@ -12,26 +12,37 @@ if False:
     from typing import Any
 
 _LONGEST_UNSWEPT = const(8)  # tasks that may have ended unseen
+_POLLED_BOTTOM = const(24)
+_TOKEN = const(6)  # words of totals_viper's state
+_STACK = const(11)
 
+enter_task: "Any" = None  # In `trace` mode this begins a step, on the task's own track.
+_recorder: "Any" = None
+_probe: "Any" = None
 _core: "Any" = None
 _wait: "Any" = None
-_step_site = _idle_site = 0
-_suspended: "dict[Any, Any]" = {}  # each task's sites
+_step_code = _idle_code = 0
+_suspended: "dict[Any, Any]" = {}  # the codes of each task's sites
 _task: "Any" = None  # the one that is running
 _token = 0
 _sweep_at = _LONGEST_UNSWEPT
 
 
-def watch(step_site: int, idle_site: int) -> None:
+def adapt(recorder: "Any", probe: "Any") -> None:
+    global _recorder, _probe
+    _recorder, _probe = recorder, probe
+
+
+def watch(step_code: int, idle_code: int) -> None:
     """Called after each import of asyncio, or of CircuitPython's port of it."""
-    global _core, _wait, _step_site, _idle_site
+    global _core, _wait, _step_code, _idle_code
     core: Any = sys.modules.get("asyncio.core") or sys.modules.get("uasyncio.core")
     if core is not _core and hasattr(core, "IOQueue"):
-        _core, _wait, _step_site, _idle_site = (
+        _core, _wait, _step_code, _idle_code = (
             core,
             core.IOQueue.wait_io_event,
-            step_site,
-            idle_site,
+            step_code,
+            idle_code,
         )
         core.IOQueue.wait_io_event = _wait_io_event
 
@@ -47,12 +58,12 @@ def _wait_io_event(queue: "Any", timeout: int) -> None:
     if _task:
         _end_step()
     if timeout:
-        token = probes.program_recorder.enter(_idle_site)
+        token = _probe(_idle_code)
         try:
             probes.before_sleep(timeout, 1000)
             _wait(queue, timeout)
         finally:
-            probes.program_recorder.leave(token)
+            _probe(token)
     else:
         _wait(queue, timeout)
     if timeout <= 0:  # the loop now runs the first task in its queue
@@ -61,24 +72,19 @@ def _wait_io_event(queue: "Any", timeout: int) -> None:
 
 def _begin_step(task: "Any") -> None:
     global _task, _token
-    recorder = probes.program_recorder
     if task:
         _task = task
-        if hasattr(recorder, "enter_task"):  # In `trace` mode, each task has a track.
-            _token = recorder.enter_task(_step_site, task)
-        else:
-            _token = recorder.enter(_step_site)
-        for site in _suspended.get(task, ()):
-            recorder.enter(site)
+        _token = enter_task(_step_code, task) if enter_task else _probe(_step_code)
+        for code in _suspended.get(task, ()):
+            _probe(code)
 
 
 def _end_step() -> None:
     global _task, _sweep_at
     task, _task = _task, None
-    recorder = probes.program_recorder
     try:
-        sites = recorder.stack()[_token:]
-        if not sites or sites[0] != _step_site:
+        sites = _stack_from(_token >> 3)
+        if not sites or sites[0] != _step_code:
             return  # the loop has been left since, and is being run again
         if len(sites) > 1:
             _suspended[task] = sites[1:]
@@ -90,4 +96,11 @@ def _end_step() -> None:
             _sweep_at = 2 * len(_suspended) + _LONGEST_UNSWEPT
     except MemoryError:
         pass  # with the heap locked, the task's time goes to the loop
-    recorder.leave(_token)
+    _probe(_token)
+
+
+def _stack_from(depth: int) -> "list[int]":
+    if hasattr(_recorder, "stack"):
+        return [site << 2 for site in _recorder.stack[_POLLED_BOTTOM + depth :]]
+    state = _recorder.current() if hasattr(_recorder, "current") else _recorder.state
+    return [state[_STACK + 2 + 2 * at] for at in range(depth, state[_TOKEN] >> 3)]

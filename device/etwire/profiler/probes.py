@@ -1,23 +1,21 @@
-"""What both probing modes share on the board: when to send, and where the program is.
+"""What both probing modes share on the board: when to send, and what to send ahead of a hang.
 
-The host rewrites a program so that it calls a recorder's probes, each with the number of a site:
-a function, a statement or a loop. docs/probes.md describes the rewriting. A recorder is a module
-with these functions:
+The host rewrites a program so that it calls probes, each with the number of a site: a function, a
+statement or a loop. docs/probes.md describes the rewriting. A recorder is a module with a function
+`probe(code)`, in which the two lowest bits of the code say what to do:
 
-    enter(site) -> token    The site begins. The token is the depth of the stack before it.
-    leave(token)            Everything above that depth ends, so a missed exit mends itself.
-    count(site)             The site is passed, and its time stays with whatever is running.
-    stack() -> sites        What this thread is running, outermost first.
+    site << 2        The site begins. The result is a token.
+    site << 2 | 1    The site is counted, and its time stays with whatever is running.
+    a token          All that began since the token was given ends, so a missed exit mends itself.
 
-Rewritten code passes the first three a second argument, -1, -2 or -3. With that, one viper
-function can be all three, and the other recorders ignore it.
+A token is `depth << 3 | 2`. A recorder also has `write()`, which adds its counters and its stack to
+a frame and gives the number of rows.
 
 There are no interrupts to rely on, so the probes also do the sending. A hang stops them, which is
 why the stack is announced ahead of the places where programs tend to hang.
-"""
 
-from struct import pack_into
-from time import sleep
+This module stays on the heap for the whole run. Whatever is needed only once is in probe_setup.
+"""
 
 from .. import profiler
 from . import const
@@ -25,123 +23,89 @@ from . import const
 if False:
     from typing import Any
 
+_MASK = const(0x1FFFFFFF)
 _SENDING = const(1)  # the site that holds the profiler's own sends
-_SIGHTING = const(49)  # the kind of record
+_LEAVE_ALL = const(2)
 _RETURNED = const(2)
 _RAISED = const(3)
 _SENT = const(5)
 _PERIOD_MS = const(250)  # between two sends
+_MS_A_ROW = const(6)  # A program with many busy sites sends less often, to fit a slow link.
 _BURST = const(24)  # This many announcements may follow each other at once.
 _RESERVE = const(8)  # This many more are allowed, but only for calls that may block.
 _REFILL = const(3)  # The allowance grows back by this many in each period.
 
+# probe_setup provides these.
+probe: "Any"
+write: "Any"
+ticks_ms: "Any"
+slow: "Any" = None  # is told of each stretch that was long enough to have met a collection
+first_wait: int  # The sites from here on are waits.
+first_blocking: int  # The sites from here on are calls that may never return.
+
+deliver: "Any" = None  # stands in for `profiler.send` where sending takes more than that
+# During a send: above zero, the site that is announced; below, a coming sleep in milliseconds.
+notice = 0
 period_ms = _PERIOD_MS
-recorder: "Any" = None  # of totals
-program_recorder: "Any" = None  # what the program calls: the same, or in `trace` mode, spans
-deliver: "Any" = profiler.send
-only_main_sends = False  # Other threads may have stacks whose overflow is not caught.
-stack_needed = 7  # Python frames, for a send
-thread: "Any" = int  # gives the running thread's number
-rows_sent = 0  # in the current send
-first_wait = 0  # the sites from here on are waits
-first_blocking = 0  # the sites from here on are calls that may never return
-blocked_in: "Any" = None  # for each of those, the period in which it was last announced
-is_announcing = False  # the current send carries the stack, and no totals
 _credit = _BURST
-_period = 1
-_ahead = 0  # a site that is about to run, but is not on the stack
-_sleep_ms = 0
-_token = 0
+_sent_at = _rows = _token = 0
 
 
-def send() -> None:
+def send(reason: int = 0) -> None:
     """Send now, unless this is a bad moment: a hard interrupt, or a locked heap or full stack."""
-    if only_main_sends and thread():
-        return
+    global notice
     try:
-        _find_room(stack_needed)
-        token = recorder.enter(_SENDING)
+        find_room(7)
     except Exception:  # A tuple of classes would itself need the heap.
         return
+    token = probe(_SENDING << 2)
     try:
-        if token >= 0:  # or this thread is not recorded
-            deliver()
+        notice = reason
+        (deliver or profiler.send)()
     finally:
-        recorder.leave(token)
+        notice = 0
+        probe(token)
 
 
-def announce(site: int) -> None:
-    """The site is about to run for the first time, or it is a call that may never return."""
-    global is_announcing, _credit, _ahead
-    if _credit > (-_RESERVE if site >= first_blocking else 0):
-        _credit -= 1
-        _ahead, is_announcing = site, True
-        try:
+def attend(top: int, slow_ticks: int, announced: int) -> None:
+    """A recorder calls this every few milliseconds, after a slow stretch, and for a first call."""
+    global _sent_at, _credit
+    if slow_ticks and slow and top < first_wait:
+        slow(top, slow_ticks)
+    if ticks_ms() - _sent_at & _MASK >= period_ms + _rows:
+        _sent_at = ticks_ms()
+        if top != _SENDING:  # With a full heap, a send fails after more than a period.
             send()
-        finally:
-            _ahead, is_announcing = 0, False
-
-
-def before_blocking(site: int) -> None:
-    if blocked_in[site - first_blocking] != _period:
-        blocked_in[site - first_blocking] = _period
-        announce(site)
+    if announced and _credit > (0 if announced < first_blocking else -_RESERVE):
+        _credit -= 1
+        send(announced)
 
 
 def before_sleep(length: "Any", per_second: int) -> "Any":
     """Returns a sleep's argument. If it lasts 0.1 s or more, the host is told first."""
-    global _sleep_ms
     try:
         if isinstance(length, (int, float)) and length * 10 >= per_second:
-            _sleep_ms = min(int(length * 1000 // per_second), 0x3FFFFFFF)
-            send()
+            send(-min(int(length * 1000 // per_second), _MASK))
     except Exception:
         pass
-    _sleep_ms = 0
     return length
 
 
-def before_reset(call: bytes = b"reset") -> None:
-    """The board is about to reset, or to sleep until it does. That ends the profile."""
-    try:
-        _find_room(stack_needed)
-    except Exception:
-        return
-    send()
-    if profiler.send(_RETURNED, call):
-        profiler.close()
-    sleep(0.02)  # USB drops what the host has not yet collected.
-
-
-def hurry(milliseconds: int) -> None:
-    """A part asks for the next send to come sooner."""
-    global period_ms
-    period_ms = max(1, min(milliseconds, _PERIOD_MS))
-
-
-def next_period() -> int:
-    """In milliseconds. A program with many busy sites sends less often, to fit a slow link."""
-    return period_ms if period_ms < _PERIOD_MS else max(period_ms, rows_sent * 6)
-
-
 def part(event: int, detail: "Any") -> None:
-    global rows_sent, _credit, _period, _token
+    global _token, _credit, _rows, _sent_at
     if event == _SENT:
-        recorder.leave(_token)
+        probe(_token)
         return
     if _RETURNED <= event <= _RAISED:
-        recorder.leave(0)
-    _token = recorder.enter(_SENDING)
-    rows_sent = 0
-    if not is_announcing:
-        _credit = min(_BURST, _credit + _REFILL)
-        _period = _period % 255 + 1
-    sites = recorder.stack()
-    at = profiler.reserve(_SIGHTING, 8 + 2 * len(sites))
-    pack_into("<IHH", profiler.buffer, at, _sleep_ms, thread(), _ahead)
-    pack_into("<%dH" % len(sites), profiler.buffer, at + 8, *sites)
+        probe(_LEAVE_ALL)
+    _token = probe(_SENDING << 2)
+    if notice > 0:
+        write()
+    else:
+        _sent_at, _credit = ticks_ms(), min(_BURST, _credit + _REFILL)
+        _rows = max(0, write() * _MS_A_ROW - _PERIOD_MS) * (period_ms >= _PERIOD_MS)
 
 
-def _find_room(frames: int) -> "Any":
+def find_room(frames: int) -> "Any":
     """Raises unless the stack has room for so many calls, and the heap can be used."""
-    return _find_room(frames - 1) if frames else [frames]
+    return find_room(frames - 1) if frames else [frames]

@@ -4,44 +4,40 @@ import etwire
 
 from .. import extension, profiler
 from . import const, probe_spans, probes
+from .totals_skipping import skipper
 
 if False:
     from typing import Any
 
 _TRACE = const(3)
 _MAX_OPEN = const(56)
-_STACK_NEEDED = const(12)
 
 _tracer: "Any" = None
+_probe: "Any" = None
 _guard: "Any" = probe_spans.unguarded
 
 
-def prepare(totals: "Any", recorder: "Any", sites: int, needs: "Any", max_tasks: int) -> "Any":
-    """Gives what the program's probes should call. Nothing is a span until `begin`."""
-    global _tracer, _guard
+def prepare(recorder: "Any", threads: "Any", sites: int, needs: "Any", max_tasks: int) -> "Any":
+    """Gives the probe that the program should call. Nothing is a span until `begin`."""
+    global _tracer, _guard, _probe
     _tracer = _shared_tracer()
     probe_spans.spanned = bytes(sites)
-    if hasattr(totals, "probe"):
-        from .spans_viper import skip
+    probe_spans.totals, probe_spans.skip = probes.probe, skipper(recorder)
+    spans: Any = probe_spans.Spans(_tracer)
+    if threads:
+        from .. import track  # noqa: F401  (A thread's stack may be too small for an import.)
+        from . import spans_threads
 
-        probe_spans.skip = skip
-    else:
-        probe_spans.portable, probe_spans.skip = totals, probe_spans.skip_in_portable
-    probe_spans.enter_totals = getattr(recorder, "probe", recorder.enter)
-    probe_spans.leave_totals = getattr(recorder, "probe", recorder.leave)
+        spans_threads.adapt(spans)
+        spans, _guard = spans_threads, spans_threads.guard
     if "tasks" in needs:
         from ..probe_tasks import Tasks
+        from . import probe_tasks
 
         probe_spans.new_tasks, probe_spans.most_tasks = Tasks, max_tasks
-    spans = probe_spans.Spans(_tracer)
-    if not hasattr(recorder, "is_followed"):
-        return spans
-    from .. import track  # noqa: F401  (A thread's stack may be too small for an import.)
-    from . import spans_threads
-
-    spans_threads.adapt(spans)
-    _guard = spans_threads.guard
-    return spans_threads
+        probe_tasks.enter_task = spans.enter_task
+    _probe = spans.probe
+    return _probe
 
 
 def begin(spanned: bytes, has_names: bool) -> "tuple[Any, ...]":
@@ -51,8 +47,8 @@ def begin(spanned: bytes, has_names: bool) -> "tuple[Any, ...]":
         from .spans_names import Names
 
         Names(_tracer)
-    streams = probe_spans.Streams(_tracer, _guard)
-    probes.deliver, probes.stack_needed = streams.send, _STACK_NEEDED
+    streams = probe_spans.Streams(_tracer, _guard, _probe)
+    probes.deliver = streams.send
     profiler.write = profiler.write or streams.write
     profiler.parts.append(streams.part)
     clock, bits = _tracer.clock, 8

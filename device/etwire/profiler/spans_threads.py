@@ -6,26 +6,27 @@ the root send, and a lock keeps that apart from the main thread's own spans.
 
 from _thread import allocate_lock, get_ident
 
-from . import const, probe_spans, probes, totals_threads
+from . import const, probe_spans, totals_threads
 
 if False:
     from typing import Any
 
-_SPANS_A_SEND = const(48)  # far fewer than a track's buffer holds
-_UNRECORDED = const(-1000)
+_PROBES_A_SEND = const(96)  # far fewer than a track's buffer holds
+_COUNT = const(1)  # a bit of a probe's code
 
 _main_thread = get_ident()
 _lock = allocate_lock()
 _holder: "Any" = None
 _root: "Any" = None
+_probe_main: "Any" = None
 _spans: "list[Any]" = [None] * 9  # by the thread's number
 _unsent = [0] * 9
 
 
 def adapt(main: "Any") -> None:
     """This module then stands in for the main thread's Spans."""
-    global _root
-    _spans[0], _root = main, main.tracer
+    global _root, _probe_main
+    _spans[0], _root, _probe_main = main, main.tracer, main.probe
 
 
 def guard(action: "Any", argument: "Any") -> "Any":
@@ -41,63 +42,42 @@ def guard(action: "Any", argument: "Any") -> "Any":
         _lock.release()
 
 
-def enter(site: int, _: int = 0) -> int:
+def probe(code: int) -> int:
     if get_ident() == _main_thread:
-        return guard(_enter_in_main, site)
-    if probes.only_main_sends:  # The stack has room for the totals, and none for a tracer.
-        totals_threads.miss(site)
-        return totals_threads.enter(site)
-    spans = _own(site)
-    return spans.enter(site) if spans else _UNRECORDED
+        return guard(_probe_main, code)
+    number = totals_threads.number()
+    spans = _own(number)
+    if not spans:
+        if number != totals_threads.UNFOLLOWED and not code & _COUNT:
+            totals_threads.miss(code)
+        return probe_spans.totals(code)
+    token = spans.probe(code)
+    _unsent[number] += 1
+    if _unsent[number] >= _PROBES_A_SEND:
+        _unsent[number] = 0
+        guard(_flush, None)
+        probe_spans.skip()
+    return token
 
 
-def leave(token: int, _: int = 0) -> None:
-    if get_ident() == _main_thread:
-        guard(_leave_in_main, token)
-    elif probes.only_main_sends:
-        totals_threads.leave(token)
-    elif token >= 0 and probes.thread():
-        number = probes.thread()
-        _spans[number].leave(token)
-        _unsent[number] += 1
-        if _unsent[number] >= _SPANS_A_SEND:
-            _unsent[number] = 0
-            guard(_flush, None)
-            probe_spans.skip()
-
-
-def enter_task(site: int, task: "Any") -> int:
-    spans = _own(site)
-    return guard(lambda _: spans.enter_task(site, task), None) if spans else _UNRECORDED
-
-
-def stack() -> "list[int]":
-    spans = _own(0)
-    return spans.stack() if spans else []
-
-
-def _enter_in_main(site: int) -> int:
-    return _spans[0].enter(site)
-
-
-def _leave_in_main(token: int) -> None:
-    _spans[0].leave(token)
+def enter_task(code: int, task: "Any") -> int:
+    spans = _own(totals_threads.number())
+    return guard(lambda _: spans.enter_task(code, task), None) if spans else probe(code)
 
 
 def _flush(unused: None) -> None:
     _root.flush()
 
 
-def _own(site: int) -> "Any":
-    """This thread's Spans. Without any, the call is counted as missed."""
-    if not totals_threads.is_followed(site) or probes.only_main_sends and probes.thread():
+def _own(number: int) -> "Any":
+    """A thread's Spans, or None. A small stack has room for the totals, and none for a tracer."""
+    if number == totals_threads.UNFOLLOWED or number and totals_threads.only_main_sends:
         return None
-    number = probes.thread()
     if not _spans[number]:
         try:
             _spans[number] = guard(_new_spans, number)
         except Exception:  # There is no memory, or no track, left.
-            totals_threads.miss(site)
+            pass
         probe_spans.skip()
     return _spans[number]
 

@@ -1,4 +1,9 @@
-"""`totals` mode for a program with threads. Each thread adds to counters of its own."""
+"""`totals` mode for a program with threads.
+
+With viper, each thread adds to a state of its own. The threads that are too many share one more,
+which only serves to count their calls as lost. The polled recorder keeps its state in globals, so
+it follows the main thread alone.
+"""
 
 from _thread import allocate_lock, get_ident
 from struct import pack_into
@@ -10,101 +15,135 @@ if False:
     from typing import Any
 
 _MOST_THREADS = const(8)  # besides the main one
+UNFOLLOWED = const(9)  # the number of every other thread
 _MISSED_RECORD = const(53)
-_SENT = const(5)
-_LAST_OWN_SITE = const(2)  # sites 1 and 2 are the profiler at work
 _MASK = const(0x3FFFFFFF)
-_IDLE_US = const(1000000)  # a thread with an empty stack is then taken to have ended
-_UNRECORDED = const(-1000)  # the token of a call in a thread that has no counters
-_ENTER = const(-1)
+_IDLE_US = const(1000000)  # A thread with an empty stack is then taken to have ended.
+_LEAVE = const(2)  # also the token of an empty stack
+_NO_SIGHTING = const(-0x3FFFFFFF)  # a notice, in a state that another thread writes
+_CLOSE = const(4)
+_LAST_OWN_CODE = const(8)  # Sites 1 and 2 are the profiler at work.
 
 # The layout of totals_viper's state.
-_DEPTH = const(0)
-_LAST = const(1)
-_UNTIL_SEND = const(4)
-_HAS_THREADS = const(5)
+_THREAD = const(3)
+_TOKEN = const(6)
+_LAST = const(7)
+_SLOW = const(9)
+_ROWS = const(61)
 
+only_main_sends = False  # Other threads may have stacks whose overflow is not caught.
 _recorder: "Any" = None
 _lock = allocate_lock()
-_owners: "list[Any]" = [get_ident()] + [None] * _MOST_THREADS  # of the states, in their order
-_blank: "Any" = None  # what a new thread starts from; None if only the main one is followed
-_missed = 0  # calls in threads that have no counters
+_owners: "list[Any]" = [get_ident()] + [None] * _MOST_THREADS
+_states: "list[Any]" = [None] * (UNFOLLOWED + 1)
+_is_closing = False
+_missed = 0  # calls in threads that are not followed
 
 
-def adapt(recorder: "Any") -> None:
-    """This module then stands in for the recorder."""
-    global _recorder, _blank
-    _recorder = recorder
-    probes.thread = lambda: _owners.index(get_ident()) if get_ident() in _owners else 0
-    # The portable recorder keeps its state in globals, so it cannot follow two threads.
-    if hasattr(recorder, "states"):
-        _blank = recorder.state
-        recorder.current = lambda: recorder.states[probes.thread()]
-        recorder.state[_HAS_THREADS] = 1
+def adapt(recorder: "Any", has_small_stacks: bool) -> None:
+    global _recorder, only_main_sends
+    _recorder, only_main_sends = recorder, has_small_stacks
+    if hasattr(recorder, "state"):
+        _states[0], _states[UNFOLLOWED] = recorder.state, recorder.state[:]
+        recorder.current = lambda: _states[number()]
+        recorder.state[_THREAD] = 1
+    else:
+        probes.probe = _probe_main_thread
+    probes.write = _write
 
 
-def copy_state() -> None:
+def begin() -> None:
     """The main thread's state now holds the prices, and nothing else."""
-    global _blank
-    _blank = _blank and _blank[:]
+    send, attend, senders = probes.send, probes.attend, 1 if only_main_sends else UNFOLLOWED
+
+    def send_if_allowed(reason: int = 0) -> None:
+        if number() < senders:
+            send(reason)
+
+    def attend_if_allowed(top: int, slow_ticks: int, announced: int) -> None:
+        if number() < senders:
+            attend(top, slow_ticks, announced)
+
+    probes.send, probes.attend = send_if_allowed, attend_if_allowed
+    profiler.parts.insert(0, _note_event)
+    if _states[0]:
+        _states[UNFOLLOWED][:] = _states[0]
+        _states[UNFOLLOWED][_SLOW] = _MASK
 
 
-def enter(site: int, _: int = 0) -> int:
-    if is_followed(site):
-        return _recorder.probe(site, _ENTER) if _blank else _recorder.enter(site)
-    return _UNRECORDED
+def number() -> int:
+    """The running thread's, which is 0 for the main one."""
+    thread = get_ident()
+    return _owners.index(thread) if thread in _owners else _admit(thread)
 
 
-def leave(token: int, _: int = 0) -> None:
-    if token >= 0 and get_ident() in _owners:
-        _recorder.leave(token)
-
-
-def count(site: int, action: int) -> None:
-    if get_ident() in _owners:
-        (_recorder.probe if _blank else _recorder.count)(site, action)
-
-
-def stack() -> "list[int]":
-    return _recorder.stack()
-
-
-def part(event: int, detail: "Any") -> None:
+def miss(code: int) -> None:
     global _missed
-    _recorder.part(event, detail)
-    if _missed and event != _SENT:
+    with _lock:
+        _missed += code > _LAST_OWN_CODE and not code & _LEAVE
+
+
+def _admit(thread: int) -> int:
+    if not _states[0]:
+        return UNFOLLOWED
+    with _lock:
+        time = _recorder.ticks_us() & _MASK
+        for free in range(1, UNFOLLOWED):
+            state = _states[free]
+            if not state:
+                try:
+                    state = _states[free] = _new_state(free)
+                except MemoryError:
+                    break
+            elif state[_TOKEN] != _LEAVE or time - state[_LAST] & _MASK < _IDLE_US:
+                continue
+            state[_LAST], _owners[free] = time, thread
+            return free
+    return UNFOLLOWED
+
+
+def _new_state(free: int) -> "Any":
+    state = _states[0][:]
+    state[_THREAD], state[_TOKEN] = free + 1, _LEAVE
+    for at in range(_ROWS, len(state), 4):
+        state[at] = state[at + 1] = state[at + 2] = 0
+        state[at + 3] = int(state[at + 3] != 0)
+    return state
+
+
+def _probe_main_thread(code: int) -> int:
+    if not number():
+        return _recorder.probe(code)
+    miss(code)
+    return _LEAVE
+
+
+def _note_event(event: int, detail: "Any") -> None:
+    global _is_closing
+    _is_closing = event == _CLOSE
+
+
+def _write() -> int:
+    global _missed
+    written, spare, mine = 0, _states[UNFOLLOWED], number()
+    if spare and probes.notice <= 0:
+        notice, probes.notice = probes.notice, _NO_SIGHTING
+        for other in range(UNFOLLOWED):
+            state = _states[other]
+            # A thread that is adding to its rows at this moment will send them itself.
+            if state and other != mine and (_is_closing or _is_at_rest(state)):
+                written += _recorder.write(state)
+        probes.notice = notice
+        for at in range(_ROWS + 12, len(spare), 4):
+            calls, spare[at] = spare[at], 0
+            _missed += calls
+    if _missed:
         with _lock:
             missed, _missed = _missed, 0
         at = profiler.reserve(_MISSED_RECORD, 5)
-        pack_into("<IB", profiler.buffer, at, missed, _MOST_THREADS if _blank else 0)
+        pack_into("<IB", profiler.buffer, at, missed, _MOST_THREADS if spare else 0)
+    return written + (_recorder.write(_states[mine]) if spare else _recorder.write())
 
 
-def is_followed(site: int) -> bool:
-    """Whether this thread has counters. If not, the call of this site is counted as missed."""
-    return get_ident() in _owners or _admit() or miss(site)
-
-
-def miss(site: int) -> bool:
-    global _missed
-    with _lock:
-        _missed += site > _LAST_OWN_SITE
-    return False
-
-
-def _admit() -> bool:
-    """Finds a state for a new thread."""
-    with _lock:
-        for number in range(1, _MOST_THREADS + 1 if _blank else 0):
-            states, time = _recorder.states, _recorder.now() & _MASK
-            if number == len(states):
-                try:
-                    states.append(_blank[:])
-                except MemoryError:
-                    break
-            elif states[number][_DEPTH] or time - states[number][_LAST] & _MASK < _IDLE_US:
-                continue
-            states[number][_LAST] = time
-            states[number][_UNTIL_SEND] = 1000 * probes.period_ms
-            _owners[number] = get_ident()
-            return True
-    return False
+def _is_at_rest(state: "Any") -> bool:
+    return state[_TOKEN] == _LEAVE or _recorder.ticks_us() - state[_LAST] & _MASK > 1000

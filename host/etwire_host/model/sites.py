@@ -13,6 +13,8 @@ OUTSIDE = 0  # nothing with a probe is running
 SENDING = 1
 HOUSEKEEPING = 2  # the profiler's other work
 FIRST_SITE = MAIN_MODULE = 3
+CODE_SHIFT = 2  # A probe's code is its site's number, above two bits that say what to do.
+SITE_BITS = 13  # The board packs a site's number into this many.
 
 
 class Kind(StrEnum):
@@ -32,8 +34,9 @@ class Kind(StrEnum):
 
 
 class Probe(StrEnum):
-    STACKED = "s"  # `enter` and `leave`
-    LEAF = "l"  # timed without the stack, as it calls nothing that has probes
+    STACKED = "s"  # It is on the board's stack while it runs.
+    LEAF = "l"  # It calls nothing that has probes, so the inline form times it off the stack.
+    PLAIN = "p"  # stacked with the plain form, in a program that has the inline one
     COUNT = "c"
     NONE = "-"
 
@@ -47,21 +50,30 @@ class Site(NamedTuple):
     line: int
     name: str = ""  # a function's whole name, or `import x`, or what a statement's span is called
     file: str = ""  # of a module
+    # Of a function that is counted inline, where the board cannot tell: the sites that name it.
+    callers: tuple[int, ...] = ()
 
     @property
     def module(self) -> str:
         """The module that it imports, or whose top level it is."""
         return self.name.removeprefix("import ").removesuffix(f".{TOP_LEVEL}")
 
+    @property
+    def is_waiting(self) -> bool:
+        return self.kind in (Kind.WAIT, Kind.IDLE_LOOP)
+
     def encode(self) -> str:
-        return f"{self.kind}{self.probe}{self.owner} {self.line} {self.name}\t{self.file}".rstrip()
+        head = f"{self.kind}{self.probe}{self.owner} {self.line} {self.name}"
+        return "\t".join([head, self.file, *map(str, self.callers)]).rstrip()
 
     @classmethod
     def decode(cls, text: str) -> "Site":
         """Parses a site's description, and raises ValueError if it is not valid."""
-        head, _, file = text.partition("\t")
+        head, file, *callers = f"{text}\t".split("\t")
         owner, line, *name = head[2:].split(" ", 2)
-        return cls(Kind(head[:1]), Probe(head[1:2]), int(owner), int(line), "".join(name), file)
+        sorts = Kind(head[:1]), Probe(head[1:2])
+        numbers = tuple(map(int, callers[:-1]))
+        return cls(*sorts, int(owner), int(line), "".join(name), file, numbers)
 
 
 class SiteTable:

@@ -1,135 +1,166 @@
-"""Divides the portable probes' cost, and the time of skipped calls, among the sites."""
+"""Works out callers, total times and the probes' cost for the board's polled recorder.
 
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+That recorder counts each site's calls and own milliseconds, and samples call paths. Here each
+site's time is divided among its paths, and a site's total is the time of all paths through it.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..model.sites import FIRST_SITE, OUTSIDE, Kind, Probe, Site
+from ..model.sites import FIRST_SITE, OUTSIDE, SITE_BITS, Kind, Probe, Site
 
-WAITS = (Kind.WAIT, Kind.IDLE_LOOP)
-# The part of a probe's cost that lies between the site's own two readings of the clock.
-_INSIDE = {Probe.STACKED: 0.58, Probe.LEAF: 0.45}
-# The test takes this fraction of a skipped call's cost. A timed call pays for it as well.
-_TEST_FOR_SKIPPING = 0.45
-# Skipped calls may be estimated to be slower than the timed ones by at most this factor.
-_MOST_STRETCH = 1.3
-_ESTIMATE_DOUBT = 0.25
+Path = tuple[int, ...]  # sites, outermost first
+
+MILLISECOND = 1e6
+_MARKERS = (Kind.ROUND, Kind.POLL, Kind.BLOCKING)  # These are passed, and call nothing.
+# The part of a plain probe's cost that lies outside the site's own two readings of the clock.
+_PLAIN_OUTSIDE = 0.4
+_GLIMPSE = 0.01  # the weight in milliseconds of a path that was seen, but not at a tick
 
 
 @dataclass(slots=True)
 class Row:
-    """What one site added up in one period."""
+    """What one site added up in one period. The times are without the cost of probes."""
 
     thread: int
     site: int
-    calls: int
-    self_ns: float
-    total_ns: float
-    price_ns: float = 0  # the cost of the probes within `self_ns`
-    caller: int = OUTSIDE
-    tick_ns: float = 1000
-    doubt_ns: float = 0  # the error of the part of `self_ns` that is an estimate
-
-
-class Prices(NamedTuple):
-    """In nanoseconds, but for the first. A charge is the work that follows a tick of the clock."""
-
-    charges: int
-    call: int
-    leaf: int
-    counting: int
-    charge: int
-    skip: int
-
-
-@dataclass(slots=True)
-class _History:
-    """A site's corrected sums, over the periods in which no call was skipped."""
-
     calls: int = 0
     self_ns: float = 0
     total_ns: float = 0
-    has_callees: bool = False
+    price_ns: float = 0  # what has been taken off `self_ns`
+    tick_ns: float = 1000
+    caller: int = OUTSIDE  # from the viper recorder: the latest
+    paths: dict[Path, float] = field(default_factory=dict)  # from the polled one, with their shares
+
+
+class Prices(NamedTuple):
+    """In nanoseconds. The inline ones are zero unless the program has that form of probe."""
+
+    charge: int  # the work that follows a tick of the clock
+    call: int
+    counting: int
+    inline_call: int
+    inline_leaf: int
+    inline_counting: int
+    inline_outside: int  # the part of a call's or a leaf's that its caller is charged for
+
+
+def sampled_paths(keys: Iterable[int], values: Iterable[int]) -> dict[Path, int]:
+    """The milliseconds of each path in the board's tree."""
+    paths: dict[int, Path] = {0: ()}
+    weights = {}
+    for number, key, weight in sorted(
+        (value & 255, key, value >> 8) for key, value in zip(keys, values, strict=True)
+    ):
+        if key >> SITE_BITS not in paths:
+            raise ValueError("a call path without its parent")
+        paths[number] = (*paths[key >> SITE_BITS], key % (1 << SITE_BITS))
+        weights[paths[number]] = weight
+    return weights
 
 
 class PolledPricing:
     def __init__(self, site_of: Callable[[int], Site]) -> None:
         self._site_of = site_of
-        self._history: defaultdict[int, _History] = defaultdict(_History)
-        self._callers: dict[int, int] = {}
+        # For each site, the time in all periods so far that was spent in or under each path to it.
+        self._history: defaultdict[int, defaultdict[Path, float]] = defaultdict(
+            lambda: defaultdict(float)
+        )
+        self._debts: defaultdict[int, float] = defaultdict(float)
         self._rows: dict[int, Row] = {}
 
-    def priced(self, rows: list[Row], prices: Prices, skipped: dict[int, int]) -> list[Row]:
-        """The rows as the viper recorder sends them: each with its price, and totals without it."""
+    def learn(self, path: Iterable[int], milliseconds: float = _GLIMPSE) -> None:
+        sites = _of_the_program(path)
+        for depth, site in enumerate(sites, 1):
+            self._history[site][sites[:depth]] += milliseconds
+
+    def priced(self, rows: list[Row], prices: Prices, samples: dict[Path, int]) -> list[Row]:
+        """`rows` have the times as the board counted them."""
         self._rows = {row.site: row for row in rows}
-        self._callers |= {row.site: row.caller for row in rows}
+        sampled: defaultdict[int, Counter[Path]] = defaultdict(Counter)
+        for path, milliseconds in samples.items():
+            if milliseconds:
+                self.learn(path, milliseconds)
+                sampled[path[-1]][_of_the_program(path)] += milliseconds
         own = [row for row in rows if row.site >= FIRST_SITE]
+        stretches: defaultdict[int, float] = defaultdict(float)
         for row in own:
-            self._history[row.site].has_callees |= row.total_ns > row.self_ns
-        # Charges slow down whatever is running, in proportion. A wait holds just one.
-        busy = [row for row in own if self._site_of(row.site).kind not in WAITS]
-        share = min(0.5, prices.charges * prices.charge / max(1, sum(r.self_ns for r in busy)))
-        for row in busy:
-            self._charge(row.site, row.self_ns * share)
-        for row in own:
-            self._price_calls(row, prices)
-        if skipped:
-            self._estimate(skipped, prices.skip, busy)
-        else:
-            for row in self._rows.values():
-                history = self._history[row.site]
-                history.calls += row.calls
-                history.self_ns += row.self_ns - row.price_ns
-                history.total_ns += row.total_ns
+            row.paths = self._shares(row, sampled[row.site])
+            whole, outside = self._price_of(self._site_of(row.site), prices)
+            row.price_ns += row.calls * (whole - outside)
+            stretches[row.site] += row.calls
+            for caller, share in self._callers(row, row.calls * outside).items():
+                self._row(caller).price_ns += row.calls * outside * share
+                stretches[caller] += row.calls * share
+        for row in list(self._rows.values()):
+            # A stretch between two probes is followed by one charge, however many ticks it held.
+            row.price_ns += prices.charge * min(row.self_ns / MILLISECOND, stretches[row.site] + 1)
+            self._settle(row)
         return list(self._rows.values())
 
     def _row(self, site: int) -> Row:
-        caller = self._callers.get(site, OUTSIDE)
-        return self._rows.setdefault(site, Row(0, site, 0, 0, 0, caller=caller, tick_ns=1e6))
+        if site not in self._rows:
+            row = self._rows[site] = Row(0, site, tick_ns=MILLISECOND)
+            row.paths = self._shares(row, Counter())
+        return self._rows[site]
 
-    def _charge(self, site: int, price: float) -> None:
-        self._row(site).price_ns += price
-        passed = set()
-        while site in self._rows and site not in passed:
-            passed.add(site)
-            self._rows[site].total_ns -= price
-            site = self._rows[site].caller
+    def _shares(self, row: Row, sampled: Counter[Path]) -> dict[Path, float]:
+        """What the period's samples leave unexplained is divided as in the periods before."""
+        history = self._history[row.site]
+        rest = max(row.self_ns / MILLISECOND - sampled.total(), _GLIMPSE)
+        scale, whole = rest / (sum(history.values()) or 1), rest + sampled.total()
+        return {path: (sampled[path] + past * scale) / whole for path, past in history.items()}
 
-    def _price_calls(self, row: Row, prices: Prices) -> None:
+    def _price_of(self, site: Site, prices: Prices) -> tuple[float, float]:
+        """The cost of a site's probes, and how much of that its caller is charged for."""
+        is_inline = prices.inline_call and site.probe != Probe.PLAIN
+        if site.probe == Probe.COUNT:
+            inline = prices.inline_call - prices.inline_outside
+            inline = inline if site.kind in _MARKERS else prices.inline_counting
+            return (inline, inline) if is_inline else (prices.counting, prices.counting)
+        if not is_inline:
+            return prices.call, prices.call * _PLAIN_OUTSIDE
+        whole = prices.inline_leaf if site.probe == Probe.LEAF else prices.inline_call
+        return whole, min(whole, prices.inline_outside)
+
+    def _callers(self, row: Row, price: float) -> dict[int, float]:
+        """Each one's share of the row's calls."""
         site = self._site_of(row.site)
-        each = {Probe.STACKED: prices.call, Probe.LEAF: prices.leaf}.get(
-            site.probe, prices.counting
-        )
-        test = prices.skip * _TEST_FOR_SKIPPING * (site.kind == Kind.FUNCTION)
-        whole = row.calls * (each + test)
-        inside = row.calls * (each + test / 2) * _INSIDE.get(site.probe, 0)
-        self._charge(row.site, inside)
-        self._charge(row.caller, whole - inside)
+        weights: defaultdict[int, float] = defaultdict(float)
+        if site.probe != Probe.COUNT:
+            for path, share in row.paths.items():
+                weights[(OUTSIDE, *path)[-2]] += share
+            return weights
+        # No tick ever falls in a site that is only counted, so its callers are told from the source
+        # text. If those have too little time to have made the calls, it has been passed around.
+        busy = [each for each in self._rows.values() if self._may_call(each)]
+        named = [each for each in busy if self._may_have_passed(each.site, site)]
+        for each in named if sum(each.self_ns for each in named) >= price else busy:
+            weights[each.site] = each.self_ns
+        return {caller: weight / sum(weights.values()) for caller, weight in weights.items()}
 
-    def _estimate(self, skipped: dict[int, int], price: int, busy: list[Row]) -> None:
-        """Moves the time of skipped calls out of the rows that have more than they used to."""
-        histories = {site: self._history[site] for site in skipped}
-        each = {site: skipped[site] / max(1, past.calls) for site, past in histories.items()}
-        expected = sum(each[site] * max(0, past.self_ns) for site, past in histories.items())
-        pace = sum(skipped.values()) / max(1, sum(past.calls for past in histories.values()))
-        excesses = {
-            row.site: row.self_ns - row.price_ns - pace * max(0, self._history[row.site].self_ns)
-            for row in busy
-            if self._history[row.site].has_callees
-        }
-        excesses = {site: excess for site, excess in excesses.items() if excess > 0}
-        available = sum(excesses.values())
-        cost = min(price * sum(skipped.values()), available)
-        moved = min(available - cost, _MOST_STRETCH * expected)
-        for site, excess in excesses.items():
-            row = self._rows[site]
-            row.self_ns -= moved * excess / available
-            row.doubt_ns += _ESTIMATE_DOUBT * moved * excess / available
-            self._charge(site, cost * excess / available)
-        for site, past in histories.items():
-            row, scale = self._row(site), each[site] * moved / max(1, expected)
-            row.calls += skipped[site]
-            row.self_ns += scale * max(0, past.self_ns)
-            row.total_ns += scale * max(0, past.total_ns)
-            row.doubt_ns += _ESTIMATE_DOUBT * scale * max(0, past.self_ns)
+    def _may_call(self, row: Row) -> bool:
+        site = self._site_of(row.site)
+        is_working = site.probe in (Probe.STACKED, Probe.PLAIN) and not site.is_waiting
+        return row.site >= FIRST_SITE and row.self_ns > 0 and is_working
+
+    def _may_have_passed(self, number: int, counted: Site) -> bool:
+        if counted.kind not in _MARKERS:
+            return number in counted.callers
+        site = self._site_of(number)
+        return counted.owner == number or site.kind != Kind.FUNCTION and counted.owner == site.owner
+
+    def _settle(self, row: Row) -> None:
+        """A period may hold the price of a site's probes and not its time. That is carried over."""
+        own = row.self_ns - row.price_ns + self._debts[row.site]
+        self._debts[row.site] = min(0, own)
+        row.self_ns = max(0, own)
+        for path, share in (row.paths or {(row.site,): 1}).items():
+            for site in set(path):
+                self._row(site).total_ns += row.self_ns * share
+
+
+def _of_the_program(path: Iterable[int]) -> Path:
+    return tuple(site for site in path if site >= FIRST_SITE)

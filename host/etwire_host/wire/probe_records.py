@@ -1,6 +1,7 @@
 """The records that both probing modes send: what the sites are, the stack, and imports."""
 
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from .attachments import encode_attachment
 from .heap_records import HeapReader
 from .profile_records import FrameHead, RecordReader, StreamBuilder
 
-_SITE, _SIGHTING, _MISSED, _IMPORT = 48, 49, 53, 54
+_SITE, _MISSED, _IMPORT = 48, 53, 54
 _ATTACHMENT, _ORIGINS = "sites", "line origins"
 
 
@@ -33,12 +34,13 @@ def encode_sites(sites: dict[int, Site], origins: dict[str, list[int]]) -> bytes
 
 
 class ProbesReader(RecordReader):
-    kinds = (_SITE, _SIGHTING, _MISSED, _IMPORT)
+    kinds = (_SITE, _MISSED, _IMPORT)
 
     def __init__(self, profile: StreamBuilder) -> None:
         super().__init__(profile)
         self.table = profile.facts["sites"] = SiteTable()
         self.import_bytes = profile.facts["import_bytes"] = dict[int, int]()  # by site
+        self._heap_before: dict[int, int] = {}  # of the imports that are under way
         self._unnamed: list[tuple[int, list[int], int, int]] = []
         attached = profile.attachments.get(_ATTACHMENT)
         for number, text in enumerate(attached if isinstance(attached, list) else (), FIRST_SITE):
@@ -68,19 +70,12 @@ class ProbesReader(RecordReader):
         if kind == _SITE:
             (number,) = struct.unpack_from("<H", data)
             self.table.sites[number] = Site.decode(data[2:].decode())
-        elif kind == _SIGHTING:
-            sleep_ms, thread, ahead = struct.unpack_from("<IHH", data)
-            sites = list(struct.unpack_from(f"<{len(data) // 2 - 4}H", data, 8))
-            sites = [site for site in sites if site >= FIRST_SITE]
-            if ahead and sites[-1:] != [ahead]:
-                sites.append(ahead)
-            if all(map(self.table.function, sites)):
-                self._add_sighting(frame.time, sites, thread, sleep_ms)
-            else:
-                self._unnamed.append((frame.time, sites, thread, sleep_ms))
         elif kind == _IMPORT:
-            site, kept = struct.unpack_from("<Hi", data)
-            self.import_bytes[site] = max(0, kept)
+            site, is_loaded, used = struct.unpack_from("<H?i", data)
+            if not is_loaded:
+                self._heap_before[site] = used
+            elif site in self._heap_before:
+                self.import_bytes[site] = max(0, used - self._heap_before.pop(site))
         else:
             missed, most_threads = struct.unpack_from("<IB", data)
             self.profile.lose(missed)
@@ -89,6 +84,16 @@ class ProbesReader(RecordReader):
                 if most_threads
                 else "On this firmware, this mode sees the main thread only."
             )
+
+    def sight(self, time: int, thread: int, stack: Iterable[int], notice: int) -> None:
+        """A `notice` above zero is a site that is about to run, and one below a sleep in ms."""
+        sites = [site for site in stack if site >= FIRST_SITE]
+        if notice > 0 and sites[-1:] != [notice]:
+            sites.append(notice)
+        if all(map(self.table.function, sites)):
+            self._add_sighting(time, sites, thread, max(0, -notice))
+        else:
+            self._unnamed.append((time, sites, thread, max(0, -notice)))
 
     def finish(self) -> None:
         for sighting in self._unnamed:

@@ -8,7 +8,7 @@ from pathlib import Path
 from ...core.errors import EtwireError, UsageError
 from ...core.files import StrPath, replacing
 from ...model.profile import TOTALS, TRACE
-from ...model.sites import Kind, Probe, Site, SiteTable
+from ...model.sites import CODE_SHIFT, Kind, Probe, Site, SiteTable
 from ...wire.host_notes import encode_names
 from ...wire.probe_records import encode_sites
 from ..heap_frames import heap_frames
@@ -22,8 +22,9 @@ from .syntax import last_name
 
 DEFAULT_MAX_TASKS = 32
 _MAX_TASKS = 1000
-_MAX_SITES = {TOTALS: 60000, TRACE: 3000}
+_MAX_SITES = {TOTALS: 8000, TRACE: 3000}
 _FIRST_NUMBER = 1024  # a site's span has this number as its name, plus the site's
+_OPTIONAL_MODULES = ("imports", "resets", "delegation", "tasks")
 _LINE_SPANS = (Kind.MODULE, Kind.STATEMENT, Kind.INNER_STATEMENT, Kind.IMPORT, Kind.WAIT)
 
 
@@ -89,8 +90,8 @@ def instrument_program(
     `head`, and `real_line`. Without `sends_names`, a standalone program needs `head` too. Top-level
     statements are always timed, but in a trace they are spans only with `top_level_spans`.
 
-    With `for_circuitpython`, where probes cost more, `totals` mode may time only some of a busy
-    function's calls. By default that is on if the main script is code.py.
+    With `for_circuitpython`, `totals` mode gets probes that are quicker there, and that read
+    milliseconds on any firmware. By default that is on if the main script is code.py.
     """
     if mode not in (TOTALS, TRACE):
         raise UsageError(f"probes have no mode {mode}: choose {TOTALS} or {TRACE}")
@@ -103,7 +104,7 @@ def instrument_program(
     patterns = Patterns(functions), Patterns(skip_functions), Patterns(lines)
     if for_circuitpython is None:
         for_circuitpython = program.main == "code.py"
-    planner = Planner(program, *patterns, mode == TOTALS and not memory, for_circuitpython)
+    planner = Planner(program, *patterns, mode == TOTALS, for_circuitpython and not memory)
     plan = planner.plan()
     rewritten = {}
     for path, tree in planner.trees.items():
@@ -111,6 +112,8 @@ def instrument_program(
         top_level = planner.top_levels[path]
         if result := rewrite_module(text, tree, package, plan, top_level, standalone):
             rewritten[path] = result
+    if plan.is_inline:
+        planner.name_callers()
     numbers = plan.numbering.finish()
     if len(numbers.sites) > (most := _MAX_SITES[mode]):
         raise EtwireError(f"over {most:,} places for probes: choose some with --functions")
@@ -119,11 +122,11 @@ def instrument_program(
     for path, (text, origins) in rewritten.items():
         sources[path] = _checked(program.root / path, numbers.filled(text), origins)
     texts = "".join(text for text, _ in rewritten.values())
-    needs = {name: f"_etw_{name}." in texts for name in ("imports", "delegation", "tasks")}
+    needs = {name: f"_etw_{name}." in texts for name in _OPTIONAL_MODULES}
     survey = plan.survey
     needs |= {"threads": survey.has_threads, "builtins": survey.is_introspective, "memory": memory}
     needs["small stacks"] = survey.has_small_stacks
-    needs |= {"deployed": standalone, "skipping": "_etw_skips[" in texts}
+    needs |= {"deployed": standalone, "inline": plan.is_inline}
     sites = numbers.sites
     spans: dict[int, str] = {}
     tracing: dict[str, object] = {}
@@ -133,7 +136,9 @@ def instrument_program(
         tracing = {"spanned": spanned, "max_tasks": max_tasks}
     if memory:
         tracing["frames"] = {
-            n: size for path in rewritten for n, size in heap_frames(sources[path]).items()
+            code >> CODE_SHIFT: size
+            for path in rewritten
+            for code, size in heap_frames(sources[path]).items()
         }
     sources[PROBES_PATH] = probes_module(
         list(sites.values()) if standalone and sends_names else [],

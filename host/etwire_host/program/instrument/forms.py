@@ -1,9 +1,15 @@
-"""The lines with which a function begins, ends, suspends and resumes."""
+"""The lines with which a site begins, ends, suspends and resumes.
+
+The plain form calls the board's one probe function. The inline form is for CircuitPython, where
+each call of a Python function is dear: it does most of the polled recorder's work in place.
+"""
 
 from dataclasses import dataclass, field
 
 from ...model.sites import Probe
-from .numbering import stand_in
+from .numbering import code_of, stand_in
+
+_TOKEN_STEP = 8  # between the tokens of two depths
 
 
 @dataclass(frozen=True)
@@ -15,15 +21,19 @@ class Choice:
     times_statements: bool = False
     times_every_statement: bool = False  # the user asked for them
     is_native: bool = False  # each `try` slows machine code, so it gets just the one
-    may_skip: bool = False  # the board may have its calls counted and not timed
 
 
 @dataclass
 class Scope:
-    """The function or module whose statements are being written."""
+    """The function or module whose statements are being written.
+
+    In the plain form it keeps one token, from which those of its inner sites follow. In the inline
+    form each depth keeps the time at which it began.
+    """
 
     choice: Choice
     token: str
+    is_inline: bool = False
     suspends: bool = False  # its suspensions need probes
     is_coroutine: bool = False
     is_delegate: bool = False  # another generator may hand over to it
@@ -31,31 +41,49 @@ class Scope:
     timed_statements: int = 0
     loops: int = 0
 
+    def entering(self, depth: int = 0) -> list[str]:
+        """Depth 0 is the scope's own site, and the others are its open sites."""
+        site = self._site(depth)
+        if self.is_inline:
+            return [f"{self._began(depth)} = _etw_enter({stand_in(site)}, _etw_now())"]
+        if depth:
+            return [f"_etw_probe({code_of(site)})"]
+        if self.is_delegate:
+            return [f"{self.token} = _etw_delegation.resume(_etw_chain, {code_of(site)})"]
+        return [f"{self.token} = _etw_probe({code_of(site)})"]
 
-def skippable(choice: Choice, probe: str) -> list[str]:
-    if not choice.may_skip:
-        return [probe]
-    skips = f"_etw_skips[{stand_in(choice.site)}]"
-    no_token = "; _etw_t = None" * (choice.probe != Probe.COUNT)
-    return [f"if {skips}: {skips} -= 1{no_token}", f"else: {probe}"]
+    def leaving(self, depth: int = 0) -> list[str]:
+        if self.is_inline:
+            return ["_etw_pop()", ending_leaf(self._site(depth), self._began(depth))]
+        if depth:
+            return [f"_etw_probe({self.token} + {_TOKEN_STEP * depth})"]
+        if self.is_delegate:
+            return [f"_etw_delegation.pause(_etw_chain, {self.token})"]
+        return [f"_etw_probe({self.token})"]
+
+    def suspending(self) -> list[str]:
+        depths = range(len(self.open_sites), -1, -1) if self.is_inline else [0]
+        return [line for depth in depths for line in self.leaving(depth)]
+
+    def resuming(self) -> list[str]:
+        return [line for depth in range(len(self.open_sites) + 1) for line in self.entering(depth)]
+
+    def _site(self, depth: int) -> int:
+        return self.open_sites[depth - 1] if depth else self.choice.site
+
+    def _began(self, depth: int) -> str:
+        if self.token.endswith("]"):  # The program must not find it among its globals.
+            return f"_etw_tokens[-{stand_in(self._site(depth))}]"
+        return f"{self.token}{depth or ''}"
 
 
-def if_timed(choice: Choice, probe: str) -> str:
-    return f"if _etw_t is not None: {probe}" if choice.may_skip else probe
+def counting(site: int, is_inline: bool = False) -> str:
+    return f"_etw_calls[{stand_in(site)}] += 1" if is_inline else f"_etw_probe({code_of(site)} + 1)"
 
 
-def entry(scope: Scope) -> list[str]:
-    site = stand_in(scope.choice.site)
-    if scope.is_delegate:
-        return [f"_etw_t = _etw_delegation.resume(_etw_chain, {site})"]
-    return skippable(scope.choice, f"_etw_t = _etw_in({site}, -1)")
+def beginning_leaf(site: int, began: str) -> str:
+    return f"{began} = _etw_now(); {counting(site, is_inline=True)}"
 
 
-def resumption(scope: Scope) -> list[str]:
-    return [*entry(scope), *(f"_etw_in({stand_in(site)}, -1)" for site in scope.open_sites)]
-
-
-def leaving(scope: Scope) -> str:
-    if scope.is_delegate:
-        return "_etw_delegation.pause(_etw_chain, _etw_t)"
-    return if_timed(scope.choice, "_etw_out(_etw_t, -2)")
+def ending_leaf(site: int, began: str) -> str:
+    return f"if _etw_now() != {began}: _etw_end({stand_in(site)}, {began})"

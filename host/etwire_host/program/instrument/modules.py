@@ -13,7 +13,7 @@ from .text import NewText
 PROBES_MODULE = "_etwire_probes"
 PROBES_PATH = f"{PROBES_MODULE}.py"
 _PROBE_NAMES = re.compile(
-    r"\b_etw(?:_(?:in|out|leaf|now|count|imports|tasks|delegation|deployed|tokens|skips))?\b"
+    r"\b_etw(?:_(?:probe|enter|end|now|pop|calls|imports|resets|tasks|delegation|deployed|tokens))?\b"
 )
 _PROBES_HERE = "\0probes\0"
 _LONGEST_NAME = 96  # bytes: what the board's tracer sends of a name

@@ -2,9 +2,9 @@
 
 import re
 
-from ...model.sites import FIRST_SITE, Kind, Probe, Site
+from ...model.sites import CODE_SHIFT, FIRST_SITE, Kind, Probe, Site
 
-_STAND_IN = re.compile("\0([0-9]+)\0")  # no source holds a NUL
+_STAND_IN = re.compile("\0([0-9]+)(<?)\0")  # no source holds a NUL
 
 
 class Numbering:
@@ -32,13 +32,21 @@ def stand_in(place: int) -> str:
     return f"\0{place}\0"
 
 
+def code_of(place: int) -> str:
+    """A placeholder for the code with which the board's probe enters the site."""
+    return f"\0{place}<\0"
+
+
 class Numbers:
     def __init__(self, sites: list[Site]) -> None:
         sorts = [0, *map(_sort, sites[1:])]
         order = sorted(range(len(sites)), key=sorts.__getitem__)
         self._numbers = {place: number for number, place in enumerate(order, FIRST_SITE)}
         self.sites = {
-            self._numbers[place]: sites[place]._replace(owner=self._numbers[sites[place].owner])
+            self._numbers[place]: sites[place]._replace(
+                owner=self._numbers[sites[place].owner],
+                callers=tuple(self._numbers[caller] for caller in sites[place].callers),
+            )
             for place in order
         }
         # The first that is announced, the first wait, the first that may block, and the end.
@@ -47,7 +55,10 @@ class Numbers:
         )
 
     def filled(self, text: str) -> str:
-        return _STAND_IN.sub(lambda found: str(self._numbers[int(found[1])]), text)
+        return _STAND_IN.sub(lambda found: str(self._filling(found)), text)
+
+    def _filling(self, found: re.Match[str]) -> int:
+        return self._numbers[int(found[1])] << (CODE_SHIFT if found[2] else 0)
 
 
 def _sort(site: Site) -> int:
@@ -55,4 +66,4 @@ def _sort(site: Site) -> int:
         return 3
     if site.kind in (Kind.WAIT, Kind.IDLE_LOOP, Kind.RESET):
         return 2
-    return 1 if site.probe == Probe.STACKED else 0
+    return 1 if site.probe in (Probe.STACKED, Probe.PLAIN) else 0

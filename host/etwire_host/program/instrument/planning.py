@@ -1,6 +1,7 @@
 """Decides which probe each function and each module's top level gets."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator
 
 from ...core.errors import EtwireError
@@ -14,9 +15,10 @@ from .forms import Choice
 from .numbering import Numbering
 from .rewriter import Plan
 from .survey import Function, Survey, find_functions
-from .syntax import own_nodes
+from .syntax import head_nodes, last_name, own_nodes, statements
 
 _NEVER_PROBED = (*EVENT_LOOPS, "adafruit_ticks")  # in lib/ on CircuitPython, but not the program
+_MOST_CALLERS = 24
 
 
 class Planner:
@@ -27,7 +29,7 @@ class Planner:
         skipped: Patterns,
         lines: Patterns,
         has_cheap_probes: bool,
-        for_slow_probes: bool,
+        is_inline: bool,
     ) -> None:
         self._program, self._wanted, self._lines = program, wanted, lines
         self.left_alone: dict[str, str] = {}
@@ -43,8 +45,8 @@ class Planner:
         self._survey = Survey(list(self.trees.values()), everything)
         self._refused = refusals(everything, self._survey)
         self._has_leaves = has_cheap_probes and not self._survey.has_threads
-        self._is_sparing = for_slow_probes and self._has_leaves
-        self._getters = self._survey.forget_plain_getters(everything) if self._is_sparing else set()
+        self.is_inline = is_inline and self._has_leaves
+        self._getters = self._survey.forget_plain_getters(everything) if self.is_inline else set()
         self._numbering = Numbering()
         self._choices: dict[ast.FunctionDef | ast.AsyncFunctionDef, Choice] = {}
         self._loop_runs_at: tuple[int, int] | None = None  # a function's site, and a line
@@ -70,14 +72,15 @@ class Planner:
         loop_sites = None
         if self._survey.has_event_loop:
             owner, line = self._loop_runs_at or (0, 1)
+            probe = Probe.PLAIN if self.is_inline else Probe.STACKED
             step, idle = (
-                self._numbering.add(Site(kind, Probe.STACKED, owner, line))
+                self._numbering.add(Site(kind, probe, owner, line))
                 for kind in (Kind.TASK_STEP, Kind.IDLE_LOOP)
             )
             loop_sites = step, idle
         local = set(self._program.modules)
         return Plan(
-            self._survey, self._numbering, self._choices, local, self._has_leaves, loop_sites
+            self._survey, self._numbering, self._choices, local, self.is_inline, loop_sites
         )
 
     def _plan_module(self, path: str, tree: ast.Module) -> None:
@@ -103,13 +106,32 @@ class Planner:
         has_lines, probe = self._lines.match(function.name), Probe.STACKED
         if self._has_leaves and not has_lines:
             probe = self._survey.cheapest_probe(function.node, calls, may_count=not self._wanted)
+        if self.is_inline and self._survey.is_moved_by_others(function.node):
+            probe = Probe.PLAIN
         site = self._numbering.add(Site(Kind.FUNCTION, probe, module, line, function.name))
-        may_skip = self._is_sparing and not has_lines and self._survey.is_flat(function.node, calls)
         is_native = "native" in function.decorators
         self._choices[function.node] = Choice(
-            site, probe, has_lines, has_lines, is_native, may_skip
+            site, probe, has_lines, has_lines, is_native
         )
         self._look_for_loop(site, function.node.body, calls)
+
+    def name_callers(self) -> None:
+        """Once all sites are known, gives each counted function the sites whose code names it."""
+        sites = self._numbering.sites
+        bodies = {choice.site: node.body for node, choice in self._choices.items()}
+        bodies |= {self.top_levels[path].site: tree.body for path, tree in self.trees.items()}
+        places = {(site.owner, site.line, site.kind): place for place, site in enumerate(sites)}
+        namers: defaultdict[str, set[int]] = defaultdict(set)
+        for owner, body in bodies.items():
+            loops = [at for (of, _, kind), at in places.items() if (of, kind) == (owner, Kind.LOOP)]
+            for statement in statements(body):
+                own = places.get((owner, statement.lineno, Kind.STATEMENT))
+                for name in filter(None, map(last_name, head_nodes(statement))):
+                    namers[name].update([own] if own else [owner, *loops])
+        for node, choice in self._choices.items():
+            if choice.probe == Probe.COUNT:
+                callers = tuple(sorted(namers[node.name])[:_MOST_CALLERS])
+                sites[choice.site] = sites[choice.site]._replace(callers=callers)
 
     def _look_for_loop(self, site: int, body: list[ast.stmt], calls: Calls) -> None:
         """The event loop's own time, and its waiting, go to the first line that runs it."""

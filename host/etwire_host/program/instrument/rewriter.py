@@ -1,19 +1,18 @@
 """Writes a module out again, statement by statement, with probes around what is to be timed.
 
 Every probe that enters a site is matched by one in a `finally`, so no exit can be missed, and the
-program's own variables are never touched. A function keeps one token, `_etw_t`, which is the depth
-of the board's stack when it began. The sites inside it lie at known distances above that.
+program's own variables are never touched. forms.py has the probes' own lines.
 """
 
 import ast
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from ...model.sites import Kind, Probe, Site
 from .calls import BUILT_IN, EVENT_LOOPS, Calls, constant_argument, plain_name
-from .forms import Choice, Scope, entry, if_timed, leaving, resumption, skippable
-from .numbering import Numbering, stand_in
+from .forms import Choice, Scope, beginning_leaf, counting, ending_leaf
+from .numbering import Numbering, code_of, stand_in
 from .survey import Survey, imported_modules, is_counted, takes_time
 from .syntax import (
     Compound,
@@ -36,6 +35,7 @@ from .text import NewText, SourceText
 _LONG_SLEEP = 0.1  # seconds; the board sends before one
 # More probed statements in one function could outgrow MicroPython's longest jump, of 16 kB.
 _MOST_TIMED = 150
+_MOST_GUARDED_NODES = 1000  # likewise, of a module's top level inside one `try`
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Plan:
     numbering: Numbering
     functions: dict[Def, Choice]
     local_modules: set[str]
-    has_leaves: bool
+    is_inline: bool  # the form of the probes
     event_loop_sites: tuple[int, int] | None  # a task's step, and the idle loop
 
 
@@ -60,18 +60,22 @@ class Rewriter:
         self._scope: Scope | None = None  # None in code without probes
 
     def write_top_level(self, body: list[ast.stmt], choice: Choice) -> None:
-        """The importer's probes end the module's site if it raises, so it needs no `try`."""
+        """If the module raises, the importer's probes end its site. Inline ones cannot do that."""
         if choice.probe == Probe.NONE or not body:
             self._block(body)
             return
-        site = stand_in(choice.site)
-        token = f"_etw_tokens[{site}]" if self._survey.is_introspective else "_etw_t"
-        self._scope = Scope(choice, token)
-        self._out.add(f"{token} = _etw_in({site}, -1)", body[0].lineno)
-        for statement in body:
-            self._scope.timed_statements = 0  # No jump leads across the top level's statements.
-            self._block([statement])
-        self._out.add(f"_etw_out({token}, -2)", body[-1].end_lineno or 1)
+        site, is_inline = choice.site, self._plan.is_inline
+        token = f"_etw_tokens[{stand_in(site)}]" if self._survey.is_introspective else "_etw_t"
+        scope = self._scope = Scope(choice, token, is_inline)
+        self._add(Scope(choice, token).entering(), body[0].lineno)
+        leaving = Scope(choice, token).leaving()
+        is_guarded = is_inline and site and len(list(own_nodes(body))) <= _MOST_GUARDED_NODES
+        with self._guarded(body[-1], *leaving) if is_guarded else nullcontext():
+            for statement in body:
+                if not is_guarded:  # Then no jump leads across the top level's statements.
+                    scope.timed_statements = 0
+                self._block([statement])
+        self._add([] if is_guarded else leaving, body[-1].end_lineno or 1)
 
     # Blocks
 
@@ -118,14 +122,16 @@ class Rewriter:
     def _timed(self, node: ast.stmt, site: int, *after: str) -> Iterator[None]:
         assert self._scope
         scope = self._scope
-        self._out.add(f"_etw_in({stand_in(site)}, -1)", node.lineno)
         scope.open_sites.append(site)
-        with self._guarded(node, f"_etw_out({scope.token} + {len(scope.open_sites)}, -2)", *after):
+        self._add(scope.entering(len(scope.open_sites)), node.lineno)
+        with self._guarded(node, *scope.leaving(len(scope.open_sites)), *after):
             yield
         scope.open_sites.pop()
 
     def _site(self, kind: Kind, line: int, probe: Probe = Probe.STACKED, name: str = "") -> int:
         assert self._scope
+        if probe == Probe.STACKED and self._scope.choice.probe == Probe.PLAIN:
+            probe = Probe.PLAIN
         return self._plan.numbering.add(Site(kind, probe, self._scope.choice.site, line, name))
 
     def _clause(self, header: str, line: int, block: list[ast.stmt], first: str = "") -> None:
@@ -175,8 +181,8 @@ class Rewriter:
                 return self._clause(header, line, block, first)
             self._out.copy(header, line)
             with self._indented():
-                self._add(resumption(resumes), line)
-                with self._guarded(block[0], leaving(resumes)):
+                self._add(resumes.resuming(), line)
+                with self._guarded(block[0], *resumes.suspending()):
                     self._block(block)
 
         while True:
@@ -199,26 +205,27 @@ class Rewriter:
                 self._block(node.body)
 
     def _function(self, node: Def, choice: Choice) -> None:
-        body, site = node.body, stand_in(choice.site)
+        body, is_inline = node.body, self._plan.is_inline
         if len(body) > 1 and is_docstring(body[0]):
             self._plain(body[0])
             body = body[1:]
         if choice.probe == Probe.COUNT:
-            self._add(skippable(choice, f"_etw_count({site}, -3)"), node.lineno)
+            self._out.add(counting(choice.site, is_inline), node.lineno)
             self._block(body)
-        elif choice.probe == Probe.LEAF:
-            self._add(skippable(choice, "_etw_t = _etw_now()"), node.lineno)
-            with self._guarded(node, if_timed(choice, f"_etw_leaf({site}, _etw_t)")):
+        elif choice.probe == Probe.LEAF and is_inline:
+            self._out.add(beginning_leaf(choice.site, "_etw_t"), node.lineno)
+            with self._guarded(node, ending_leaf(choice.site, "_etw_t")):
                 self._block(body)
         else:
             suspends = bool(self._survey.suspensions(node))
             is_delegate = suspends and node.name in self._survey.delegates
             is_coroutine = isinstance(node, ast.AsyncFunctionDef)
-            scope = Scope(choice, "_etw_t", suspends, is_coroutine, is_delegate)
+            is_inline &= choice.probe != Probe.PLAIN
+            scope = Scope(choice, "_etw_t", is_inline, suspends, is_coroutine, is_delegate)
             if is_delegate:
                 self._out.add("_etw_chain = _etw_delegation.inherit()", node.lineno)
-            self._add(entry(scope), node.lineno)
-            with self._guarded(node, leaving(scope)), self._within(scope):
+            self._add(scope.entering(), node.lineno)
+            with self._guarded(node, *scope.leaving()), self._within(scope):
                 self._block(body)
 
     def _suspension(self, statement: ast.stmt, scope: Scope) -> None:
@@ -226,15 +233,15 @@ class Rewriter:
         suspension = value_of(statement)
         assert isinstance(suspension, Suspension)
         value, text = suspension.value, self._source.of(statement)
-        resume = resumption(scope)
+        resume = scope.resuming()
         if value and not isinstance(value, ast.Name | ast.Constant):
             self._out.copy(f"_etw_value = ({self._source.of(value)})", value.lineno)
             text = self._source.of(statement, value, " _etw_value")
             resume.insert(0, "_etw_value = None")
-        self._out.add(leaving(scope), statement.lineno)
+        self._add(scope.suspending(), statement.lineno)
         is_handed_over = not isinstance(suspension, ast.Yield) and isinstance(value, ast.Call)
         if is_handed_over and value and last_name(value) in self._survey.delegates:
-            sites = "".join(f"{stand_in(each)}," for each in (scope.choice.site, *scope.open_sites))
+            sites = "".join(f"{code_of(each)}," for each in (scope.choice.site, *scope.open_sites))
             chain = "_etw_chain" if scope.is_delegate else "()"
             self._out.add(f"_etw_delegation.hand_over({chain}, ({sites}))", statement.lineno)
         with self._guarded(statement, *resume):
@@ -242,8 +249,8 @@ class Rewriter:
 
     def _off_the_stack(self, statement: ast.stmt, scope: Scope) -> None:
         """No probe fits beside a suspension in an expression, so the whole line goes untimed."""
-        self._out.add(leaving(scope), statement.lineno)
-        with self._guarded(statement, *resumption(scope)):
+        self._add(scope.suspending(), statement.lineno)
+        with self._guarded(statement, *scope.resuming()):
             if isinstance(statement, Definition):
                 self._definition(statement)
             elif isinstance(statement, ast.If | Loop | With):
@@ -261,7 +268,7 @@ class Rewriter:
             if self._calls.resets(value):
                 with self._timed(statement, self._site(Kind.RESET, line)):
                     how = self._calls.meaning(value.func).encode()
-                    self._out.add(f"_etw.before_reset({how!r})", line)
+                    self._out.add(f"_etw_resets.before({how!r})", line)
                     return self._plain(statement)
         if isinstance(statement, Loop):
             return self._loop(statement, scope)
@@ -272,10 +279,10 @@ class Rewriter:
             self._warn_if_blocking(statement)
             self._plain(statement)
         elif self._is_leaf(statement):
-            self._out.add("_etw_began = _etw_now()", line)
-            self._plain(statement)
             site = self._site(Kind.STATEMENT, line, Probe.LEAF)
-            self._out.add(f"_etw_leaf({stand_in(site)}, _etw_began)", line)
+            self._out.add(beginning_leaf(site, "_etw_began"), line)
+            self._plain(statement)
+            self._out.add(ending_leaf(site, "_etw_began"), line)
         else:
             with self._timed(statement, self._site(Kind.STATEMENT, line)):
                 self._warn_if_blocking(statement)
@@ -283,7 +290,7 @@ class Rewriter:
 
     def _is_leaf(self, statement: ast.stmt) -> bool:
         goes_on = not isinstance(statement, Compound | ast.Return | ast.Raise)
-        may_be = goes_on and self._plan.has_leaves and not self._survey.is_introspective
+        may_be = goes_on and self._plan.is_inline and not self._survey.is_introspective
         return may_be and self._survey.is_leaf([statement], self._calls)
 
     def _wait(self, statement: ast.stmt, call: ast.Call, unit: int) -> None:
@@ -296,7 +303,7 @@ class Rewriter:
                 text = self._source.of(statement, call.args[0], given)
             elif length / unit >= _LONG_SLEEP:
                 milliseconds = round(min(length / unit, 1e5) * 1000)
-                self._out.add(f"_etw.before_sleep({milliseconds}, 1000)", statement.lineno)
+                self._out.add(f"_etw.send({-milliseconds})", statement.lineno)
             self._out.copy(text, statement.lineno)
 
     def _warn_if_blocking(self, statement: ast.stmt) -> None:
@@ -307,8 +314,13 @@ class Rewriter:
             self._warn_of_blocking(statement.lineno)
 
     def _warn_of_blocking(self, line: int) -> None:
-        site = self._site(Kind.BLOCKING, line, Probe.NONE)
-        self._out.add(f"_etw.before_blocking({stand_in(site)})", line)
+        self._out.add(self._passing(self._site(Kind.BLOCKING, line, Probe.COUNT)), line)
+
+    def _passing(self, site: int) -> str:
+        """A probe that counts the site, and lets the board send."""
+        if self._plan.is_inline:
+            return f"_etw_enter({stand_in(site)}, _etw_now()); _etw_pop()"
+        return counting(site)
 
     def _loop(self, loop: Loop, scope: Scope) -> None:
         choice, line = scope.choice, loop.lineno
@@ -322,7 +334,7 @@ class Rewriter:
             each_round = ""
             if is_main:
                 rounds = self._plan.numbering.add(Site(Kind.ROUND, Probe.COUNT, site, line))
-                each_round = f"_etw_count({stand_in(rounds)}, -3)"
+                each_round = self._passing(rounds)
             with self._timed(loop, site):
                 self._plain(loop, each_round or self._poll(loop))
         else:
@@ -360,7 +372,7 @@ class Rewriter:
             return ""
         if any(isinstance(value_of(statement), Suspension) for statement in loop.body):
             return ""
-        return f"_etw_count({stand_in(self._site(Kind.POLL, loop.lineno, Probe.COUNT))}, -3)"
+        return self._passing(self._site(Kind.POLL, loop.lineno, Probe.COUNT))
 
     # Imports
 
@@ -373,7 +385,7 @@ class Rewriter:
             self._one_import(statement, self._imported_by(statement), self._source.of(statement))
         sites = self._plan.event_loop_sites
         if sites and not imported_modules([statement]).isdisjoint(EVENT_LOOPS):
-            self._out.add(f"_etw_tasks.watch({stand_in(sites[0])}, {stand_in(sites[1])})", line)
+            self._out.add(f"_etw_tasks.watch({code_of(sites[0])}, {code_of(sites[1])})", line)
 
     def _one_import(self, statement: Import, name: str, text: str) -> None:
         top = name.partition(".")[0]
@@ -382,9 +394,9 @@ class Rewriter:
             self._out.copy(text, statement.lineno)
             return
         site = self._site(Kind.IMPORT, statement.lineno, name=f"import {name}")
-        arguments = f"{stand_in(site)}, {name!r}"
-        self._out.add(f"_etw_imports.begin({arguments})", statement.lineno)
-        with self._timed(statement, site, f"_etw_imports.end({arguments})"):
+        weighing = f"_etw_imports.weigh({stand_in(site)}, {name!r})"
+        self._out.add(weighing, statement.lineno)
+        with self._timed(statement, site, weighing):
             self._out.copy(text, statement.lineno)
 
     def _imported_by(self, statement: ast.ImportFrom) -> str:

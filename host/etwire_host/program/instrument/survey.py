@@ -117,6 +117,11 @@ class Survey:
         kinds = Suspension | ast.AsyncWith | ast.AsyncFor
         return [each for each in own_nodes(node.body) if isinstance(each, kinds)]
 
+    def is_moved_by_others(self, node: Def) -> bool:
+        """Whether code outside it takes its site off the stack. Inline probes cannot bear that."""
+        is_delegate = node.name in self.delegates and self.suspensions(node)
+        return bool(is_delegate) or isinstance(node, ast.AsyncFunctionDef)
+
     def computes_only(self, block: list[ast.stmt], calls: Calls) -> bool:
         """Whether the code calls no probes, does not wait, and comes to an end."""
         for node in own_nodes(block):
@@ -158,22 +163,6 @@ class Survey:
         self._plain_getters = {each.node.name for each in plain}
         self._plain_getters -= {each.node.name for each in getters if each not in plain}
         return plain
-
-    def is_flat(self, node: Def, calls: Calls) -> bool:
-        """Whether no site inside it is entered on top of its own."""
-        suspends = bool(self.suspensions(node))
-        if isinstance(node, ast.AsyncFunctionDef) or suspends and node.name in self.delegates:
-            return False
-        for each in own_nodes(node.body):
-            if isinstance(each, Import | ast.YieldFrom):
-                return False
-            if isinstance(each, ast.While) and isinstance(each.test, ast.Constant) and not suspends:
-                return False
-            if isinstance(each, ast.Call) and (
-                calls.wait_unit(each) is not None or calls.resets(each)
-            ):
-                return False
-        return True
 
     def _is_tiny(self, node: Def) -> bool:
         """Whether it is sure to take less time than the probe that would time it."""

@@ -1,0 +1,155 @@
+"""Measures what the probes cost on this board, by timing functions that have them.
+
+The functions here have the same lines as those that the host writes. This module is unloaded
+before the program starts.
+"""
+
+import time
+
+from . import const, probes
+
+if False:
+    from typing import Any
+
+_MASK = const(0x3FFFFFFF)
+_SITE = const(3)  # Every program has this one.
+_ROUNDS = const(5)  # The quickest round is free of collections and interrupts.
+_ROUND_US = const(1500)  # at least
+_USUAL_DEPTH = const(4)
+_LEAVE_ALL = const(2)
+_OUTSIDE_SELF = const(62)  # words of totals_viper's state
+_SITE_SELF = const(74)
+
+_etw_probe: "Any"
+_etw_enter: "Any"
+_etw_end: "Any"
+_etw_now: "Any"
+_etw_pop: "Any"
+_etw_calls: "Any"
+
+
+def measure(recorder: "Any", probes_by_name: "dict[str, Any]") -> None:
+    globals().update({name: probes_by_name[name] for name in probes_by_name if "_etw_" in name})
+    period_ms, probes.period_ms = probes.period_ms, _MASK >> 1  # Nothing is sent meanwhile.
+    if hasattr(recorder, "state"):
+        _measure_viper(recorder.state)
+    else:
+        _measure_polled(recorder, "_etw_enter" in probes_by_name)
+    probes.period_ms = period_ms
+
+
+def _measure_viper(state: "Any") -> None:
+    """Each price is what the probe itself adds to the times, so in `trace` mode not the tracer."""
+
+    def shown(function: "Any") -> "tuple[int, int]":
+        _etw_probe(_LEAVE_ALL)
+        state[_OUTSIDE_SELF] = state[_SITE_SELF] = 0
+        _microseconds(function, calls)
+        _etw_probe(_LEAVE_ALL)
+        return state[_OUTSIDE_SELF] + state[_SITE_SELF], state[_SITE_SELF]
+
+    calls = _enough_calls(_counted)
+    bare, counted, called = [
+        min([shown(each) for _ in range(_ROUNDS)]) for each in (_bare, _counted, _called)
+    ]
+    inside = min(called[1], called[0] - bare[0])
+    for at, taken in enumerate((called[0] - bare[0] - inside, counted[0] - bare[0], inside)):
+        state[at] = max(0, taken) * 256 // calls
+
+
+def _measure_polled(recorder: "Any", is_inline: bool) -> None:
+    """The order is that of the host's `Prices`."""
+
+    def charged(value: int) -> int:
+        recorder.charge(-1, recorder.last + 1 & _MASK >> 1)
+        return value
+
+    for _ in range(_USUAL_DEPTH):
+        recorder.probe(_SITE << 2)
+    charge = _price(charged)
+    recorder.probe(_LEAVE_ALL)
+    recorder.last = recorder.now()
+    functions = [_called, _counted]
+    if is_inline:
+        functions += [_called_inline, _leaf_inline, _counted_inline, _compared]
+    kept = 1000 - min(500, charge // 1000)  # Each millisecond of a round also held one charge.
+    recorder.prices = [charge] + [_price(each) // 100 * kept // 10 for each in functions]
+    recorder.prices += [0] * (7 - len(recorder.prices))
+
+
+def _bare(value: int) -> int:
+    return value
+
+
+def _called(value: int) -> int:
+    token = _etw_probe(_SITE << 2)
+    try:
+        return value
+    finally:
+        _etw_probe(token)
+
+
+def _counted(value: int) -> int:
+    _etw_probe(_SITE << 2 | 1)
+    return value
+
+
+def _called_inline(value: int) -> int:
+    began = _etw_enter(_SITE, _etw_now())
+    try:
+        return value
+    finally:
+        _etw_pop()
+        if _etw_now() != began:
+            _etw_end(_SITE, began)
+
+
+def _leaf_inline(value: int) -> int:
+    began = _etw_now()
+    _etw_calls[_SITE] += 1
+    try:
+        return value
+    finally:
+        if _etw_now() != began:
+            _etw_end(_SITE, began)
+
+
+def _counted_inline(value: int) -> int:
+    _etw_calls[_SITE] += 1
+    return value
+
+
+def _compared(value: int) -> int:
+    """This is the part of an inline probe that lies outside its two readings of the clock."""
+    if _etw_now() != value:
+        pass
+    return value
+
+
+def _price(function: "Any") -> int:
+    """The nanoseconds that probes add to a call."""
+    calls = _enough_calls(function)
+    bare, whole = [
+        min([_microseconds(each, calls) for _ in range(_ROUNDS)]) for each in (_bare, function)
+    ]
+    return max(0, whole - bare) * 1000 // calls
+
+
+def _enough_calls(function: "Any") -> int:
+    calls = 16
+    least = _ROUND_US * (1 if hasattr(time, "ticks_us") or hasattr(time, "monotonic_ns") else 20)
+    while _microseconds(function, calls) < least:
+        calls *= 2
+    return calls
+
+
+def _microseconds(function: "Any", calls: int) -> int:
+    source: Any = time
+    read = getattr(source, "ticks_us", None) or getattr(source, "monotonic_ns", probes.ticks_ms)
+    began = read()
+    for _ in range(calls):
+        function(0)
+    elapsed = read() - began
+    if hasattr(time, "ticks_us"):
+        return elapsed & _MASK
+    return elapsed // 1000 if hasattr(time, "monotonic_ns") else (elapsed & _MASK >> 1) * 1000
