@@ -87,6 +87,10 @@ class EmulatedPico:
             if self._process.poll() is not None:
                 raise self._failure("the emulator stopped")
 
+    def tell(self, order: Mapping[str, object]) -> None:
+        """Pass an order to emulator_watch.mjs. Wait for its answer before passing another."""
+        os.write(self._orders, json.dumps(order).encode())
+
     def _flash_with_files(self, folder: Path) -> bytes:
         # With no files the firmware formats the flash itself, as on a new board.
         if not self.files:
@@ -109,7 +113,7 @@ class EmulatedPico:
         stack.callback(os.close, lifeline)
         stack.callback(os.close, held_end)
         os.set_blocking(lifeline, False)
-        options["lifeline"] = lifeline
+        options["lifeline"], self._orders = lifeline, held_end
         self._log = folder / "log"
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(

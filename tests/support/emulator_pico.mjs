@@ -3,6 +3,7 @@
 import fs from "node:fs";
 import { createRequire } from "node:module";
 import { attach, runPlain, watch } from "./emulator_thumb.mjs";
+import { obey } from "./emulator_watch.mjs";
 
 const options = JSON.parse(process.argv[2]);
 const { RP2040, ConsoleLogger, LogLevel } = createRequire(import.meta.url)(options.rp2040js);
@@ -245,13 +246,15 @@ function run(chip) {
   };
   const host = new UsbHost(chip);
   const sleeper = new Int32Array(new SharedArrayBuffer(4));
-  const scratch = Buffer.alloc(1);
+  const scratch = Buffer.alloc(512);
   let due = performance.now();
   while (!reset) {
     runSlice(chip);
     host.poll();
     // This pipe closes when the owner dies, however it dies.
-    if (attempt(fs.readSync, options.lifeline, scratch) === 0) process.exit();
+    const count = attempt(fs.readSync, options.lifeline, scratch);
+    if (count === 0) process.exit();
+    if (count > 0) obey(chip, JSON.parse(scratch.subarray(0, count)));
     // Board time may lag the wall clock but never leads it, so the board's timeouts hold.
     const now = performance.now();
     due = Math.max(due + SLICE_NS / 1e6, now - 1);
