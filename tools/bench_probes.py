@@ -3,7 +3,8 @@
 tools/bench_probes.py --uf2 FILE     that firmware on an emulated Pico
 tools/bench_probes.py --port PORT    a board, or `sim`
 
-Adafruit's libraries are run on CircuitPython only. The board needs no etwire package.
+Adafruit's libraries are run on CircuitPython only. The board needs no etwire package. True shares
+can be had only from the emulator, which looks at the running program from outside.
 """
 
 import argparse
@@ -23,9 +24,13 @@ from etwire_host.link.launch import Harness
 from etwire_host.link.profile import profile_program
 from etwire_host.link.run import run_on
 from etwire_host.link.watcher import Watcher
+from etwire_host.model.profile import TOP_LEVEL
 from etwire_host.program.instrument.survey import find_functions
 from etwire_host.program.program import Program
 from support import DATA, tool
+from support.emulator import EmulatedPico
+from support.outside_sampler import MEAN_INTERVAL_NS, OutsideSampler
+from support.profiled import PROBING_MODES
 
 Row = tuple[str, str]
 
@@ -40,13 +45,13 @@ for _ in range({rounds}):
     {work}.step()
 print("RESULT", (now() - began) // {rounds})
 """
-_TRUTH = """\
-import truth, {work}
-own = truth.own_times({work}, {names!r})
-began = truth.now()
-for _ in range(3):
-    {work}.step()
-print("RESULT", (own, (truth.now() - began) // 3))
+_ADDRESSES = """\
+import sys, {work}
+def address(module, owner, name):
+    home = sys.modules.get(module)
+    home = getattr(home, owner, None) if owner else home
+    return id(getattr(home, "__dict__", {{}}).get(name))
+print("ADDRESSES", [address(*each) for each in {names!r}])
 """
 
 
@@ -64,8 +69,8 @@ class _Printed(Watcher):
 
 
 class _Bench:
-    def __init__(self, options: Options, folder: Path) -> None:
-        self._options, self._folder = options, folder
+    def __init__(self, options: Options, folder: Path, sampler: OutsideSampler | None) -> None:
+        self._options, self._folder, self._sampler = options, folder, sampler
         shutil.copytree(PROGRAMS, folder, dirs_exist_ok=True)
         shutil.copy(DATA / "sampled" / "workloads.py", folder)
         with Repl.connect(options) as repl:
@@ -78,12 +83,16 @@ class _Bench:
         return load_program(self._folder / "app.py")
 
     def _plain(self, text: str) -> Any:
+        watcher, failure = self._run_plain(text)
+        return watcher.result(failure)
+
+    def _run_plain(self, text: str) -> tuple[_Printed, str | None]:
         watcher, capture = _Printed(), self._folder / "plain.etw"
         with Repl.connect(self._options) as repl:
             done = run_on(
                 repl, self._program(text), capture, Harness(), force=True, watcher=watcher
             )
-        return watcher.result(done.failure)
+        return watcher, done.failure
 
     def _profiled(self, text: str, mode: str) -> tuple[Any, Trace]:
         watcher = _Printed()
@@ -117,42 +126,66 @@ class _Bench:
             yield f"{mode}: wrong_ranking.{name}, truly {microseconds:,} us", figure
 
     def accuracy(self, work: str) -> Iterator[Row]:
-        names = list(_plain_functions(self._program(f"import {work}\n")))
-        truth, one_round = self._plain(_TRUTH.format(work=work, names=names))
+        one_round = self._plain(_MAIN.format(work=work, rounds=2))
         text = _MAIN.format(work=work, rounds=_LEAST_US // one_round + 1)
-        bare = self._plain(text)  # A fresh heap collects more often than truth.py's did.
+        bare = self._plain(text)
         probed, trace = self._profiled(text, "auto" if self.is_circuitpython else "totals")
-        true, found = _shares(truth), _shares(_own_times(trace, truth))
+        yield f"{work}: slowdown", f"{probed / bare:.2f}x"
+        if not self._sampler:
+            return
+        truth = self._truth(work, text)
+        own = _own_times(trace, truth, f"{work}.step")
+        true, found = _shares(truth), _shares(own)
         top = sorted(true, key=true.__getitem__, reverse=True)[:5]
         worst = max(abs(found.get(name, 0) - true[name]) for name in top)
-        yield (
-            f"{work}: slowdown; the worst of five shares",
-            f"{probed / bare:.2f}x; {worst:.1f} points",
-        )
+        yield f"{work}: the worst of five shares", f"{worst:.1f} points"
+        yield f"{work}: all own times, over the truth", f"{own.total() / truth.total():.2f}"
         for name in top:
             yield f"    {name[-52:]}", f"{found.get(name, 0):.1f}%, truly {true[name]:.1f}%"
 
+    def _truth(self, work: str, text: str) -> Counter[str]:
+        """Each function's own nanoseconds in a run without probes, as seen from outside."""
+        assert self._sampler
+        places = list(_functions(self._program(text)))
+        names = [".".join(filter(None, place)) for place in places]
+        self._sampler.start()
+        printed = self._run_plain(_ADDRESSES.format(work=work, names=places) + text)[0].printed
+        samples = self._sampler.stop()
+        addresses = ast.literal_eval(printed.partition("ADDRESSES")[2].splitlines()[0].strip())
+        named = {}
+        for name, address in zip(names, addresses, strict=True):
+            # A closure, a property or a static method has its functions in its next words.
+            named |= {self._sampler.word(address + 4 * at): name for at in (1, 2)}
+        named |= dict(zip(addresses, names, strict=True))
+        named.pop(0, None)
+        times = Counter(dict.fromkeys(names, 0))
+        for functions, count in samples.items():
+            if f"{work}.step" in (stack := [named[at] for at in functions if at in named]):
+                times[stack[0]] += count * MEAN_INTERVAL_NS
+        return times
 
-def _plain_functions(program: Program) -> Iterator[tuple[str, str, str, bool]]:
-    """Those that truth.py can wrap. The time of any other is its caller's."""
+
+def _functions(program: Program) -> Iterator[tuple[str, str, str]]:
+    """The module, class and name of each. The time of a nested function is its caller's."""
     for path, text in program.sources.items():
         module = program.module_name(path)
-        for function in find_functions(ast.parse(text).body, module):
+        tree = ast.parse(text)
+        classes = {"", *(node.name for node in tree.body if isinstance(node, ast.ClassDef))}
+        for function in find_functions(tree.body, module):
             owner, _, name = function.qualified.rpartition(".")
-            is_special = name.startswith("__") or function.decorators - {"staticmethod"}
-            if not (is_special or function.suspends or "." in owner):
-                yield module, owner, name, bool(function.decorators)
+            if owner in classes:
+                yield module, owner, name
 
 
-def _own_times(trace: Trace, known: dict[str, int]) -> Counter[str]:
+def _own_times(trace: Trace, known: dict[str, int], step: str) -> Counter[str]:
     """Each row goes to the innermost function on its path that the truth has a time for."""
-    profile = trace.boots[0].profile
-    assert profile
     times: Counter[str] = Counter()
-    for stack, own in zip(profile.totals.stack, profile.totals.self_ns, strict=True):
-        names = [function.name for function, _ in profile.frames(stack) if function.name in known]
-        if names and own > 0:
-            times[names[-1]] += int(own)
+    for time in Report(trace).profiles[0].times:
+        names = [frame.function.name for frame in time.frames]
+        is_loading = step not in names and any(name.endswith(TOP_LEVEL) for name in names[1:])
+        names = [name for name in names if name in known]
+        if names and not is_loading:
+            times[names[-1]] += time.self_ns or 0
     return times
 
 
@@ -165,21 +198,23 @@ def main() -> None:
     where = parser.add_mutually_exclusive_group(required=True)
     where.add_argument("--port")
     where.add_argument("--uf2")
+    parser.add_argument("--mode", action="append", choices=PROBING_MODES)
     parser.add_argument("parts", nargs="*", help="costs, ranking, or a program such as leds")
     arguments = parser.parse_args()
     with ExitStack() as stack:
-        port = arguments.port
+        port, sampler = arguments.port, None
         if arguments.uf2:
-            from support.emulator import EmulatedPico
-
-            port = stack.enter_context(EmulatedPico(arguments.uf2)).port
+            pico = stack.enter_context(EmulatedPico(arguments.uf2))
+            port, sampler = pico.port, OutsideSampler(pico)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        bench = _Bench(Options(port=port, timeout=120), folder)
+        bench = _Bench(Options(port=port, timeout=120), folder, sampler)
         libraries = ["leds", "drawing", "positions"] * bench.is_circuitpython
         print(f"\nprobes, on {'an emulated Pico' if arguments.uf2 else port}")
         for part in arguments.parts or ["costs", "ranking", "kinds", *libraries]:
             measure = {"costs": bench.costs, "ranking": bench.ranking}.get(part)
-            for rows in map(measure, ("totals", "trace")) if measure else [bench.accuracy(part)]:
+            for rows in (
+                map(measure, arguments.mode or PROBING_MODES) if measure else [bench.accuracy(part)]
+            ):
                 for name, figure in rows:
                     print(f"  {name:<58}{figure}", flush=True)
 

@@ -7,7 +7,7 @@ says so. The others, and generators, work through a Frame. Nothing new may build
 
 import builtins
 
-from .profiler import const, probe_setup, probe_spans, probes
+from .profiler import const, facts, probe_copy, probes
 
 if False:
     from typing import Any
@@ -32,12 +32,12 @@ class _Stack:
             return 0
         self.depth = depth = self.depth + 1
         self.calls[depth] = call
-        self.tokens[depth] = probes.program_recorder.enter(number - _FIRST_NUMBER + _FIRST_SITE)
+        self.tokens[depth] = probes.program_probe(number - _FIRST_NUMBER + _FIRST_SITE << 2)
         return depth
 
     def unwind(self, depth: int) -> None:
         if 0 <= depth < self.depth:
-            probes.program_recorder.leave(self.tokens[depth + 1])
+            probes.program_probe(self.tokens[depth + 1])
             for level in range(depth + 1, self.depth + 1):
                 if not isinstance(self.calls[level], int):
                     self.calls[level].depth = 0
@@ -218,11 +218,25 @@ class Session:
         table = b"M-3 0 <code without probes>\nTs3 0\nDs3 0\n"
         table += b"".join([b"Fs3 0 " + name + b"\n" for name in names.split(b"\n")[:count]])
         sites = _FIRST_SITE + count
-        needs = ("deployed", "tasks") + ("memory",) * memory + ("threads",) * threads
-        spanned = bytes(_FIRST_SITE) + b"\x01" * count
         self.parts: dict[str, Any] = {}
-        probe_setup.start(self.parts, (_FIRST_SITE, sites, sites, sites), needs, table, spanned, 32)
-        if hasattr(probes.recorder, "is_followed"):
+        probe_copy.start(
+            self.parts,
+            ("begin_script", "end_script"),
+            HAS_PROBES=True,
+            IS_TRACE=True,
+            IS_DEPLOYED=True,
+            HAS_TASKS=True,
+            HAS_THREADS=threads,
+            MEMORY=memory,
+            FIRST_ANNOUNCED=_FIRST_SITE,
+            FIRST_WAIT=sites,
+            FIRST_BLOCKING=sites,
+            SITES=sites,
+            NAMES=table,
+            SPANNED=bytes(_FIRST_SITE) + b"\x01" * count,
+            MAX_TASKS=32,
+        )
+        if facts.HAS_THREADS:
             _thread_id = __import__("_thread").get_ident
         self.modules: dict[int, _Module] = {}
         self.bound: dict[int, int] = {}
@@ -250,16 +264,17 @@ class Session:
             pass
 
     def watch_tasks(self, most: int) -> None:
-        probe_spans.most_tasks = most
-        tasks = self.parts["_etw_tasks"]
-        tasks.watch(_STEP_SITE, _IDLE_SITE)
+        from .profiler import probe_tasks as tasks
+
+        facts.MAX_TASKS = most
+        tasks.watch_loop(_STEP_SITE << 2, _IDLE_SITE << 2)
         run = getattr(tasks._core, "run_until_complete", None)
 
         def run_until_complete(main_task: "Any" = None) -> "Any":
             try:
                 return run and run(main_task)
             finally:
-                tasks.stop()
+                tasks.end_loop()
 
         if run:
             tasks._core.run_until_complete = run_until_complete
@@ -271,8 +286,8 @@ class Session:
             self.bound[module] = id(namespace)
             self.modules[module] = _Module()
             if not module:
-                self.parts["_etw_deployed"].begin_script()
+                self.parts["_etw_begin_script"]()
         return True
 
     def end(self, error: "Any" = None) -> None:
-        self.parts["_etw_deployed"].end_script(error, False)
+        self.parts["_etw_end_script"](error, False)

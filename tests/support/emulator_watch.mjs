@@ -3,7 +3,6 @@
 import fs from "node:fs";
 
 const RAM = 0x20000000;
-const MEAN_INTERVAL_NS = 100e3;
 const DEEPEST = 64;
 
 let alarm = null;
@@ -29,7 +28,7 @@ export function obey(chip, order) {
   counts = {};
   if (!order.layout) return;
   // Random intervals keep the samples out of step with the program.
-  const wait = () => alarm.schedule(MEAN_INTERVAL_NS * (0.5 + Math.random()));
+  const wait = () => alarm.schedule(order.layout.interval * (0.5 + Math.random()));
   alarm = chip.clock.createAlarm(() => {
     sample(chip, order.layout);
     wait();

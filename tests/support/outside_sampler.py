@@ -16,8 +16,11 @@ from etwire_host import Options
 from etwire_host.boards.repl import Repl
 from support.emulator import EmulatedPico
 
+MEAN_INTERVAL_NS = 100_000  # between two samples
 _RAM = 0x2000_0000
-_REACH = range(-24, 40)  # words from a handler buffer, within which its frame is named
+# The words around a handler buffer that may name its frame. Those in the buffer itself come first,
+# as they are saved registers, which nothing overwrites.
+_REACH = (*range(40), *range(-24, 0))
 _LOCK_BEFORE_TOP = 3  # words from the collector's lock to the address of the newest buffer
 _HELD = """\
 import sys
@@ -46,7 +49,12 @@ class OutsideSampler:
         modules, names, *functions = map(int, said.split()[-5:])
         top = 4 + next(at for at in range(modules, _RAM, -4) if self.word(at) == names)
         frame = next(4 * at for at in _REACH if self._running(top, 4 * at)[:3] == functions)
-        self._layout = {"top": top, "frame": frame, "collecting": top - 4 * _LOCK_BEFORE_TOP}
+        self._layout = {
+            "interval": MEAN_INTERVAL_NS,
+            "top": top,
+            "frame": frame,
+            "collecting": top - 4 * _LOCK_BEFORE_TOP,
+        }
 
     def start(self) -> None:
         self._order(layout=self._layout)

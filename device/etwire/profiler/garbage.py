@@ -10,7 +10,13 @@ from array import array
 from struct import pack_into
 
 from etwire import profiler
-from etwire.profiler import collector, probes, ram
+from etwire.profiler import collector, facts, probes, ram
+from etwire.profiler.totals_skipping import skip
+
+if facts.HAS_VIPER:
+    from etwire.profiler import garbage_viper, totals_viper
+else:
+    from etwire.profiler import totals_polled
 
 if False:
     from typing import Any
@@ -33,7 +39,6 @@ switch: "Any" = None
 # its blocks or bytes, and the blocks of its frame. The viper probe knows this layout too.
 _charges: "Any"
 _counter: "Any"
-_recorder: "Any"
 _probe: "Any"  # the one that measures time
 
 # Without the counter, only some stretches are measured, because that means counting the whole heap.
@@ -42,41 +47,32 @@ _measured: "Any"
 _countdown = _spacing = _chance = 1
 _spent = _began = 0
 _credit = 48  # readings that may be taken however long they last, so that a short run has some
-_skip: "Any"  # keeps the time that measuring takes out of the program's
 _is_measuring = False
 
 
-def start(site_count: int, frames: "Any", recorder: "Any") -> None:
-    """Puts a probe that also measures the heap in place of `probes.probe`.
+def start() -> None:
+    """Puts a probe that also measures the heap in place of `probes.probe`."""
+    global switch, _charges, _counter, _stretches, _measured, _probe
+    from etwire.profiler.allocator import counter
 
-    `frames` maps a site to the blocks that its call frame takes on the heap.
-    """
-    global switch, _charges, _counter, _stretches, _measured, _recorder, _probe, _skip
-    from etwire.profiler import allocator
-
-    _charges = array("i", [0] * (_ROWS + 2 * site_count))
-    _recorder, _probe, probes.probe = recorder, probes.probe, _probe_and_switch
-    address = allocator.counter()
+    _charges = array("i", [0] * (_ROWS + 2 * facts.SITES))
+    _probe, probes.probe = probes.probe, _probe_and_switch
+    address = counter()
     if address:
         import uctypes
 
         _counter = uctypes.struct(address, {"w": (uctypes.ARRAY, uctypes.UINT32 | 1)}).w
         _charges[2], _charges[3] = address & 0xFFFFFFFF, address >> 32
-        for site in frames:
-            _charges[_ROWS + 2 * site + 1] = frames[site]
+        for site, blocks in facts.FRAMES.items():
+            _charges[_ROWS + 2 * site + 1] = blocks
         switch = _switch_counting
-        if hasattr(recorder, "state"):
-            from etwire.profiler import garbage_viper
-
-            garbage_viper.charges, garbage_viper.state = _charges, recorder.state
-            garbage_viper.timing_probe, probes.probe = _probe, garbage_viper._etw_probe
+        if facts.HAS_VIPER:
+            garbage_viper.charges, garbage_viper.state = _charges, totals_viper.state
+            garbage_viper.timing_probe, probes.probe = _probe, garbage_viper.probe
     else:
-        from etwire.profiler.totals_skipping import skipper
-
-        _stretches = [0] * site_count
-        _measured = [0] * site_count
+        _stretches = [0] * facts.SITES
+        _measured = [0] * facts.SITES
         _charges[1] = -1
-        _skip = skipper(recorder)
         switch = _switch_sparingly
 
 
@@ -100,11 +96,11 @@ def hurry(milliseconds: int) -> None:
 def _probe_and_switch(code: int) -> int:
     token = _probe(code)
     if code & _LEAVE:
-        if hasattr(_recorder, "stack"):
-            switch(_recorder.stack[-1])
+        if facts.HAS_VIPER:
+            switch(totals_viper.state[_STACK + (totals_viper.state[_TOKEN] >> 3 << 1)] >> 2)
         else:
-            switch(_recorder.state[_STACK + (_recorder.state[_TOKEN] >> 3 << 1)] >> 2)
-    elif not code & _COUNT and code < 2 * (len(_charges) - _ROWS):
+            switch(totals_polled.stack[-1])
+    elif not code & _COUNT and code >> 2 < facts.SITES:
         switch(code >> 2, True)
     return token
 
@@ -185,7 +181,7 @@ def _heap_in_use() -> int:
     began = profiler.ticks() - began & profiler.mask
     _spent += began
     _credit -= _credit > 0
-    _skip()
+    skip()
     return used
 
 

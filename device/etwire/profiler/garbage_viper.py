@@ -19,14 +19,13 @@ _READING = const(1)
 _ADDRESS = const(2)
 _ROWS = const(4)
 
-timing_probe: "Any"
-state: "Any"
-charges: "Any"
+timing_probe: "Any" = None
+state: "Any" = None
+charges: "Any" = None
 
 
-# totals_viper says why it has this name.
 @micropython.viper
-def _etw_probe(code: int) -> object:
+def probe(code: int) -> object:
     token = timing_probe(code)
     w = ptr32(state)
     at = w[_TOKEN]

@@ -5,18 +5,14 @@ inner one learns at its start which sites are waiting for it. These are its *cha
 them each time that it resumes.
 """
 
+from . import const, probes
+
 if False:
     from typing import Any
 
-_LEAVE_ALL = 2  # the token of an empty stack
+_LEAVE_ALL = const(2)  # the token of an empty stack
 
-_probe: "Any" = None
 _heir: "Any" = ()  # the chain for the generator that starts next
-
-
-def adapt(recorder: "Any", probe: "Any") -> None:
-    global _probe
-    _probe = probe
 
 
 def hand_over(chain: "Any", codes: "Any") -> None:
@@ -35,9 +31,9 @@ def inherit() -> "Any":
 
 def resume(chain: "Any", code: int) -> int:
     for outer in chain:
-        _probe(outer)
-    return _probe(code)
+        probes.program_probe(outer)
+    return probes.program_probe(code)
 
 
 def pause(chain: "Any", token: int) -> None:
-    _probe(max(token - 8 * len(chain), _LEAVE_ALL))
+    probes.program_probe(max(token - 8 * len(chain), _LEAVE_ALL))

@@ -3,7 +3,7 @@
 from struct import pack_into
 
 from .. import profiler
-from . import const, probes
+from . import const, facts, probes
 
 if False:
     from typing import Any
@@ -16,7 +16,6 @@ _RAISED = const(3)
 _CLOSE = const(4)
 _EACH_SEND = const(4)  # sites, for a host that attaches late
 
-names = b""  # a line for each site
 _at = 0
 _site = _FIRST_SITE
 _has_begun = False
@@ -43,7 +42,7 @@ def part(event: int, detail: "Any") -> None:
     global _has_begun
     if event == _CLOSE or not _has_begun:
         _has_begun = True
-        _write(names.count(b"\n"))
+        _write(facts.NAMES.count(b"\n"))
     elif event == _SEND and probes.notice <= 0:
         _write(_EACH_SEND)
 
@@ -51,7 +50,7 @@ def part(event: int, detail: "Any") -> None:
 def _write(count: int) -> None:
     global _at, _site
     for _ in range(count):
-        end = names.find(b"\n", _at)
+        end = facts.NAMES.find(b"\n", _at)
         at = profiler.reserve(_SITE_RECORD, 2 + end - _at)
-        pack_into("<H%ds" % (end - _at), profiler.buffer, at, _site, names[_at:end])
-        _at, _site = (end + 1, _site + 1) if end + 1 < len(names) else (0, _FIRST_SITE)
+        pack_into("<H%ds" % (end - _at), profiler.buffer, at, _site, facts.NAMES[_at:end])
+        _at, _site = (end + 1, _site + 1) if end + 1 < len(facts.NAMES) else (0, _FIRST_SITE)

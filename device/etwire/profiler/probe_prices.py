@@ -4,9 +4,15 @@ The functions here have the same lines as those that the host writes. This modul
 before the program starts.
 """
 
+import sys
 import time
 
-from . import const, probes
+from . import const, facts, probes
+
+if facts.HAS_VIPER:
+    from . import totals_viper
+else:
+    from . import totals_polled
 
 if False:
     from typing import Any
@@ -20,21 +26,23 @@ _LEAVE_ALL = const(2)
 _OUTSIDE_SELF = const(62)  # words of totals_viper's state
 _SITE_SELF = const(74)
 
-_etw_probe: "Any"
-_etw_enter: "Any"
-_etw_end: "Any"
-_etw_now: "Any"
-_etw_pop: "Any"
-_etw_calls: "Any"
+_probe: "Any"
+_enter: "Any"
+_end: "Any"
+_now: "Any"
+_stack: "Any"
+_calls: "Any"
 
 
-def measure(recorder: "Any", probes_by_name: "dict[str, Any]") -> None:
-    globals().update({name: probes_by_name[name] for name in probes_by_name if "_etw_" in name})
-    period_ms, probes.period_ms = probes.period_ms, _MASK >> 1  # Nothing is sent meanwhile.
-    if hasattr(recorder, "state"):
-        _measure_viper(recorder.state)
-    else:
-        _measure_polled(recorder, "_etw_enter" in probes_by_name)
+def measure() -> None:
+    global _probe, _enter, _end, _now, _stack, _calls
+    del sys.modules[__name__]
+    _probe = probes.program_probe
+    if facts.IS_INLINE:
+        _enter, _end, _now = totals_polled.enter, totals_polled.end, probes.ticks_ms
+        _stack, _calls = totals_polled.stack, totals_polled.calls
+    period_ms, probes.period_ms = probes.period_ms, _MASK  # Nothing is sent meanwhile.
+    _measure_viper(totals_viper.state) if facts.HAS_VIPER else _measure_polled()
     probes.period_ms = period_ms
 
 
@@ -42,10 +50,10 @@ def _measure_viper(state: "Any") -> None:
     """Each price is what the probe itself adds to the times, so in `trace` mode not the tracer."""
 
     def shown(function: "Any") -> "tuple[int, int]":
-        _etw_probe(_LEAVE_ALL)
+        _probe(_LEAVE_ALL)
         state[_OUTSIDE_SELF] = state[_SITE_SELF] = 0
         _microseconds(function, calls)
-        _etw_probe(_LEAVE_ALL)
+        _probe(_LEAVE_ALL)
         return state[_OUTSIDE_SELF] + state[_SITE_SELF], state[_SITE_SELF]
 
     calls = _enough_calls(_counted)
@@ -57,24 +65,24 @@ def _measure_viper(state: "Any") -> None:
         state[at] = max(0, taken) * 256 // calls
 
 
-def _measure_polled(recorder: "Any", is_inline: bool) -> None:
+def _measure_polled() -> None:
     """The order is that of the host's `Prices`."""
-
-    def charged(value: int) -> int:
-        recorder.charge(-1, recorder.last + 1 & _MASK >> 1)
-        return value
-
     for _ in range(_USUAL_DEPTH):
-        recorder.probe(_SITE << 2)
-    charge = _price(charged)
-    recorder.probe(_LEAVE_ALL)
-    recorder.last = recorder.now()
+        totals_polled.probe(_SITE << 2)
+    charge = _price(_charged)
+    totals_polled.probe(_LEAVE_ALL)
+    totals_polled.calls[0] = probes.ticks_ms()
     functions = [_called, _counted]
-    if is_inline:
+    if facts.IS_INLINE:
         functions += [_called_inline, _leaf_inline, _counted_inline, _compared]
     kept = 1000 - min(500, charge // 1000)  # Each millisecond of a round also held one charge.
-    recorder.prices = [charge] + [_price(each) // 100 * kept // 10 for each in functions]
-    recorder.prices += [0] * (7 - len(recorder.prices))
+    prices = [charge] + [_price(each) // 100 * kept // 10 for each in functions]
+    totals_polled.prices = prices + [0] * (7 - len(prices))
+
+
+def _charged(value: int) -> int:
+    totals_polled.charge(-1, totals_polled.calls[0] + 1 & _MASK >> 1)
+    return value
 
 
 def _bare(value: int) -> int:
@@ -82,46 +90,46 @@ def _bare(value: int) -> int:
 
 
 def _called(value: int) -> int:
-    token = _etw_probe(_SITE << 2)
+    token = _probe(_SITE << 2)
     try:
         return value
     finally:
-        _etw_probe(token)
+        _probe(token)
 
 
 def _counted(value: int) -> int:
-    _etw_probe(_SITE << 2 | 1)
+    _probe(_SITE << 2 | 1)
     return value
 
 
 def _called_inline(value: int) -> int:
-    began = _etw_enter(_SITE, _etw_now())
+    began = _enter(_SITE, _now())
     try:
         return value
     finally:
-        _etw_pop()
-        if _etw_now() != began:
-            _etw_end(_SITE, began)
+        del _stack[-1]
+        if _now() - began:
+            _end(_SITE, began)
 
 
 def _leaf_inline(value: int) -> int:
-    began = _etw_now()
-    _etw_calls[_SITE] += 1
+    began = _now()
+    _calls[_SITE] += 1
     try:
         return value
     finally:
-        if _etw_now() != began:
-            _etw_end(_SITE, began)
+        if _now() - began:
+            _end(_SITE, began)
 
 
 def _counted_inline(value: int) -> int:
-    _etw_calls[_SITE] += 1
+    _calls[_SITE] += 1
     return value
 
 
 def _compared(value: int) -> int:
     """This is the part of an inline probe that lies outside its two readings of the clock."""
-    if _etw_now() != value:
+    if _now() - value:
         pass
     return value
 

@@ -8,7 +8,7 @@ from . import const, probes
 _RETURNED = const(2)
 
 
-def before(call: bytes) -> None:
+def before_reset(call: bytes) -> None:
     try:
         probes.find_room(7)
     except Exception:

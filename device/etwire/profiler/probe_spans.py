@@ -8,7 +8,11 @@ the report its corrected times, and the spans give the timeline.
 import etwire
 
 from .. import extension, profiler
-from . import const, probes
+from . import const, facts, probes
+from .totals_skipping import skip
+
+if facts.HAS_TASKS:
+    from ..probe_tasks import Tasks
 
 if False:
     from typing import Any
@@ -25,10 +29,6 @@ _RAISED = const(3)
 _CLOSE = const(4)
 
 spanned = b""  # for each site, whether it is a span
-most_tasks = 0
-new_tasks: "Any" = None  # the class that gives each asyncio task a track
-totals: "Any" = None  # the probe of the recorder of totals
-skip: "Any" = None  # tells that recorder that the time since its latest probe is not the program's
 
 
 class Spans:
@@ -47,7 +47,7 @@ class Spans:
         self.task_depth = -1
 
     def probe(self, code: int) -> int:
-        token = totals(code)
+        token = probes.probe(code)
         if code & _LEAVE:
             self._leave(code >> 3)
         elif code & _COUNT:
@@ -91,7 +91,7 @@ class Spans:
         """Until this site is left, spans go to the task's track."""
         token = self.probe(code)
         try:
-            self.tasks = getattr(self.tracer, "_tasks", None) or new_tasks(self.tracer, most_tasks)
+            self.tasks = getattr(self.tracer, "_tasks", None) or Tasks(self.tracer, facts.MAX_TASKS)
         except MemoryError:
             return token
         if not self.tasks.state and token >> 3 < self.depth:
@@ -114,11 +114,10 @@ class Spans:
 class Streams:
     """Joins the profiler's stream to the tracer's: one sink, one end, and sends made together."""
 
-    def __init__(self, tracer: "Any", guard: "Any", probe: "Any") -> None:
+    def __init__(self, tracer: "Any", guard: "Any") -> None:
         """`guard(action, argument)` calls the action as the tracer's only user."""
         self.tracer = tracer
         self.guard = guard
-        self.probe = probe
         self.is_sending = self.has_failed = False
 
     def write(self, line: "Any") -> None:
@@ -147,7 +146,7 @@ class Streams:
     def part(self, event: int, detail: "Any") -> None:
         if _RETURNED <= event <= _RAISED:
             self.has_failed = event == _RAISED and not isinstance(detail, SystemExit)
-            self.probe(_LEAVE)
+            probes.program_probe(_LEAVE)
         if event == _CLOSE:
             self.guard(self.tracer.close, self.has_failed)
         elif event < _CLOSE and not self.is_sending:

@@ -6,7 +6,12 @@ task is next run. The hook is not on the call stack while a task runs, so it is 
 
 import sys
 
-from . import const, probes
+from . import const, facts, probes
+
+if facts.HAS_VIPER:
+    from . import totals_viper
+else:
+    from . import totals_polled
 
 if False:
     from typing import Any
@@ -17,8 +22,6 @@ _TOKEN = const(6)  # words of totals_viper's state
 _STACK = const(11)
 
 enter_task: "Any" = None  # In `trace` mode this begins a step, on the task's own track.
-_recorder: "Any" = None
-_probe: "Any" = None
 _core: "Any" = None
 _wait: "Any" = None
 _step_code = _idle_code = 0
@@ -28,12 +31,7 @@ _token = 0
 _sweep_at = _LONGEST_UNSWEPT
 
 
-def adapt(recorder: "Any", probe: "Any") -> None:
-    global _recorder, _probe
-    _recorder, _probe = recorder, probe
-
-
-def watch(step_code: int, idle_code: int) -> None:
+def watch_loop(step_code: int, idle_code: int) -> None:
     """Called after each import of asyncio, or of CircuitPython's port of it."""
     global _core, _wait, _step_code, _idle_code
     core: Any = sys.modules.get("asyncio.core") or sys.modules.get("uasyncio.core")
@@ -47,7 +45,7 @@ def watch(step_code: int, idle_code: int) -> None:
         core.IOQueue.wait_io_event = _wait_io_event
 
 
-def stop() -> None:
+def end_loop() -> None:
     """Called after each statement that runs the loop, which returns straight from its last step."""
     if _task:
         _end_step()
@@ -58,12 +56,12 @@ def _wait_io_event(queue: "Any", timeout: int) -> None:
     if _task:
         _end_step()
     if timeout:
-        token = _probe(_idle_code)
+        token = probes.program_probe(_idle_code)
         try:
             probes.before_sleep(timeout, 1000)
             _wait(queue, timeout)
         finally:
-            _probe(token)
+            probes.program_probe(token)
     else:
         _wait(queue, timeout)
     if timeout <= 0:  # the loop now runs the first task in its queue
@@ -74,9 +72,11 @@ def _begin_step(task: "Any") -> None:
     global _task, _token
     if task:
         _task = task
-        _token = enter_task(_step_code, task) if enter_task else _probe(_step_code)
+        _token = (
+            enter_task(_step_code, task) if facts.IS_TRACE else probes.program_probe(_step_code)
+        )
         for code in _suspended.get(task, ()):
-            _probe(code)
+            probes.program_probe(code)
 
 
 def _end_step() -> None:
@@ -96,11 +96,11 @@ def _end_step() -> None:
             _sweep_at = 2 * len(_suspended) + _LONGEST_UNSWEPT
     except MemoryError:
         pass  # with the heap locked, the task's time goes to the loop
-    _probe(_token)
+    probes.program_probe(_token)
 
 
 def _stack_from(depth: int) -> "list[int]":
-    if hasattr(_recorder, "stack"):
-        return [site << 2 for site in _recorder.stack[_POLLED_BOTTOM + depth :]]
-    state = _recorder.current() if hasattr(_recorder, "current") else _recorder.state
+    if not facts.HAS_VIPER:
+        return [site << 2 for site in totals_polled.stack[_POLLED_BOTTOM + depth :]]
+    state = totals_viper.current() if facts.HAS_THREADS else totals_viper.state
     return [state[_STACK + 2 + 2 * at] for at in range(depth, state[_TOKEN] >> 3)]

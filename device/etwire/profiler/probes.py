@@ -18,7 +18,18 @@ This module stays on the heap for the whole run. Whatever is needed only once is
 """
 
 from .. import profiler
-from . import const
+from . import const, facts
+
+if facts.IS_CIRCUITPYTHON:
+    from supervisor import ticks_ms
+else:
+    try:
+        from time import ticks_ms  # type: ignore[attr-defined, no-redef]
+    except ImportError:  # CPython
+
+        def ticks_ms() -> int:
+            return __import__("time").monotonic_ns() // 1000000 & _MASK
+
 
 if False:
     from typing import Any
@@ -36,19 +47,17 @@ _RESERVE = const(8)  # This many more are allowed, but only for calls that may b
 _REFILL = const(3)  # The allowance grows back by this many in each period.
 
 # probe_setup provides these.
-probe: "Any"
-write: "Any"
-ticks_ms: "Any"
-slow: "Any" = None  # is told of each stretch that was long enough to have met a collection
-first_wait: int  # The sites from here on are waits.
-first_blocking: int  # The sites from here on are calls that may never return.
+probe: "Any" = None  # the recorder's
+program_probe: "Any" = None  # what the program calls, which in `trace` mode also makes spans
+write: "Any" = None
+slow: "Any" = None  # is told of each stretch that may have met a collection
+deliver: "Any" = None  # In `trace` mode, this sends both the spans and the profiler's frame.
 
-deliver: "Any" = None  # stands in for `profiler.send` where sending takes more than that
 # During a send: above zero, the site that is announced; below, a coming sleep in milliseconds.
 notice = 0
 period_ms = _PERIOD_MS
 _credit = _BURST
-_sent_at = _rows = _token = 0
+_sent_at = _delay_ms = _token = 0
 
 
 def send(reason: int = 0) -> None:
@@ -61,7 +70,7 @@ def send(reason: int = 0) -> None:
     token = probe(_SENDING << 2)
     try:
         notice = reason
-        (deliver or profiler.send)()
+        deliver() if facts.IS_TRACE else profiler.send()
     finally:
         notice = 0
         probe(token)
@@ -70,13 +79,13 @@ def send(reason: int = 0) -> None:
 def attend(top: int, slow_ticks: int, announced: int) -> None:
     """A recorder calls this every few milliseconds, after a slow stretch, and for a first call."""
     global _sent_at, _credit
-    if slow_ticks and slow and top < first_wait:
+    if slow_ticks and slow and top < facts.FIRST_WAIT:
         slow(top, slow_ticks)
-    if ticks_ms() - _sent_at & _MASK >= period_ms + _rows:
+    if ticks_ms() - _sent_at & _MASK >= period_ms + _delay_ms:
         _sent_at = ticks_ms()
         if top != _SENDING:  # With a full heap, a send fails after more than a period.
             send()
-    if announced and _credit > (0 if announced < first_blocking else -_RESERVE):
+    if announced and _credit > (0 if announced < facts.FIRST_BLOCKING else -_RESERVE):
         _credit -= 1
         send(announced)
 
@@ -92,7 +101,7 @@ def before_sleep(length: "Any", per_second: int) -> "Any":
 
 
 def part(event: int, detail: "Any") -> None:
-    global _token, _credit, _rows, _sent_at
+    global _token, _credit, _delay_ms, _sent_at
     if event == _SENT:
         probe(_token)
         return
@@ -103,7 +112,9 @@ def part(event: int, detail: "Any") -> None:
         write()
     else:
         _sent_at, _credit = ticks_ms(), min(_BURST, _credit + _REFILL)
-        _rows = max(0, write() * _MS_A_ROW - _PERIOD_MS) * (period_ms >= _PERIOD_MS)
+        _delay_ms = max(0, write() * _MS_A_ROW - _PERIOD_MS)
+        if facts.MEMORY and period_ms < _PERIOD_MS:  # A look at the heap is due sooner.
+            _delay_ms = 0
 
 
 def find_room(frames: int) -> "Any":

@@ -1,7 +1,7 @@
 """Names the spans of a deployed copy, which has no host to do that."""
 
 from .. import extension
-from . import const, probe_deployed, probe_spans
+from . import const, facts
 
 if False:
     from typing import Any
@@ -33,7 +33,7 @@ class Names:
 
     def _write_all(self, tracer: "Any", unused: None) -> bool:
         self.is_writing_all = True
-        for _ in range(probe_deployed.names.count(b"\n")):
+        for _ in range(facts.NAMES.count(b"\n")):
             extension.make_room(tracer)
             self._write_next()
         self.is_writing_all = False
@@ -41,9 +41,9 @@ class Names:
 
     def _write_next(self) -> None:
         """A site's line holds two numbers, its name, and then perhaps a tab and a file."""
-        names = probe_deployed.names
+        names = facts.NAMES
         line_end = names.find(b"\n", self.at)
-        if probe_spans.spanned[self.site]:
+        if facts.SPANNED[self.site]:
             start = names.find(b" ", names.find(b" ", self.at) + 1) + 1
             end = names.find(b"\t", start, line_end)
             size = (line_end if end < 0 else end) - start

@@ -1,10 +1,16 @@
 """Puts `trace` mode on top of a recorder of totals. It is then unloaded."""
 
+import sys
+
 import etwire
 
 from .. import extension, profiler
-from . import const, probe_spans, probes
-from .totals_skipping import skipper
+from . import const, facts, probe_spans, probes
+
+if facts.HAS_THREADS:
+    from . import spans_threads
+if facts.HAS_TASKS:
+    from . import probe_tasks
 
 if False:
     from typing import Any
@@ -13,41 +19,32 @@ _TRACE = const(3)
 _MAX_OPEN = const(56)
 
 _tracer: "Any" = None
-_probe: "Any" = None
-_guard: "Any" = probe_spans.unguarded
 
 
-def prepare(recorder: "Any", threads: "Any", sites: int, needs: "Any", max_tasks: int) -> "Any":
+def prepare() -> "Any":
     """Gives the probe that the program should call. Nothing is a span until `begin`."""
-    global _tracer, _guard, _probe
+    global _tracer
+    del sys.modules[__name__]
     _tracer = _shared_tracer()
-    probe_spans.spanned = bytes(sites)
-    probe_spans.totals, probe_spans.skip = probes.probe, skipper(recorder)
-    spans: Any = probe_spans.Spans(_tracer)
-    if threads:
-        from .. import track  # noqa: F401  (A thread's stack may be too small for an import.)
-        from . import spans_threads
-
+    probe_spans.spanned = bytes(facts.SITES)
+    spans = probe_spans.Spans(_tracer)
+    if facts.HAS_THREADS:
+        __import__("etwire.track")  # A thread's stack may be too small for an import.
         spans_threads.adapt(spans)
-        spans, _guard = spans_threads, spans_threads.guard
-    if "tasks" in needs:
-        from ..probe_tasks import Tasks
-        from . import probe_tasks
-
-        probe_spans.new_tasks, probe_spans.most_tasks = Tasks, max_tasks
-        probe_tasks.enter_task = spans.enter_task
-    _probe = spans.probe
-    return _probe
+    if facts.HAS_TASKS:
+        probe_tasks.enter_task = spans_threads.enter_task if facts.HAS_THREADS else spans.enter_task
+    return spans_threads.probe if facts.HAS_THREADS else spans.probe
 
 
-def begin(spanned: bytes, has_names: bool) -> "tuple[Any, ...]":
+def begin() -> "tuple[Any, ...]":
     """Gives the arguments of `profiler.start`."""
-    probe_spans.spanned = spanned
-    if has_names:
+    probe_spans.spanned = facts.SPANNED
+    if facts.NAMES:
         from .spans_names import Names
 
         Names(_tracer)
-    streams = probe_spans.Streams(_tracer, _guard, _probe)
+    guard = spans_threads.guard if facts.HAS_THREADS else probe_spans.unguarded
+    streams = probe_spans.Streams(_tracer, guard)
     probes.deliver = streams.send
     profiler.write = profiler.write or streams.write
     profiler.parts.append(streams.part)

@@ -6,7 +6,8 @@ the root send, and a lock keeps that apart from the main thread's own spans.
 
 from _thread import allocate_lock, get_ident
 
-from . import const, probe_spans, totals_threads
+from . import const, probe_spans, probes, totals_threads
+from .totals_skipping import skip
 
 if False:
     from typing import Any
@@ -50,13 +51,13 @@ def probe(code: int) -> int:
     if not spans:
         if number != totals_threads.UNFOLLOWED and not code & _COUNT:
             totals_threads.miss(code)
-        return probe_spans.totals(code)
+        return probes.probe(code)
     token = spans.probe(code)
     _unsent[number] += 1
     if _unsent[number] >= _PROBES_A_SEND:
         _unsent[number] = 0
         guard(_flush, None)
-        probe_spans.skip()
+        skip()
     return token
 
 
@@ -78,7 +79,7 @@ def _own(number: int) -> "Any":
             _spans[number] = guard(_new_spans, number)
         except Exception:  # There is no memory, or no track, left.
             pass
-        probe_spans.skip()
+        skip()
     return _spans[number]
 
 

@@ -6,14 +6,17 @@ the millisecond has changed. If it has, that time goes to whatever ran since the
 Over many calls this adds up to the true time, even for calls far shorter than a millisecond.
 
 A call of a Python function is the dearest part of a probe. So for CircuitPython the host writes
-most of each probe out in the program, which then uses `enter`, `end`, `calls` and `stack.pop`.
+most of each probe out in the program, which then uses `enter`, `end`, `calls` and `stack`.
+A global can take several times as long to find as an argument, hence the many default arguments.
 """
 
 from array import array
 from struct import pack_into
 
 from .. import profiler
-from . import const, probes
+from . import const, facts, probes
+from .probes import ticks_ms as now
+
 
 if False:
     from typing import Any
@@ -30,26 +33,23 @@ _DEEPEST = const(24)
 # is, so pushing and popping allocate nothing down to the depth of _DEEPEST.
 _BOTTOM = const(24)
 _SITE_BITS = const(13)
-_MOST_PATHS = const(28)  # The path that reaches this number is still completed.
-_SAMPLED = const(7)  # The path is noted for one single tick in so many.
+_MOST_PATHS = const(47)  # A dict of this many is exactly full.
+_SAMPLED = const(13)  # The path is noted for one single tick in so many.
+_LAST = const(0)  # In `calls`, this holds the latest millisecond that has been charged.
 
-# probe_setup provides these.
-now: "Any"
-last: int  # the latest millisecond that has been charged
-slow_ms: int  # A stretch this long may have met a collection.
-prices: "list[int]"
-calls: "list[Any]"  # for each site; None if it is to be announced at its next call
-own: "list[int]"  # for each site, its milliseconds
-stack: "list[int]"
-push: "Any"
-
+calls: "list[Any]" = [0] * facts.SITES  # None for a site that is announced at its next call
+own = [0] * facts.SITES  # milliseconds
+stack = [0] * (2 * _BOTTOM)
+del stack[_BOTTOM:]
 # A tree of call paths, from which the host estimates callers and total times. A key is a parent's
 # number above a site. A value is the path's milliseconds above its own number.
 paths: "dict[int, int]" = {}
+prices: "list[int]" = []  # from probe_prices
+slow_ms = _MASK  # A stretch this long may have met a collection.
 
 
-def enter(site: int, time: int) -> int:
-    if time != last:
+def enter(site: int, time: int, calls: "Any" = calls, push: "Any" = stack.append) -> int:
+    if time - calls[_LAST]:
         charge(-1, time)
     try:
         calls[site] += 1
@@ -60,61 +60,68 @@ def enter(site: int, time: int) -> int:
 
 
 def _meet(site: int) -> None:
-    if site < len(calls):  # A module that was instrumented for another program may pass more.
-        calls[site] = 1
-        probes.attend(0, 0, site)
+    calls[site] = 1
+    probes.attend(0, 0, site)
 
 
-def end(site: int, began: int) -> None:
+def end(site: int, began: int, calls: "Any" = calls, own: "Any" = own, now: "Any" = now) -> None:
     """The millisecond has changed during a call of a site that is not on the stack."""
-    if now() != last:
-        push(site)
+    time = now()
+    if time - calls[_LAST]:
+        if began == calls[_LAST] == time - 1 and time % _SAMPLED and own[site]:
+            own[site] += 1
+            calls[_LAST] = time
+            return
+        stack.append(site)
         try:
             charge(-2, began)
             charge(-1, now())
         finally:
-            stack.pop()
+            del stack[-1]
 
 
-def probe(code: int) -> int:
-    time = now()
-    depth = len(stack) - _BOTTOM
+def probe(
+    code: int, calls: "Any" = calls, stack: "Any" = stack, now: "Any" = now, size: "Any" = len
+) -> int:
+    if now() - calls[_LAST]:
+        charge(-1, now())
+    depth = size(stack) - _BOTTOM
     if code & _LEAVE:
-        if time != last:
-            charge(-1, time)
         while depth > code >> 3:
-            stack.pop()
+            del stack[-1]
             depth -= 1
-    elif depth < _DEEPEST or code <= _HOUSEKEEPING << 2:
-        enter(code >> 2, time)
-        if code & _COUNT:
-            stack.pop()
-    elif code >> 2 < len(calls):  # The time of deeper calls goes to the deepest that has room.
-        calls[code >> 2] = (calls[code >> 2] or 0) + 1
+        return code
+    if code >> 2 >= facts.SITES:  # The module was instrumented for another program.
+        return depth << 3 | _LEAVE
+    try:
+        calls[code >> 2] += 1
+    except Exception:
+        _meet(code >> 2)
+    # The time of deeper calls goes to the deepest that has room.
+    if not code & _COUNT and (depth < _DEEPEST or code <= _HOUSEKEEPING << 2):
+        stack.append(code >> 2)
     return depth << 3 | _LEAVE
 
 
-def charge(level: int, time: int) -> None:
+def charge(
+    level: int, time: int, calls: "Any" = calls, own: "Any" = own, stack: "Any" = stack
+) -> None:
     """This runs up to a thousand times a second, so most ticks get no more than a count."""
-    global last
-    elapsed = time - last & _MASK
+    elapsed = time - calls[_LAST]
+    top = stack[level]
+    if elapsed == 1 and time % _SAMPLED and own[top]:
+        own[top] += 1
+        calls[_LAST] = time
+        return
+    elapsed &= _MASK
     if not 0 < elapsed <= _MASK >> 1:  # Something else has charged that time already.
         return
-    last = time
-    top = stack[level]
-    weight = elapsed
+    calls[_LAST] = time
+    weight = _SAMPLED if elapsed == 1 and own[top] else elapsed
+    own[top] += elapsed
     try:
-        own[top] += elapsed
-        if elapsed == 1 and own[top] > 2:
-            if time % _SAMPLED:
-                return
-            weight = _SAMPLED
-        if top > _HOUSEKEEPING and len(paths) < _MOST_PATHS:
-            number = 0
-            for at in range(_BOTTOM, min(len(stack) + level + 1, _BOTTOM + _DEEPEST)):
-                key = number << _SITE_BITS | stack[at]
-                number = paths.setdefault(key, len(paths) + 1) & 255
-            paths[key] += weight << 8
+        if top > _HOUSEKEEPING:
+            _note_path(level, weight)
     except Exception:  # The heap is full or locked.
         pass
     if elapsed < slow_ms:
@@ -122,17 +129,34 @@ def charge(level: int, time: int) -> None:
     else:
         probes.attend(top, elapsed * (profiler.hz // 1000), 0)
         if level == -1:  # With a full heap, looking for a collection takes as long as one.
-            last = now()
+            calls[_LAST] = now()
+
+
+def _note_path(
+    level: int, weight: int, paths: "Any" = paths, stack: "Any" = stack, size: "Any" = len
+) -> None:
+    number = 0
+    for at in range(_BOTTOM, size(stack) + level + 1):
+        key = number << _SITE_BITS | stack[at]
+        if key not in paths:
+            if size(paths) == _MOST_PATHS:
+                return
+            paths[key] = size(paths) + 1
+        number = paths[key] & 255
+    paths[key] += weight << 8
 
 
 def write() -> int:
     written = 0
     if probes.notice <= 0:
-        for site, count in enumerate(calls):
+        for site in range(facts.SITES):
+            count = site and calls[site]
             if count or own[site]:
                 at = profiler.reserve(_ROW_RECORD, 10)
                 pack_into("<HII", profiler.buffer, at, site, count or 0, own[site])
-                calls[site], own[site] = 0 if site < probes.first_blocking else None, 0
+                own[site] = 0
+                if site:
+                    calls[site] = 0 if site < facts.FIRST_BLOCKING else None
                 written += 1
         _put(_PATHS_RECORD, list(paths))
         _put(_PATHS_RECORD, list(paths.values()))
@@ -140,9 +164,9 @@ def write() -> int:
             paths[key] &= 255
         if len(paths) >= _MOST_PATHS:
             paths.clear()
-    _put(_PERIOD_RECORD, [probes.notice, last] + prices + stack[_BOTTOM : _BOTTOM + 2 * _DEEPEST])
+    _put(_PERIOD_RECORD, [probes.notice, calls[_LAST]] + prices + stack[_BOTTOM : 3 * _BOTTOM])
     return written
 
 
 def _put(kind: int, words: "list[int]") -> None:
-    profiler.put(kind, array("i", words), 4 * len(words))
+    profiler.put(kind, bytes(array("i", words)))

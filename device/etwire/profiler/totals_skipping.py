@@ -1,24 +1,20 @@
 """Lets the profiler's own work between two probes stay out of the program's times."""
 
-if False:
-    from typing import Any
+from . import const, facts
+
+if facts.HAS_VIPER:
+    from . import totals_viper
+else:
+    from . import totals_polled
+
+_LAST = const(7)  # the word of totals_viper's state that has the time of the latest probe
 
 
-def skipper(recorder: "Any") -> "Any":
-    """Gives a function that makes the recorder drop the time since its latest probe.
-
-    The host finds the dropped time as what is missing from a period.
-    """
-    if not hasattr(recorder, "state"):
-
-        def skip_polled() -> None:
-            recorder.last = recorder.now()
-
-        return skip_polled
-    state, ticks_us = recorder.state, recorder.ticks_us
-    current = getattr(recorder, "current", None)
-
-    def skip() -> None:
-        (current() if current else state)[7] = ticks_us()  # the time of the latest probe
-
-    return skip
+def skip() -> None:
+    """Drop the time since the latest probe. The host finds it as what is missing from a period."""
+    if not facts.HAS_VIPER:
+        totals_polled.calls[0] = totals_polled.now()
+    elif facts.HAS_THREADS:
+        totals_viper.current()[_LAST] = totals_viper.ticks_us()
+    else:
+        totals_viper.state[_LAST] = totals_viper.ticks_us()

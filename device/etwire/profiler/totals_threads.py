@@ -5,11 +5,21 @@ which only serves to count their calls as lost. The polled recorder keeps its st
 it follows the main thread alone.
 """
 
-from _thread import allocate_lock, get_ident
+import sys
 from struct import pack_into
 
 from .. import profiler
-from . import const, probes
+from . import const, facts, probes
+
+if facts.HAS_VIPER:
+    from . import totals_viper
+else:
+    from . import totals_polled
+
+try:
+    from _thread import allocate_lock, get_ident
+except ImportError:  # The program has a way to do without them.
+    allocate_lock = get_ident = int  # type: ignore[assignment]
 
 if False:
     from typing import Any
@@ -31,8 +41,7 @@ _LAST = const(7)
 _SLOW = const(9)
 _ROWS = const(61)
 
-only_main_sends = False  # Other threads may have stacks whose overflow is not caught.
-_recorder: "Any" = None
+only_main_sends = facts.HAS_SMALL_STACKS and sys.platform in ("linux", "darwin")
 _lock = allocate_lock()
 _owners: "list[Any]" = [get_ident()] + [None] * _MOST_THREADS
 _states: "list[Any]" = [None] * (UNFOLLOWED + 1)
@@ -40,13 +49,12 @@ _is_closing = False
 _missed = 0  # calls in threads that are not followed
 
 
-def adapt(recorder: "Any", has_small_stacks: bool) -> None:
-    global _recorder, only_main_sends
-    _recorder, only_main_sends = recorder, has_small_stacks
-    if hasattr(recorder, "state"):
-        _states[0], _states[UNFOLLOWED] = recorder.state, recorder.state[:]
-        recorder.current = lambda: _states[number()]
-        recorder.state[_THREAD] = 1
+def adapt() -> None:
+    if facts.HAS_VIPER:
+        state = _states[0] = totals_viper.state
+        _states[UNFOLLOWED] = state[:]
+        totals_viper.current = lambda: _states[number()]
+        state[_THREAD] = 1
     else:
         probes.probe = _probe_main_thread
     probes.write = _write
@@ -66,7 +74,7 @@ def begin() -> None:
 
     probes.send, probes.attend = send_if_allowed, attend_if_allowed
     profiler.parts.insert(0, _note_event)
-    if _states[0]:
+    if facts.HAS_VIPER:
         _states[UNFOLLOWED][:] = _states[0]
         _states[UNFOLLOWED][_SLOW] = _MASK
 
@@ -84,10 +92,10 @@ def miss(code: int) -> None:
 
 
 def _admit(thread: int) -> int:
-    if not _states[0]:
+    if not facts.HAS_VIPER:
         return UNFOLLOWED
     with _lock:
-        time = _recorder.ticks_us() & _MASK
+        time = totals_viper.ticks_us() & _MASK
         for free in range(1, UNFOLLOWED):
             state = _states[free]
             if not state:
@@ -113,7 +121,7 @@ def _new_state(free: int) -> "Any":
 
 def _probe_main_thread(code: int) -> int:
     if not number():
-        return _recorder.probe(code)
+        return totals_polled.probe(code)
     miss(code)
     return _LEAVE
 
@@ -126,13 +134,13 @@ def _note_event(event: int, detail: "Any") -> None:
 def _write() -> int:
     global _missed
     written, spare, mine = 0, _states[UNFOLLOWED], number()
-    if spare and probes.notice <= 0:
+    if facts.HAS_VIPER and probes.notice <= 0:
         notice, probes.notice = probes.notice, _NO_SIGHTING
         for other in range(UNFOLLOWED):
             state = _states[other]
             # A thread that is adding to its rows at this moment will send them itself.
             if state and other != mine and (_is_closing or _is_at_rest(state)):
-                written += _recorder.write(state)
+                written += totals_viper.write(state)
         probes.notice = notice
         for at in range(_ROWS + 12, len(spare), 4):
             calls, spare[at] = spare[at], 0
@@ -141,9 +149,11 @@ def _write() -> int:
         with _lock:
             missed, _missed = _missed, 0
         at = profiler.reserve(_MISSED_RECORD, 5)
-        pack_into("<IB", profiler.buffer, at, missed, _MOST_THREADS if spare else 0)
-    return written + (_recorder.write(_states[mine]) if spare else _recorder.write())
+        pack_into("<IB", profiler.buffer, at, missed, _MOST_THREADS * facts.HAS_VIPER)
+    return written + (
+        totals_viper.write(_states[mine]) if facts.HAS_VIPER else totals_polled.write()
+    )
 
 
 def _is_at_rest(state: "Any") -> bool:
-    return state[_TOKEN] == _LEAVE or _recorder.ticks_us() - state[_LAST] & _MASK > 1000
+    return state[_TOKEN] == _LEAVE or totals_viper.ticks_us() - state[_LAST] & _MASK > 1000

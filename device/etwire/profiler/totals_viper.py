@@ -15,7 +15,7 @@ import micropython
 from micropython import const
 
 from .. import profiler
-from . import probes
+from . import facts, probes
 
 if False:
     from typing import Any
@@ -53,14 +53,12 @@ _TOTAL = const(2)
 _MIXED = const(3)
 _CALLER_BITS = const(13)
 
-state: "Any"  # the main thread's
-current: "Any"  # In a program with threads, this gives the running thread's state.
+state: "Any" = None  # the main thread's
+current: "Any" = None  # In a program with threads, this gives the running thread's state.
 
 
-# On the unix port Ctrl-C can strike inside machine code, and leave this module's globals in place
-# of the caller's. So the function has the name under which the caller's `finally` looks it up.
 @micropython.viper
-def _etw_probe(code: int) -> int:
+def probe(code: int) -> int:
     w = ptr32(state)
     if w[_THREAD]:
         w = ptr32(current())
@@ -123,7 +121,7 @@ def write(own: "Any" = None) -> int:
         if own[at + _CALLS] or own[at + _SELF] or own[at + _TOTAL]:
             row, site = own[at : at + 4], at - _ROWS >> 2
             own[at + _CALLS] = own[at + _SELF] = own[at + _TOTAL] = 0
-            own[at + _MIXED] = int(site < probes.first_blocking)
+            own[at + _MIXED] = int(site < facts.FIRST_BLOCKING)
             at = profiler.reserve(_ROW_RECORD, 19)
             pack_into("<HB16s", profiler.buffer, at, site, own[_THREAD], row)
             written += 1

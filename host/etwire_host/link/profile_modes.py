@@ -11,7 +11,7 @@ from ..model.filtering import full_matcher
 from ..model.heap import RECURRING
 from ..model.profile import MODES, SAMPLE, TOTALS
 from ..program.instrument.build import instrument_program
-from ..program.instrument.modules import PROBES_MODULE, PROBES_PATH
+from ..program.instrument.modules import PROBES_MODULE
 from ..program.linker import link
 from ..program.profile_facts import (
     is_a_paced_script,
@@ -32,7 +32,7 @@ AUTO = "auto"
 CANNOT_SAMPLE = "etwire cannot sample here: "
 
 # The modes whose code on the board keeps the linker's rules.
-_LINKED: tuple[str, ...] = (SAMPLE,)
+_LINKED: tuple[str, ...] = MODES
 
 # These lines make up the module `_etwire_probes`, from which the profiler is linked.
 # What the REPL calls has names that the loader has interned already, so they take no heap.
@@ -204,8 +204,7 @@ def prepare(
     )
     warnings = [f"left alone: {name} ({why})" for name, why in probed.left_alone.items()]
     warnings += probed.warnings
-    entry = probed.program.sources[PROBES_PATH]
-    program, harness = _launched(probed.program, entry, facts, choice.mode)
+    program, harness = _launched(probed.program, probed.entry, facts | probed.facts, choice.mode)
     return Prepared(program, harness, head + probed.head, probed.real_line, warnings)
 
 

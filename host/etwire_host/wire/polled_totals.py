@@ -143,7 +143,7 @@ class PolledPricing:
 
     def _may_call(self, row: Row) -> bool:
         site = self._site_of(row.site)
-        is_working = site.probe in (Probe.STACKED, Probe.PLAIN) and not site.is_waiting
+        is_working = site.probe != Probe.COUNT and not site.is_waiting
         return row.site >= FIRST_SITE and row.self_ns > 0 and is_working
 
     def _may_have_passed(self, number: int, counted: Site) -> bool:

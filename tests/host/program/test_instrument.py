@@ -52,6 +52,16 @@ def test_prints_the_same_and_every_span_ends(name, interpreter, mode, lines):
     assert not len(CallGraph(trace).crossings)
 
 
+@pytest.mark.parametrize("lines", [[], [".*"]], ids=["functions", "lines"])
+@pytest.mark.parametrize("name", ["calls", "generators", "tracebacks", "tasks"])
+def test_inline_probes_print_and_count_the_same(name, lines):
+    files = {"main.py": source(name)}
+    printed, trace = profiled(UNIX, files, mode="totals", lines=lines, for_circuitpython=True)
+    assert printed == UNIX.run("", files) and not trace.boots[0].errors
+    plain = calls(profiled(UNIX, files, mode="totals", lines=lines)[1])
+    assert calls(trace) == plain or name == "tasks"  # whose counts depend on timing
+
+
 def test_counts_equal_cprofile(micropython, mode, capsys):
     text = source("calls")
     profile = cProfile.Profile()
@@ -146,7 +156,7 @@ def test_functions_that_are_not_chosen_have_no_probes():
     settings = {"functions": [r"main\.(fib|lookup|spin)"], "skip_functions": [".*spin"]}
     result = instrumented({"main.py": source("calls")}, standalone=False, **settings)
     assert sorted(result.names.values()) == ["main.fib", "main.lookup"]
-    assert result.program.sources["main.py"].count("_etw_in(") == 2
+    assert result.program.sources["main.py"].count("= _etw_probe(") == 2
 
 
 def test_an_exception_that_unprobed_code_catches_ends_its_span(micropython):

@@ -266,14 +266,14 @@ def test_callbacks_are_profiled_after_the_script_has_returned(mode):
     assert calls(trace)["sample"] == 4 and Report(trace).profile.waiting_ns > 250 * MS
 
 
-def test_busy_short_functions_are_timed_in_part_and_all_counted():
+def test_inline_probes_rank_a_very_short_callee_above_its_caller():
     text = """
         import time
         def work(n):
             total = 0
             for i in range(n):
                 total += i
-        def heavy(): work(300), work(300), work(300)
+        def heavy(): work(30), work(30), work(30)
         def steps():
             while True:
                 yield heavy()
@@ -286,7 +286,35 @@ def test_busy_short_functions_are_timed_in_part_and_all_counted():
         run(steps())
         """
     printed, trace = profiled(UNIX, text, mode="totals", for_circuitpython=True)
-    report, rounds = Report(trace), int(printed)
-    assert any("only some calls" in note for note in report.profile.notes)
-    assert (calls(trace)["heavy"], calls(trace)["work"]) == (rounds, 3 * rounds)
-    assert report.functions[0].name == "main.work"
+    rows, rounds = functions(trace), int(printed)
+    assert (rows["heavy"].calls, rows["work"].calls) == (rounds, 3 * rounds)
+    assert Report(trace).functions[0].name == "main.work"
+    assert rows["run"].total_ns >= rows["heavy"].total_ns >= rows["work"].total_ns > 0
+
+
+def test_inline_probes_divide_a_shared_callee_among_its_callers():
+    text = """
+        import time
+        def pause(ms): time.sleep_ms(ms)
+        def through(ms): pause(ms)
+        def brief(): through(10)
+        def long(): through(150)
+        for _ in range(4):
+            brief()
+            long()
+        """
+    rows = functions(profiled(UNIX, text, mode="totals", for_circuitpython=True)[1])
+    assert rows["long"].total_ns > 590 * MS and rows["brief"].total_ns > 35 * MS
+    both = rows["long"].total_ns + rows["brief"].total_ns
+    assert both >= rows["through"].total_ns >= rows["pause"].total_ns > 0.9 * both
+
+
+def test_inline_probes_keep_their_stack_when_a_module_fails_to_import():
+    files = {
+        "main.py": "import time\ndef load():\n try: __import__('bad')\n except OSError: pass\n"
+        "load()\ntime.sleep_ms(300)\n",
+        "bad.py": "def f(): raise OSError(str(1))\nf()\n",
+    }
+    files["main.py"] = "if False: import bad\n" + files["main.py"]
+    trace = profiled(UNIX, files, mode="totals", for_circuitpython=True)[1]
+    assert calls(trace)["bad.f"] == 1 and [("<module>", 7)] in sightings(trace)

@@ -15,7 +15,16 @@ from ..heap_frames import heap_frames
 from ..program import Program, package_folder
 from ..source import micropython_error
 from .choosing import Patterns
-from .modules import PROBES_MODULE, PROBES_PATH, probes_module, rewrite_module
+from .modules import (
+    PROBES_MODULE,
+    PROBES_PATH,
+    copy_entry,
+    facts_of_use,
+    linked_entry,
+    rewrite_module,
+    site_names,
+    used_names,
+)
 from .planning import Planner
 from .survey import imported_modules
 from .syntax import last_name
@@ -24,7 +33,7 @@ DEFAULT_MAX_TASKS = 32
 _MAX_TASKS = 1000
 _MAX_SITES = {TOTALS: 8000, TRACE: 3000}
 _FIRST_NUMBER = 1024  # a site's span has this number as its name, plus the site's
-_OPTIONAL_MODULES = ("imports", "resets", "delegation", "tasks")
+_RANGES = ("FIRST_ANNOUNCED", "FIRST_WAIT", "FIRST_BLOCKING", "SITES")
 _LINE_SPANS = (Kind.MODULE, Kind.STATEMENT, Kind.INNER_STATEMENT, Kind.IMPORT, Kind.WAIT)
 
 
@@ -36,6 +45,9 @@ class Instrumented:
     warnings: list[str]  # lines on what will make the profile less than was meant
     head: bytes = b""  # what the numbers stand for, as the start of a capture
     origins: dict[str, list[int]] = field(default_factory=dict)  # of each rewritten file's lines
+    # For the linker, whose output then takes the place of the module that starts the profiler.
+    entry: str = ""
+    facts: dict[str, object] = field(default_factory=dict)
 
     def real_line(self, path: str, line: int) -> int:
         """The user's line for one that a traceback of the rewritten program names."""
@@ -121,31 +133,29 @@ def instrument_program(
     sources = dict(program.sources)
     for path, (text, origins) in rewritten.items():
         sources[path] = _checked(program.root / path, numbers.filled(text), origins)
-    texts = "".join(text for text, _ in rewritten.values())
-    needs = {name: f"_etw_{name}." in texts for name in _OPTIONAL_MODULES}
-    survey = plan.survey
-    needs |= {"threads": survey.has_threads, "builtins": survey.is_introspective, "memory": memory}
-    needs["small stacks"] = survey.has_small_stacks
-    needs |= {"deployed": standalone, "inline": plan.is_inline}
-    sites = numbers.sites
+    used = used_names("".join(text for text, _ in rewritten.values()))
+    survey, sites = plan.survey, numbers.sites
     spans: dict[int, str] = {}
-    tracing: dict[str, object] = {}
     if mode == TRACE:
         sites, spans = _with_spans(sites, patterns[2], top_level_spans)
+    facts = facts_of_use(used) | dict(zip(_RANGES, numbers.ranges, strict=True))
+    facts |= {
+        "HAS_PROBES": True,
+        "IS_TRACE": mode == TRACE,
+        "IS_INLINE": plan.is_inline,
+        "IS_DEPLOYED": standalone,
+        "HAS_THREADS": survey.has_threads,
+        "HAS_SMALL_STACKS": survey.has_small_stacks,
+        "MEMORY": memory,
+        "NAMES": site_names(sites.values()) if standalone and sends_names else b"",
+    }
+    if mode == TRACE:
         spanned = bytes(number in spans for number in range(numbers.ranges[3]))
-        tracing = {"spanned": spanned, "max_tasks": max_tasks}
+        facts |= {"SPANNED": spanned, "MAX_TASKS": max_tasks}
     if memory:
-        tracing["frames"] = {
-            code >> CODE_SHIFT: size
-            for path in rewritten
-            for code, size in heap_frames(sources[path]).items()
-        }
-    sources[PROBES_PATH] = probes_module(
-        list(sites.values()) if standalone and sends_names else [],
-        ranges=numbers.ranges,
-        needs=tuple(name for name, is_needed in needs.items() if is_needed),
-        **tracing,
-    )
+        frames = (each for path in rewritten for each in heap_frames(sources[path]).items())
+        facts["FRAMES"] = {code >> CODE_SHIFT: size for code, size in frames}
+    sources[PROBES_PATH] = copy_entry(used, survey.is_introspective, facts)
     line_maps = {path: origins for path, (_, origins) in rewritten.items()}
     names = {
         _FIRST_NUMBER + n: site.name for n, site in sites.items() if site.kind == Kind.FUNCTION
@@ -162,6 +172,8 @@ def instrument_program(
         warnings,
         head + encode_sites(sites, line_maps),
         line_maps,
+        linked_entry(used, survey.is_introspective),
+        facts,
     )
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from ...model.sites import Probe
 from .numbering import code_of, stand_in
 
+POPPING = "del _etw_stack[-1]"
 _TOKEN_STEP = 8  # between the tokens of two depths
 
 
@@ -41,24 +42,33 @@ class Scope:
     timed_statements: int = 0
     loops: int = 0
 
+    @property
+    def is_leaf(self) -> bool:
+        """It is timed off the stack, and has no sites inside it."""
+        return self.is_inline and self.choice.probe == Probe.LEAF
+
     def entering(self, depth: int = 0) -> list[str]:
         """Depth 0 is the scope's own site, and the others are its open sites."""
         site = self._site(depth)
+        if self.is_leaf:
+            return [beginning_leaf(site, self.token)]
         if self.is_inline:
             return [f"{self._began(depth)} = _etw_enter({stand_in(site)}, _etw_now())"]
         if depth:
             return [f"_etw_probe({code_of(site)})"]
         if self.is_delegate:
-            return [f"{self.token} = _etw_delegation.resume(_etw_chain, {code_of(site)})"]
+            return [f"{self.token} = _etw_resume(_etw_chain, {code_of(site)})"]
         return [f"{self.token} = _etw_probe({code_of(site)})"]
 
     def leaving(self, depth: int = 0) -> list[str]:
+        if self.is_leaf:
+            return [ending_leaf(self.choice.site, self.token)]
         if self.is_inline:
-            return ["_etw_pop()", ending_leaf(self._site(depth), self._began(depth))]
+            return [POPPING, ending_leaf(self._site(depth), self._began(depth))]
         if depth:
             return [f"_etw_probe({self.token} + {_TOKEN_STEP * depth})"]
         if self.is_delegate:
-            return [f"_etw_delegation.pause(_etw_chain, {self.token})"]
+            return [f"_etw_pause(_etw_chain, {self.token})"]
         return [f"_etw_probe({self.token})"]
 
     def suspending(self) -> list[str]:
@@ -86,4 +96,4 @@ def beginning_leaf(site: int, began: str) -> str:
 
 
 def ending_leaf(site: int, began: str) -> str:
-    return f"if _etw_now() != {began}: _etw_end({stand_in(site)}, {began})"
+    return f"if _etw_now() - {began}: _etw_end({stand_in(site)}, {began})"

@@ -3,6 +3,7 @@
 import ast
 import re
 import zlib
+from collections.abc import Iterable
 
 from ...model.sites import Site
 from .forms import Choice
@@ -12,9 +13,28 @@ from .text import NewText
 
 PROBES_MODULE = "_etwire_probes"
 PROBES_PATH = f"{PROBES_MODULE}.py"
-_PROBE_NAMES = re.compile(
-    r"\b_etw(?:_(?:probe|enter|end|now|pop|calls|imports|resets|tasks|delegation|deployed|tokens))?\b"
-)
+# What the board's module probe_start offers, and the fact that has it load each optional one.
+_OFFERED = {
+    **dict.fromkeys(("probe", "send", "before_sleep", "enter", "end", "now", "stack", "calls"), ""),
+    **dict.fromkeys(("hand_over", "inherit", "pause", "resume"), "HAS_DELEGATION"),
+    **dict.fromkeys(("watch_loop", "end_loop"), "HAS_TASKS"),
+    **dict.fromkeys(("begin_script", "end_script"), ""),
+    "weigh": "HAS_IMPORTS",
+    "before_reset": "HAS_RESETS",
+}
+_OFFERED_NAME = re.compile(rf"\b_etw_({'|'.join(_OFFERED)})\b")
+# A program that looks at its own globals, or hooks its imports, finds the probes in `builtins`.
+_HIDING = """\
+_etw_tokens = {{}}
+_etw_unhidden = {{{probes}}}
+try:
+    import builtins
+    for name in _etw_unhidden:
+        setattr(builtins, name, _etw_unhidden[name])
+    _etw_unhidden = {{}}
+except AttributeError:  # This firmware's builtins are fixed.
+    pass
+"""
 _PROBES_HERE = "\0probes\0"
 _LONGEST_NAME = 96  # bytes: what the board's tracer sends of a name
 
@@ -30,9 +50,9 @@ def rewrite_module(
         output.copy(ast.get_source_segment(text, statement) or "", statement.lineno)
     body = tree.body[len(opening) :]
     if plan.survey.is_introspective:
-        output.add("try: _etw", 1)
+        output.add("try: _etw_tokens", 1)
         imported = f"__import__({PROBES_MODULE!r}, None, None, (), 0)"
-        output.add(f"except NameError: globals().update({imported}.not_in_builtins)", 1)
+        output.add(f"except NameError: globals().update({imported}._etw_unhidden)", 1)
     else:
         output.add(f"from {PROBES_MODULE} import {_PROBES_HERE}", 1)
     if standalone and top_level.site == 0:
@@ -40,8 +60,18 @@ def rewrite_module(
     else:
         rewriter.write_top_level(body, top_level)
     new = str(output)
-    used = sorted(set(_PROBE_NAMES.findall(new.replace("try: _etw\n", ""))))
+    used = [f"_etw_{name}" for name in used_names(new)]
     return (new.replace(_PROBES_HERE, ", ".join(used)), output.origins) if used else None
+
+
+def used_names(text: str) -> list[str]:
+    """The names of probe_start that a rewritten text calls."""
+    return sorted(set(_OFFERED_NAME.findall(text)))
+
+
+def facts_of_use(used: list[str]) -> dict[str, object]:
+    needed = {_OFFERED[name] for name in used}
+    return {fact: fact in needed for fact in _OFFERED.values() if fact}
 
 
 def _opening(body: list[ast.stmt]) -> list[ast.stmt]:
@@ -60,26 +90,41 @@ def _write_script(
     lingers = plan.survey.has_callbacks or plan.survey.has_threads
     output.add("try:", 1)
     output.depth += 1
-    output.add("_etw_deployed.begin_script()", 1)
+    output.add("_etw_begin_script()", 1)
     rewriter.write_top_level(body, top_level)
     output.depth -= 1
     output.add("except BaseException as _etw_error:", last)
-    output.add("    _etw_deployed.end_script(_etw_error, False)", last)
+    output.add("    _etw_end_script(_etw_error, False)", last)
     output.add("    raise", last)
-    output.add(f"_etw_deployed.end_script(None, {lingers})", last)
+    output.add(f"_etw_end_script(None, {lingers})", last)
 
 
-def probes_module(sites: list[Site], **settings: object) -> str:
-    """`sites` is empty unless the board must name them itself."""
-    if sites:
-        shortened = (site._replace(name=_shortened(site.name)) for site in sites)
-        settings["names"] = "".join(f"{site.encode()}\n" for site in shortened).encode()
-    arguments = "".join(f"    {name}={value!r},\n" for name, value in settings.items())
+def linked_entry(used: list[str], is_hidden: bool) -> str:
+    """The module that starts the probes, for the linker."""
+    imports = (f"from etwire.profiler.probe_start import {name} as _etw_{name}\n" for name in used)
+    return f"from etwire.profiler import probe_start\n{''.join(imports)}{_hiding(used, is_hidden)}"
+
+
+def copy_entry(used: list[str], is_hidden: bool, facts: dict[str, object]) -> str:
+    """The module that starts the probes from the package on the board."""
+    arguments = "".join(f"    {name}={value!r},\n" for name, value in facts.items())
     return (
         "# Written by etwire: this starts the profiler for the program beside it.\n"
-        "from etwire.profiler.probe_setup import start\n\n"
-        f"start(\n    globals(),\n{arguments})\ndel start\n"
+        "from etwire.profiler.probe_copy import start\n\n"
+        f"start(\n    globals(),\n    {tuple(used)!r},\n{arguments})\ndel start\n"
+        f"{_hiding(used, is_hidden)}"
     )
+
+
+def _hiding(used: list[str], is_hidden: bool) -> str:
+    probes = ", ".join(f"'_etw_{name}': _etw_{name}" for name in (*used, "tokens"))
+    return _HIDING.format(probes=probes) * is_hidden
+
+
+def site_names(sites: Iterable[Site]) -> bytes:
+    """For a board that must name the sites itself."""
+    shortened = (site._replace(name=_shortened(site.name)) for site in sites)
+    return "".join(f"{site.encode()}\n" for site in shortened).encode()
 
 
 def _shortened(name: str) -> str:

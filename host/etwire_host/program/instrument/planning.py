@@ -46,7 +46,8 @@ class Planner:
         self._refused = refusals(everything, self._survey)
         self._has_leaves = has_cheap_probes and not self._survey.has_threads
         self.is_inline = is_inline and self._has_leaves
-        self._getters = self._survey.forget_plain_getters(everything) if self.is_inline else set()
+        if self.is_inline and not (wanted or lines):
+            self._survey.note_counted_inline(everything)
         self._numbering = Numbering()
         self._choices: dict[ast.FunctionDef | ast.AsyncFunctionDef, Choice] = {}
         self._loop_runs_at: tuple[int, int] | None = None  # a function's site, and a line
@@ -79,9 +80,7 @@ class Planner:
             )
             loop_sites = step, idle
         local = set(self._program.modules)
-        return Plan(
-            self._survey, self._numbering, self._choices, local, self.is_inline, loop_sites
-        )
+        return Plan(self._survey, self._numbering, self._choices, local, self.is_inline, loop_sites)
 
     def _plan_module(self, path: str, tree: ast.Module) -> None:
         calls = Calls(tree, self._survey.defined)
@@ -94,8 +93,6 @@ class Planner:
         for function in self._functions[path]:
             if function.name not in self._chosen:
                 continue
-            if function in self._getters and not (self._wanted or self._lines.match(function.name)):
-                continue
             if function in self._refused:
                 self.left_alone[function.name] = self._refused[function]
                 continue
@@ -105,14 +102,14 @@ class Planner:
     def _plan_function(self, function: Function, module: int, line: int, calls: Calls) -> None:
         has_lines, probe = self._lines.match(function.name), Probe.STACKED
         if self._has_leaves and not has_lines:
-            probe = self._survey.cheapest_probe(function.node, calls, may_count=not self._wanted)
+            probe = self._survey.cheapest_probe(
+                function.node, calls, not self._wanted, self.is_inline
+            )
         if self.is_inline and self._survey.is_moved_by_others(function.node):
             probe = Probe.PLAIN
         site = self._numbering.add(Site(Kind.FUNCTION, probe, module, line, function.name))
         is_native = "native" in function.decorators
-        self._choices[function.node] = Choice(
-            site, probe, has_lines, has_lines, is_native
-        )
+        self._choices[function.node] = Choice(site, probe, has_lines, has_lines, is_native)
         self._look_for_loop(site, function.node.body, calls)
 
     def name_callers(self) -> None:

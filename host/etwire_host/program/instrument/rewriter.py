@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from ...model.sites import Kind, Probe, Site
 from .calls import BUILT_IN, EVENT_LOOPS, Calls, constant_argument, plain_name
-from .forms import Choice, Scope, beginning_leaf, counting, ending_leaf
+from .forms import POPPING, Choice, Scope, beginning_leaf, counting, ending_leaf
 from .numbering import Numbering, code_of, stand_in
 from .survey import Survey, imported_modules, is_counted, takes_time
 from .syntax import (
@@ -87,7 +87,7 @@ class Rewriter:
                 self._off_the_stack(statement, self._scope)
             elif isinstance(statement, Import):
                 self._import(statement)
-            elif self._scope and not self._scope.choice.is_native:
+            elif self._scope and not (self._scope.choice.is_native or self._scope.is_leaf):
                 self._probed(statement, self._scope)
             else:
                 self._plain(statement)
@@ -162,7 +162,7 @@ class Rewriter:
         elif self._scope and self._scope.suspends and isinstance(value_of(statement), Suspension):
             self._suspension(statement, self._scope)
         elif self._plan.event_loop_sites and self._runs_event_loop(statement):
-            with self._guarded(statement, "_etw_tasks.stop()"):
+            with self._guarded(statement, "_etw_end_loop()"):
                 self._out.copy(self._source.of(statement), statement.lineno)
         else:
             self._out.copy(self._source.of(statement), statement.lineno)
@@ -212,10 +212,6 @@ class Rewriter:
         if choice.probe == Probe.COUNT:
             self._out.add(counting(choice.site, is_inline), node.lineno)
             self._block(body)
-        elif choice.probe == Probe.LEAF and is_inline:
-            self._out.add(beginning_leaf(choice.site, "_etw_t"), node.lineno)
-            with self._guarded(node, ending_leaf(choice.site, "_etw_t")):
-                self._block(body)
         else:
             suspends = bool(self._survey.suspensions(node))
             is_delegate = suspends and node.name in self._survey.delegates
@@ -223,7 +219,7 @@ class Rewriter:
             is_inline &= choice.probe != Probe.PLAIN
             scope = Scope(choice, "_etw_t", is_inline, suspends, is_coroutine, is_delegate)
             if is_delegate:
-                self._out.add("_etw_chain = _etw_delegation.inherit()", node.lineno)
+                self._out.add("_etw_chain = _etw_inherit()", node.lineno)
             self._add(scope.entering(), node.lineno)
             with self._guarded(node, *scope.leaving()), self._within(scope):
                 self._block(body)
@@ -243,7 +239,7 @@ class Rewriter:
         if is_handed_over and value and last_name(value) in self._survey.delegates:
             sites = "".join(f"{code_of(each)}," for each in (scope.choice.site, *scope.open_sites))
             chain = "_etw_chain" if scope.is_delegate else "()"
-            self._out.add(f"_etw_delegation.hand_over({chain}, ({sites}))", statement.lineno)
+            self._out.add(f"_etw_hand_over({chain}, ({sites}))", statement.lineno)
         with self._guarded(statement, *resume):
             self._out.copy(text, statement.lineno)
 
@@ -268,7 +264,7 @@ class Rewriter:
             if self._calls.resets(value):
                 with self._timed(statement, self._site(Kind.RESET, line)):
                     how = self._calls.meaning(value.func).encode()
-                    self._out.add(f"_etw_resets.before({how!r})", line)
+                    self._out.add(f"_etw_before_reset({how!r})", line)
                     return self._plain(statement)
         if isinstance(statement, Loop):
             return self._loop(statement, scope)
@@ -299,11 +295,11 @@ class Rewriter:
             if not (unit and call.args) or isinstance(call.args[0], ast.Starred):
                 self._warn_of_blocking(statement.lineno)
             elif length is None or length < 0:
-                given = f"_etw.before_sleep(({self._source.of(call.args[0])}), {unit})"
+                given = f"_etw_before_sleep(({self._source.of(call.args[0])}), {unit})"
                 text = self._source.of(statement, call.args[0], given)
             elif length / unit >= _LONG_SLEEP:
                 milliseconds = round(min(length / unit, 1e5) * 1000)
-                self._out.add(f"_etw.send({-milliseconds})", statement.lineno)
+                self._out.add(f"_etw_send({-milliseconds})", statement.lineno)
             self._out.copy(text, statement.lineno)
 
     def _warn_if_blocking(self, statement: ast.stmt) -> None:
@@ -319,7 +315,7 @@ class Rewriter:
     def _passing(self, site: int) -> str:
         """A probe that counts the site, and lets the board send."""
         if self._plan.is_inline:
-            return f"_etw_enter({stand_in(site)}, _etw_now()); _etw_pop()"
+            return f"_etw_enter({stand_in(site)}, _etw_now()); {POPPING}"
         return counting(site)
 
     def _loop(self, loop: Loop, scope: Scope) -> None:
@@ -385,7 +381,7 @@ class Rewriter:
             self._one_import(statement, self._imported_by(statement), self._source.of(statement))
         sites = self._plan.event_loop_sites
         if sites and not imported_modules([statement]).isdisjoint(EVENT_LOOPS):
-            self._out.add(f"_etw_tasks.watch({code_of(sites[0])}, {code_of(sites[1])})", line)
+            self._out.add(f"_etw_watch_loop({code_of(sites[0])}, {code_of(sites[1])})", line)
 
     def _one_import(self, statement: Import, name: str, text: str) -> None:
         top = name.partition(".")[0]
@@ -394,7 +390,7 @@ class Rewriter:
             self._out.copy(text, statement.lineno)
             return
         site = self._site(Kind.IMPORT, statement.lineno, name=f"import {name}")
-        weighing = f"_etw_imports.weigh({stand_in(site)}, {name!r})"
+        weighing = f"_etw_weigh({stand_in(site)}, {name!r})"
         self._out.add(weighing, statement.lineno)
         with self._timed(statement, site, weighing):
             self._out.copy(text, statement.lineno)

@@ -28,6 +28,7 @@ _STARTS_CALLBACKS = {"Timer", "irq", "callback", "ExtInt", "schedule"}
 _NEVER_IMPLICIT = {"__init__", "__new__", "__enter__", "__exit__", "__repr__", "__call__"}
 _CHEAP_OPERATORS = ast.Add | ast.Sub | ast.BitAnd | ast.BitOr | ast.BitXor | ast.LShift | ast.RShift
 _SMALL_STACK = 32768  # bytes; on unix, MicroPython does not catch the overflow of a smaller one
+_LEAVES_DEEP = 3  # calls of leaves within one another
 _TINY_NODES = 8  # expressions in a function that is only counted
 
 
@@ -103,7 +104,9 @@ class Survey:
             last_name(node.value) for node in delegations if isinstance(node.value, ast.Call)
         }
         self._properties = {f.node.name for f in functions if f.decorators & _PROPERTIES}
-        self._plain_getters: set[str] = set()
+        self._is_inline = False
+        self._counted: set[str] = set()
+        self._leaves: set[str] = set()
         self._has_arrays = not imported.isdisjoint(("ulab", "numpy"))
         self._has_operators = any(
             name.startswith("__") and name.endswith("__") for name in self.defined - _NEVER_IMPLICIT
@@ -123,46 +126,64 @@ class Survey:
         return bool(is_delegate) or isinstance(node, ast.AsyncFunctionDef)
 
     def computes_only(self, block: list[ast.stmt], calls: Calls) -> bool:
-        """Whether the code calls no probes, does not wait, and comes to an end."""
+        """Whether the code never reads a probe's clock, does not wait, and comes to an end."""
+        return self._computes(block, calls, self._counted, may_yield=False)
+
+    def _computes(
+        self, block: list[ast.stmt], calls: Calls, allowed: set[str], may_yield: bool
+    ) -> bool:
+        """It may use the `allowed` functions. With `may_yield`, each stretch must come to an end."""
         for node in own_nodes(block):
             if isinstance(node, Suspension | Import | With | ast.AsyncFor):
-                return False
-            if isinstance(node, ast.Call) and not calls.is_quick(node, not self._has_iterators):
-                return False
-            if isinstance(node, ast.Attribute) and self._calls_property(node):
-                return False
-            if isinstance(node, ast.While) and not is_counted(node):
+                if not (may_yield and isinstance(node, ast.Yield)):
+                    return False
+            elif isinstance(node, ast.Call):
+                is_allowed = last_name(node) in allowed and not calls.may_block(node)
+                is_allowed &= calls.wait_unit(node) is None and not calls.resets(node)
+                if not (is_allowed or calls.is_quick(node, not self._has_iterators)):
+                    return False
+            elif isinstance(node, ast.Attribute) and node.attr in self._properties:
+                if node.attr not in allowed or not isinstance(node.ctx, ast.Load):
+                    return False
+            elif isinstance(node, ast.While) and not (is_counted(node) or _yields(node)):
                 return False
             is_loop = isinstance(node, ast.For | ast.comprehension)
             if is_loop and self._has_iterators and last_name(node.iter) != "range":  # type: ignore[attr-defined]
                 return False
         return True
 
-    def _calls_property(self, node: ast.Attribute) -> bool:
-        is_plain = node.attr in self._plain_getters and isinstance(node.ctx, ast.Load)
-        return node.attr in self._properties and not is_plain
+    def is_leaf(self, block: list[ast.stmt], calls: Calls, is_function: bool = False) -> bool:
+        """Whether the code can be timed without a place on the stack.
 
-    def is_leaf(self, block: list[ast.stmt], calls: Calls) -> bool:
-        """Whether the code can be timed without a place on the stack."""
-        if not self.computes_only(block, calls):
-            return False
-        loops = [node for node in own_nodes(block) if isinstance(node, Loop | Comprehension)]
-        # A probe that runs within a leaf gives the leaf's time so far to its caller.
+        A probe that runs within a leaf gives the leaf's earlier ticks to its caller. That does no
+        harm in one without loops, whose own work is far shorter than a tick. So an inline function
+        without loops may call leaves, and still be one.
+        """
+        nodes = own_nodes(block)
+        loops = [n for n in nodes if isinstance(n, Loop | Comprehension) and not _yields(n)]
         may_be_entered = self._has_operators or self.has_callbacks
-        return not (loops and may_be_entered or any(isinstance(each, ast.While) for each in loops))
+        if loops and may_be_entered or any(isinstance(each, ast.While) for each in loops):
+            return False
+        allowed = self._counted | self._leaves if is_function and not loops else self._counted
+        return self._computes(block, calls, allowed, is_function and self._is_inline)
 
     def cheapest_probe(self, node: Def, calls: Calls, may_count: bool) -> Probe:
-        if isinstance(node, ast.AsyncFunctionDef) or not self.is_leaf(node.body, calls):
+        if self.is_moved_by_others(node):
             return Probe.STACKED
-        return Probe.COUNT if may_count and self._is_tiny(node) else Probe.LEAF
+        if may_count and self._is_tiny(node):
+            return Probe.COUNT
+        return Probe.LEAF if self.is_leaf(node.body, calls, is_function=True) else Probe.STACKED
 
-    def forget_plain_getters(self, functions: list[Function]) -> set[Function]:
-        """Gives the properties that just return an attribute. Reading one is then no call."""
-        getters = [each for each in functions if "property" in each.decorators]
-        plain = {each for each in getters if self._is_tiny(each.node)}
-        self._plain_getters = {each.node.name for each in plain}
-        self._plain_getters -= {each.node.name for each in getters if each not in plain}
-        return plain
+    def plan_for_inline(self, calls_of: dict[Function, Calls]) -> None:
+        """Finds the names whose functions all have inline probes that do without the stack."""
+        self._is_inline = True
+        used = [each for each in calls_of if not each.decorators & {"setter", "deleter"}]
+        names = {each.node.name for each in used}
+        self._counted = names - {each.node.name for each in used if not self._is_tiny(each.node)}
+        for _ in range(_LEAVES_DEEP - 1):
+            probes = {each: self.cheapest_probe(each.node, calls_of[each], True) for each in used}
+            others = (each for each in used if probes[each] == Probe.STACKED or each.suspends)
+            self._leaves = names - {each.node.name for each in others}
 
     def _is_tiny(self, node: Def) -> bool:
         """Whether it is sure to take less time than the probe that would time it."""
@@ -183,7 +204,13 @@ class Survey:
                     continue
                 case ast.expr() | ast.stmt():
                     return False
-        return len(expressions) <= _TINY_NODES
+        return len(expressions) <= _TINY_NODES and isinstance(node, ast.FunctionDef)
+
+
+def _yields(loop: ast.AST) -> bool:
+    """Whether it is a loop that yields. Not every round need do so: that only delays a send."""
+    is_loop = isinstance(loop, ast.For | ast.While)
+    return is_loop and any(isinstance(node, ast.Yield) for node in own_nodes(loop.body))  # type: ignore[attr-defined]
 
 
 def is_counted(loop: ast.While) -> bool:
