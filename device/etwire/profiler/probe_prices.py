@@ -71,7 +71,7 @@ def _measure_polled() -> None:
         totals_polled.probe(_SITE << 2)
     charge = _price(_charged)
     totals_polled.probe(_LEAVE_ALL)
-    totals_polled.calls[0] = probes.ticks_ms()
+    totals_polled.last = probes.ticks_ms()
     functions = [_called, _counted]
     if facts.IS_INLINE:
         functions += [_called_inline, _leaf_inline, _counted_inline, _compared]
@@ -81,7 +81,7 @@ def _measure_polled() -> None:
 
 
 def _charged(value: int) -> int:
-    totals_polled.charge(-1, totals_polled.calls[0] + 1 & _MASK >> 1)
+    totals_polled.charge(-1, totals_polled.last + 1 & _MASK >> 1)
     return value
 
 

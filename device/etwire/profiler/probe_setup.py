@@ -78,7 +78,6 @@ def _prepare_recorder() -> None:
         state[_ROWS + 4 * _MAIN_MODULE + _MIXED] = 1  # Measuring prices must not announce it.
         probes.probe, probes.write = totals_viper.probe, totals_viper.write
     else:
-        totals_polled.calls[0] = probes.ticks_ms()
         probes.probe, probes.write = totals_polled.probe, totals_polled.write
 
 
@@ -96,7 +95,7 @@ def _clear_recorder() -> None:
         totals_viper.state[_LAST] = totals_viper.ticks_us() & _MASK
     else:
         totals_polled.paths.clear()
-        totals_polled.calls[0] = probes.ticks_ms()
+        totals_polled.last = probes.ticks_ms()
 
 
 def _watch_collections() -> None:

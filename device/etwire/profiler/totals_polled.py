@@ -17,7 +17,6 @@ from .. import profiler
 from . import const, facts, probes
 from .probes import ticks_ms as now
 
-
 if False:
     from typing import Any
 
@@ -35,7 +34,6 @@ _BOTTOM = const(24)
 _SITE_BITS = const(13)
 _MOST_PATHS = const(47)  # A dict of this many is exactly full.
 _SAMPLED = const(13)  # The path is noted for one single tick in so many.
-_LAST = const(0)  # In `calls`, this holds the latest millisecond that has been charged.
 
 calls: "list[Any]" = [0] * facts.SITES  # None for a site that is announced at its next call
 own = [0] * facts.SITES  # milliseconds
@@ -45,11 +43,12 @@ del stack[_BOTTOM:]
 # number above a site. A value is the path's milliseconds above its own number.
 paths: "dict[int, int]" = {}
 prices: "list[int]" = []  # from probe_prices
+last = now()  # the latest millisecond that has been charged
 slow_ms = _MASK  # A stretch this long may have met a collection.
 
 
 def enter(site: int, time: int, calls: "Any" = calls, push: "Any" = stack.append) -> int:
-    if time - calls[_LAST]:
+    if time - last:
         charge(-1, time)
     try:
         calls[site] += 1
@@ -64,13 +63,14 @@ def _meet(site: int) -> None:
     probes.attend(0, 0, site)
 
 
-def end(site: int, began: int, calls: "Any" = calls, own: "Any" = own, now: "Any" = now) -> None:
+def end(site: int, began: int, own: "Any" = own, now: "Any" = now) -> None:
     """The millisecond has changed during a call of a site that is not on the stack."""
+    global last
     time = now()
-    if time - calls[_LAST]:
-        if began == calls[_LAST] == time - 1 and time % _SAMPLED and own[site]:
+    if time - last:
+        if began == last == time - 1 and time % _SAMPLED and own[site]:
             own[site] += 1
-            calls[_LAST] = time
+            last = time
             return
         stack.append(site)
         try:
@@ -83,7 +83,7 @@ def end(site: int, began: int, calls: "Any" = calls, own: "Any" = own, now: "Any
 def probe(
     code: int, calls: "Any" = calls, stack: "Any" = stack, now: "Any" = now, size: "Any" = len
 ) -> int:
-    if now() - calls[_LAST]:
+    if now() - last:
         charge(-1, now())
     depth = size(stack) - _BOTTOM
     if code & _LEAVE:
@@ -103,20 +103,19 @@ def probe(
     return depth << 3 | _LEAVE
 
 
-def charge(
-    level: int, time: int, calls: "Any" = calls, own: "Any" = own, stack: "Any" = stack
-) -> None:
+def charge(level: int, time: int, own: "Any" = own, stack: "Any" = stack) -> None:
     """This runs up to a thousand times a second, so most ticks get no more than a count."""
-    elapsed = time - calls[_LAST]
+    global last
+    elapsed = time - last
     top = stack[level]
     if elapsed == 1 and time % _SAMPLED and own[top]:
         own[top] += 1
-        calls[_LAST] = time
+        last = time
         return
     elapsed &= _MASK
     if not 0 < elapsed <= _MASK >> 1:  # Something else has charged that time already.
         return
-    calls[_LAST] = time
+    last = time
     weight = _SAMPLED if elapsed == 1 and own[top] else elapsed
     own[top] += elapsed
     try:
@@ -129,7 +128,7 @@ def charge(
     else:
         probes.attend(top, elapsed * (profiler.hz // 1000), 0)
         if level == -1:  # With a full heap, looking for a collection takes as long as one.
-            calls[_LAST] = now()
+            last = now()
 
 
 def _note_path(
@@ -150,13 +149,11 @@ def write() -> int:
     written = 0
     if probes.notice <= 0:
         for site in range(facts.SITES):
-            count = site and calls[site]
+            count = calls[site]
             if count or own[site]:
                 at = profiler.reserve(_ROW_RECORD, 10)
                 pack_into("<HII", profiler.buffer, at, site, count or 0, own[site])
-                own[site] = 0
-                if site:
-                    calls[site] = 0 if site < facts.FIRST_BLOCKING else None
+                calls[site], own[site] = 0 if site < facts.FIRST_BLOCKING else None, 0
                 written += 1
         _put(_PATHS_RECORD, list(paths))
         _put(_PATHS_RECORD, list(paths.values()))
@@ -164,7 +161,7 @@ def write() -> int:
             paths[key] &= 255
         if len(paths) >= _MOST_PATHS:
             paths.clear()
-    _put(_PERIOD_RECORD, [probes.notice, calls[_LAST]] + prices + stack[_BOTTOM : 3 * _BOTTOM])
+    _put(_PERIOD_RECORD, [probes.notice, last] + prices + stack[_BOTTOM : 3 * _BOTTOM])
     return written
 
 

@@ -13,7 +13,7 @@ _LAST = const(7)  # the word of totals_viper's state that has the time of the la
 def skip() -> None:
     """Drop the time since the latest probe. The host finds it as what is missing from a period."""
     if not facts.HAS_VIPER:
-        totals_polled.calls[0] = totals_polled.now()
+        totals_polled.last = totals_polled.now()
     elif facts.HAS_THREADS:
         totals_viper.current()[_LAST] = totals_viper.ticks_us()
     else:

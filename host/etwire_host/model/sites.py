@@ -35,7 +35,7 @@ class Kind(StrEnum):
 
 class Probe(StrEnum):
     STACKED = "s"  # It is on the board's stack while it runs.
-    LEAF = "l"  # It calls nothing that has probes, so the inline form times it off the stack.
+    LEAF = "l"  # It only computes, so the inline form times it off the stack.
     PLAIN = "p"  # stacked with the plain form, in a program that has the inline one
     COUNT = "c"
     NONE = "-"
@@ -50,7 +50,7 @@ class Site(NamedTuple):
     line: int
     name: str = ""  # a function's whole name, or `import x`, or what a statement's span is called
     file: str = ""  # of a module
-    # Of a function that is counted inline, where the board cannot tell: the sites that name it.
+    # The sites that name a function, if it is counted inline or is a leaf that a leaf may call.
     callers: tuple[int, ...] = ()
 
     @property

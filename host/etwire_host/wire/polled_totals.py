@@ -88,6 +88,10 @@ class PolledPricing:
         stretches: defaultdict[int, float] = defaultdict(float)
         for row in own:
             row.paths = self._shares(row, sampled[row.site])
+        placed: set[int] = set()
+        for row in own:
+            self._place_under_leaves(row, placed)
+        for row in own:
             whole, outside = self._price_of(self._site_of(row.site), prices)
             row.price_ns += row.calls * (whole - outside)
             stretches[row.site] += row.calls
@@ -112,6 +116,36 @@ class PolledPricing:
         rest = max(row.self_ns / MILLISECOND - sampled.total(), _GLIMPSE)
         scale, whole = rest / (sum(history.values()) or 1), rest + sampled.total()
         return {path: (sampled[path] + past * scale) / whole for path, past in history.items()}
+
+    def _place_under_leaves(self, row: Row, placed: set[int]) -> None:
+        """A leaf is not on the stack, so the board's paths to what it calls leave it out."""
+        site = self._site_of(row.site)
+        if row.site in placed or site.probe != Probe.LEAF or not site.callers:
+            return
+        placed.add(row.site)
+        callers = (self._rows.get(caller) for caller in site.callers)
+        outer = [each for each in callers if each and self._site_of(each.site).probe == Probe.LEAF]
+        for each in outer:
+            self._place_under_leaves(each, placed)
+        shares: defaultdict[Path, float] = defaultdict(float)
+        for path, share in row.paths.items():
+            stack = path[:-1]
+            calls = {  # Each call of an outer leaf on the same stack is taken to make one.
+                (*above, row.site): each.calls * part
+                for each in outer
+                for above, part in (each.paths or {(*stack, each.site): share}).items()
+                if self._without_leaves(above) == stack and row.site not in above
+            }
+            if not any(calls.values()):
+                calls = {path: 1}
+            elif stack and stack[-1] in site.callers:
+                calls[path] = max(0, row.calls * share - sum(calls.values()))
+            for whole, count in calls.items():
+                shares[whole] += share * count / sum(calls.values())
+        row.paths = dict(shares)
+
+    def _without_leaves(self, path: Path) -> Path:
+        return tuple(site for site in path if self._site_of(site).probe != Probe.LEAF)
 
     def _price_of(self, site: Site, prices: Prices) -> tuple[float, float]:
         """The cost of a site's probes, and how much of that its caller is charged for."""

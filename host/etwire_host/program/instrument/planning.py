@@ -46,8 +46,11 @@ class Planner:
         self._refused = refusals(everything, self._survey)
         self._has_leaves = has_cheap_probes and not self._survey.has_threads
         self.is_inline = is_inline and self._has_leaves
+        self._calls = {path: Calls(tree, self._survey.defined) for path, tree in self.trees.items()}
         if self.is_inline and not (wanted or lines):
-            self._survey.note_counted_inline(everything)
+            self._survey.plan_for_inline(
+                {each: self._calls[path] for path in self.trees for each in self._functions[path]}
+            )
         self._numbering = Numbering()
         self._choices: dict[ast.FunctionDef | ast.AsyncFunctionDef, Choice] = {}
         self._loop_runs_at: tuple[int, int] | None = None  # a function's site, and a line
@@ -83,7 +86,7 @@ class Planner:
         return Plan(self._survey, self._numbering, self._choices, local, self.is_inline, loop_sites)
 
     def _plan_module(self, path: str, tree: ast.Module) -> None:
-        calls = Calls(tree, self._survey.defined)
+        calls = self._calls[path]
         top_name = f"{self._program.module_name(path)}.{TOP_LEVEL}"
         probe = Probe.STACKED if top_name in self._chosen else Probe.NONE
         module = self._numbering.add(Site(Kind.MODULE, probe, 0, 1, top_name, path))
@@ -102,9 +105,7 @@ class Planner:
     def _plan_function(self, function: Function, module: int, line: int, calls: Calls) -> None:
         has_lines, probe = self._lines.match(function.name), Probe.STACKED
         if self._has_leaves and not has_lines:
-            probe = self._survey.cheapest_probe(
-                function.node, calls, not self._wanted, self.is_inline
-            )
+            probe = self._survey.cheapest_probe(function.node, calls, not self._wanted)
         if self.is_inline and self._survey.is_moved_by_others(function.node):
             probe = Probe.PLAIN
         site = self._numbering.add(Site(Kind.FUNCTION, probe, module, line, function.name))
@@ -113,7 +114,7 @@ class Planner:
         self._look_for_loop(site, function.node.body, calls)
 
     def name_callers(self) -> None:
-        """Once all sites are known, gives each counted function the sites whose code names it."""
+        """Notes which sites name each function whose callers the board misses. Call it last."""
         sites = self._numbering.sites
         bodies = {choice.site: node.body for node, choice in self._choices.items()}
         bodies |= {self.top_levels[path].site: tree.body for path, tree in self.trees.items()}
@@ -126,8 +127,9 @@ class Planner:
                 for name in filter(None, map(last_name, head_nodes(statement))):
                     namers[name].update([own] if own else [owner, *loops])
         for node, choice in self._choices.items():
-            if choice.probe == Probe.COUNT:
-                callers = tuple(sorted(namers[node.name])[:_MOST_CALLERS])
+            callers = tuple(sorted(namers[node.name] - {choice.site})[:_MOST_CALLERS])
+            is_in_leaf = any(sites[caller].probe == Probe.LEAF for caller in callers)
+            if choice.probe == Probe.COUNT or choice.probe == Probe.LEAF and is_in_leaf:
                 sites[choice.site] = sites[choice.site]._replace(callers=callers)
 
     def _look_for_loop(self, site: int, body: list[ast.stmt], calls: Calls) -> None:

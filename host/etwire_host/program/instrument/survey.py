@@ -132,7 +132,7 @@ class Survey:
     def _computes(
         self, block: list[ast.stmt], calls: Calls, allowed: set[str], may_yield: bool
     ) -> bool:
-        """It may use the `allowed` functions. With `may_yield`, each stretch must come to an end."""
+        """It may use the `allowed` functions. With `may_yield`, a yield counts as an end."""
         for node in own_nodes(block):
             if isinstance(node, Suspension | Import | With | ast.AsyncFor):
                 if not (may_yield and isinstance(node, ast.Yield)):
