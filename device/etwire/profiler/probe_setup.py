@@ -73,10 +73,16 @@ def start() -> None:
 
 def _prepare_recorder() -> None:
     if facts.HAS_VIPER:
-        state = totals_viper.state = array("i", bytearray(4 * (_ROWS + 4 * facts.SITES)))
+        state = totals_viper.state
         state[_TOKEN], state[_SLOW], state[_END] = _LEAVE, _MASK, facts.SITES << 2
         state[_ROWS + 4 * _MAIN_MODULE + _MIXED] = 1  # Measuring prices must not announce it.
         probes.probe, probes.write = totals_viper.probe, totals_viper.write
+        try:
+            from uctypes import addressof
+
+            totals_viper.place = addressof(state)
+        except ImportError:
+            pass
     else:
         probes.probe, probes.write = totals_polled.probe, totals_polled.write
 

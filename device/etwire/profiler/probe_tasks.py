@@ -12,6 +12,8 @@ if facts.HAS_VIPER:
     from . import totals_viper
 else:
     from . import totals_polled
+if facts.HAS_THREADS:
+    from . import totals_threads
 
 if False:
     from typing import Any
@@ -102,5 +104,5 @@ def _end_step() -> None:
 def _stack_from(depth: int) -> "list[int]":
     if not facts.HAS_VIPER:
         return [site << 2 for site in totals_polled.stack[_POLLED_BOTTOM + depth :]]
-    state = totals_viper.current() if facts.HAS_THREADS else totals_viper.state
+    state = totals_threads.current() if facts.HAS_THREADS else totals_viper.state
     return [state[_STACK + 2 + 2 * at] for at in range(depth, state[_TOKEN] >> 3)]

@@ -6,6 +6,8 @@ if facts.HAS_VIPER:
     from . import totals_viper
 else:
     from . import totals_polled
+if facts.HAS_THREADS:
+    from . import totals_threads
 
 _LAST = const(7)  # the word of totals_viper's state that has the time of the latest probe
 
@@ -15,6 +17,6 @@ def skip() -> None:
     if not facts.HAS_VIPER:
         totals_polled.last = totals_polled.now()
     elif facts.HAS_THREADS:
-        totals_viper.current()[_LAST] = totals_viper.ticks_us()
+        totals_threads.current()[_LAST] = totals_viper.ticks_us()
     else:
         totals_viper.state[_LAST] = totals_viper.ticks_us()

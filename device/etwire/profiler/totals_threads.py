@@ -51,13 +51,8 @@ _missed = 0  # calls in threads that are not followed
 
 def adapt() -> None:
     if facts.HAS_VIPER:
-        state = _states[0] = totals_viper.state
-        _states[UNFOLLOWED] = state[:]
-        totals_viper.current = lambda: _states[number()]
-        state[_THREAD] = 1
-    else:
-        probes.probe = _probe_main_thread
-    probes.write = _write
+        _states[0], _states[UNFOLLOWED] = totals_viper.state, totals_viper.state[:]
+    probes.probe, probes.write = _probe, _write
 
 
 def begin() -> None:
@@ -112,14 +107,23 @@ def _admit(thread: int) -> int:
 
 def _new_state(free: int) -> "Any":
     state = _states[0][:]
-    state[_THREAD], state[_TOKEN] = free + 1, _LEAVE
+    state[_THREAD], state[_TOKEN] = free, _LEAVE
     for at in range(_ROWS, len(state), 4):
         state[at] = state[at + 1] = state[at + 2] = 0
         state[at + 3] = int(state[at + 3] != 0)
     return state
 
 
-def _probe_main_thread(code: int) -> int:
+def current() -> "Any":
+    """With viper: the running thread's state."""
+    return _states[number()]
+
+
+def _probe(code: int) -> int:
+    if facts.HAS_VIPER:
+        state = current()
+        token = totals_viper.account(state, code, totals_viper.ticks_us())
+        return totals_viper.attend(code, token, state) if token < 0 else token
     if not number():
         return totals_polled.probe(code)
     miss(code)

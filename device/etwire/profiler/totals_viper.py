@@ -2,12 +2,13 @@
 
 Each probe gives the time since the probe before, less its own calibrated cost or *price*, to the
 site on top of the stack. Total times come from a second clock that runs only while the program
-does. Machine code is large, so one function serves as all the probes, and the rest is bytecode.
+does. Machine code is large, so one function serves all the probes, and the rest is bytecode.
 
 The code works around two bugs in viper. MicroPython 1.26 and 1.27 overwrite a bare variable that
 indexes a ptr32. Before 1.21, `ptr[constant]` overwrites a computed operand to its left.
 """
 
+from array import array
 from struct import pack_into
 from time import ticks_us  # type: ignore[attr-defined]
 
@@ -32,7 +33,7 @@ _ATTEND_BITS = const(13)  # `probes.attend` is called every 2**13 microseconds.
 
 # A thread's state is one array. It begins with the three prices, in 1/256 us and by the low bits
 # of a code. These words follow, then its stack, and then a row for each site.
-_THREAD = const(3)  # counted from 1, or 0 in a program without threads
+_THREAD = const(3)  # its number, which is 0 for the main one
 _NOTICE = const(4)
 _CLOCK = const(5)  # the program's time in this period
 _TOKEN = const(6)  # of the top of the stack
@@ -41,6 +42,7 @@ _OWED = const(8)  # the fraction of a microsecond that is yet to come off the ti
 _SLOW = const(9)  # A stretch this long may have met a collection.
 _END = const(10)  # the code after the last site's
 _STACK = const(11)
+_STRETCH = const(12)  # for `attend`; this word of depth 0 has no other use
 _CODE = const(0)  # Each depth has these two words.
 _TOTAL_LESS_CLOCK = const(1)  # As the site began. So in a recursion, the outermost call decides.
 _DEEPEST = const(24)  # The time of deeper calls goes to the deepest that has room.
@@ -53,19 +55,39 @@ _TOTAL = const(2)
 _MIXED = const(3)
 _CALLER_BITS = const(13)
 
-state: "Any" = None  # the main thread's
-current: "Any" = None  # In a program with threads, this gives the running thread's state.
+state = array("i", bytearray(4 * (_ROWS + 4 * facts.SITES)))  # the main thread's
+place: "Any" = state  # or its address, if that can be had, which is quicker to pass
 
 
 @micropython.viper
-def probe(code: int) -> int:
-    w = ptr32(state)
-    if w[_THREAD]:
-        w = ptr32(current())
-    last = w[_LAST]  # It is read first, so that an interrupt cannot make time run backwards.
-    time = int(ticks_us())
+def probe(code):  # type: ignore[no-untyped-def]  # To viper these are objects, and stay so.
+    token = account(place, code, ticks_us())
+    if int(token) < 0:
+        return attend(code, token)
+    return token
+
+
+def attend(code: int, result: int, own: "Any" = state) -> int:
+    """Does what a negative result of `account` asks for, and gives the token."""
+    stretch = own[_STRETCH]
+    probes.attend(~result >> 10, stretch, code >> 2 if ~result & 1 else 0)
+    if stretch:  # With a full heap, looking for a collection takes as long as one.
+        own[_LAST] = ticks_us()
+    return ~result & 254
+
+
+@micropython.viper
+def account(w: ptr32, code: int, time: int) -> int:
+    """Gives the token. If `probes.attend` is due, it gives more, with the bits inverted.
+
+    Those are the code of the site that was on top, then eight bits of token, the lowest of which
+    asks for an announcement. This calls nothing, so on Arm the host compiles it compactly.
+    """
+    last = w[_LAST]
     w[_LAST] = time
     elapsed = time - last & _MASK
+    if elapsed >> 20 == _MASK >> 20:  # An interrupt's probes have run since `time` was read.
+        elapsed = 0
     token = w[_TOKEN]
     frame = ptr32(int(w) + token + (4 * _STACK - _LEAVE))
     top = frame[_CODE]
@@ -98,7 +120,7 @@ def probe(code: int) -> int:
         last_caller = word & (1 << _CALLER_BITS) - 1
         row[_MIXED] = word - last_caller + (top >> 2) + 1
         if not last_caller:
-            announced = code >> 2
+            announced = 1
         if not code & _COUNT and token < 8 * _DEEPEST:
             w[_TOKEN] = token + 8
             frame[2 + _CODE] = code
@@ -107,14 +129,12 @@ def probe(code: int) -> int:
     if elapsed < w[_SLOW]:
         elapsed = 0
     if (time ^ last) >> _ATTEND_BITS | elapsed | announced:
-        probes.attend(top >> 2, elapsed, announced)
-        if elapsed:  # With a full heap, looking for a collection takes as long as one.
-            w[_LAST] = int(ticks_us())
+        w[_STRETCH] = elapsed
+        return -1 - (top << 8 | token | announced)
     return token
 
 
-def write(own: "Any" = None) -> int:
-    own = own or state
+def write(own: "Any" = state) -> int:
     written, end = 0, _STACK + 2 + (own[_TOKEN] >> 3 << 1)
     own[_NOTICE] = probes.notice
     for at in range(_ROWS, 0 if probes.notice > 0 else len(own), 4):

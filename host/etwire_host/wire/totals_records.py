@@ -83,7 +83,7 @@ class TotalsReader(RecordReader):
             site, thread, calls, own, total, mixed = struct.unpack_from("<HBIiiI", data)
             price, caller = divmod(mixed, 1 << SITE_BITS)
             times = own * 1e3, total * 1e3, price * 1e3
-            self._rows.append(Row(max(0, thread - 1), site, calls, *times, caller=caller - 1))
+            self._rows.append(Row(thread, site, calls, *times, caller=caller - 1))
         elif kind == _POLLED_ROW:
             site, calls, own = struct.unpack_from("<HII", data)
             self._rows.append(Row(0, site, calls, own * MILLISECOND, tick_ns=MILLISECOND))
@@ -95,7 +95,7 @@ class TotalsReader(RecordReader):
 
     def _read_state(self, words: tuple[int, ...], frame: FrameHead) -> None:
         """The words are those of totals_viper's state."""
-        thread, notice, clock, last = max(0, words[3] - 1), words[4], words[5], words[7]
+        thread, notice, clock, last = words[3], words[4], words[5], words[7]
         stack = [(code >> CODE_SHIFT, total) for code, total in _pairs(words[13:])]
         if notice != _NO_SIGHTING:
             self._probes.sight(frame.time, thread, (site for site, _ in stack), notice)
