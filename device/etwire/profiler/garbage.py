@@ -66,9 +66,9 @@ def start() -> None:
         for site, blocks in facts.FRAMES.items():
             _charges[_ROWS + 2 * site + 1] = blocks
         switch = _switch_counting
-        if facts.HAS_VIPER:
-            garbage_viper.charges, garbage_viper.state = _charges, totals_viper.state
-            garbage_viper.timing_probe, probes.probe = _probe, garbage_viper.probe
+        if facts.HAS_VIPER and not facts.HAS_THREADS:
+            garbage_viper.charges, garbage_viper.place = _charges, totals_viper.place
+            probes.probe = garbage_viper.probe
     else:
         _stretches = [0] * facts.SITES
         _measured = [0] * facts.SITES

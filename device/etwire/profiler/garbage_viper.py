@@ -1,10 +1,12 @@
 """With --memory: a probe that also charges the allocator's counter to the site that was running.
 
-It does what garbage.py does in bytecode, at a tenth of the cost.
+It is totals_viper's probe, followed by what garbage.py does in bytecode at several times the cost.
 """
 
 import micropython
 from micropython import const
+
+from .totals_viper import account, attend, state, ticks_us
 
 if False:
     from typing import Any
@@ -19,14 +21,15 @@ _READING = const(1)
 _ADDRESS = const(2)
 _ROWS = const(4)
 
-timing_probe: "Any" = None
-state: "Any" = None
+place: "Any" = None
 charges: "Any" = None
 
 
 @micropython.viper
-def probe(code: int) -> object:
-    token = timing_probe(code)
+def probe(code):  # type: ignore[no-untyped-def]  # To viper these are objects, and stay so.
+    token = account(place, code, ticks_us())
+    if int(token) < 0:
+        token = attend(code, token)
     w = ptr32(state)
     at = w[_TOKEN]
     site = ptr32(int(w) + at + (4 * _STACK - _LEAVE))[0] >> 2
@@ -36,7 +39,7 @@ def probe(code: int) -> object:
     blocks = w[_READING]
     w[_READING] = reading
     blocks = reading - blocks if reading >= blocks else reading  # A collection clears the counter.
-    if code == site << 2:
+    if int(code) == site << 2:
         blocks -= w[_ROWS + 1 + site + site]  # the call's own frame
     at = w[_SITE]
     w[_ROWS + at + at] += blocks
