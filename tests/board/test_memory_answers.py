@@ -36,7 +36,7 @@ def test_collections_open_the_report_and_leave_the_function_that_they_hit(board,
     figures = answers.check_collections(board.port, mode)
     assert "Garbage collection paused" in " ".join(figures["headlines"][:3])
     control = answers.named(figures["functions"], "gc_pause.control")
-    assert control["self_ns"] < figures["collections"]["total_ns"]
+    assert control["total_ns"] - control["self_ns"] > figures["collections"]["total_ns"] / 2
 
 
 def test_a_main_loops_longest_round_is_explained(board, mode):

@@ -122,7 +122,8 @@ def _tell(event: int, detail: "Any") -> None:
     _sent_at = began  # in case this send fails
     profiler.reserve(_SENDING, 0)
     if event == _SEND and detail is not None:  # A module is being loaded.
-        _unchanged = _until_look = _looks = 0
+        _unchanged = _looks = 0
+        _until_look = 0 if _is_quick else profiler.hz // 50  # by when the next piece is asked for
         return
     _clock = _clock - profiler.mask + passed - 1 & profiler.mask
     _age = min(_age + passed, _OLDEST * profiler.hz)
