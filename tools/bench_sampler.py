@@ -1,50 +1,72 @@
-"""The figures of docs/sampling.md: what sampling costs, and how near the truth it comes."""
+"""The figures of docs/sampling.md: what sampling costs, and how near the truth it comes.
+
+One program runs twice: under `etwire profile`, and under the bare loader of `etwire run`.
+"""
 
 import json
-from collections.abc import Callable, Iterator
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import NamedTuple
+from unittest import mock
 
-from etwire_host import Options, flash
+from etwire_host import Options, Watcher, profile_program
 from etwire_host.boards.repl import Repl
+from etwire_host.link.launch import Harness
+from etwire_host.link.run import run_on
 from etwire_host.model.profile import Profile
-from etwire_host.wire.decoder import Decoder
-from support import REPO
-from support.interpreters import UNIX
+from etwire_host.program.program import load_program
+from support import DATA, tool
 
 Row = tuple[str, str]
-Run = Callable[[str], bytes]
 
-WORKLOADS = (REPO / "tests/data/sampled/workloads.py").read_text()
 LEAST_SAMPLES = 2000
 _SERIAL_BYTES_A_SECOND = 11520
-
-_IMPORT = "import gc, json, workloads\nbefore = took = None\n"
-_START = "from etwire import profiler\nfrom etwire.profiler import sampler\nsampler.start()\n"
-_HEAP = f"""{_IMPORT}gc.collect()
-before = gc.mem_alloc()
-{_START}gc.collect()
-took = gc.mem_alloc() - before
-profiler.close()
-print(took)
+_PROGRAM = """\
+import gc, json, workloads
+gc.collect()
+heap = gc.mem_alloc()
+print("result", json.dumps([heap, workloads.run(workloads.ALL, {rounds}, {scale})]))
 """
 
 
-def _timed(run: Run, which: str, rounds: int, scale: int, sampled: bool) -> tuple[Any, bytes]:
-    """The microseconds that each workload took, and all that the board wrote."""
-    work = f"gc.collect()\ntook = workloads.run(workloads.ALL{which}, {rounds}, {scale})\n"
-    body = f"{_START}{work}profiler.close()\n" if sampled else work
-    output = run(f"{_IMPORT}{body}print(json.dumps(took))\n")
-    return json.loads(output.splitlines()[-1]), output
+class _Run(NamedTuple):
+    heap: int
+    took: dict[str, int]  # each workload's microseconds, by the program's own clock
+    profile: Profile | None
+    sent: int  # bytes of frames
 
 
-def _profile(output: bytes) -> Profile:
-    decoder = Decoder()
-    decoder.feed(output)
-    trace = decoder.finish()
-    if not trace or trace.loss or not trace.boots[0].profile:
-        raise SystemExit("the sampler lost data")
-    return trace.boots[0].profile
+class _Printed(Watcher):
+    printed = ""
+
+    def text(self, text: str) -> None:
+        self.printed += text
+
+
+def _run(port: str, rounds: int, scale: int, mode: str | None, memory: bool = False) -> _Run:
+    watcher, options, profile = _Printed(), Options(port=port, timeout=900), None
+    with tempfile.TemporaryDirectory() as folder:
+        script, capture = Path(folder, "app.py"), Path(folder, "app.etw")
+        script.write_text(_PROGRAM.format(rounds=rounds, scale=scale))
+        shutil.copy(DATA / "sampled" / "workloads.py", folder)
+        if mode:
+            trace = profile_program(
+                script, capture, options, mode=mode, memory=memory, watcher=watcher
+            ).trace
+            if trace.loss or trace.boots[0].errors:
+                raise SystemExit("the sampler lost data")
+            profile = trace.boots[0].profile
+        else:
+            with Repl.connect(options) as repl:
+                run_on(repl, load_program(script), capture, Harness(), watcher=watcher)
+        frames = re.findall(rb"~P.*\n", capture.read_bytes()) if mode else []
+    heap, took = json.loads(watcher.printed.partition("result")[2])
+    return _Run(heap, took, profile, sum(map(len, frames)))
 
 
 def _sampled_shares(profile: Profile, names: list[str]) -> dict[str, float]:
@@ -61,46 +83,34 @@ def _shares(times: dict[str, int]) -> dict[str, float]:
     return {name: 100 * time / sum(times.values()) for name, time in times.items()}
 
 
-def _figures(run: Run, scale: int, tries: int) -> Iterator[Row]:
-    yield "heap, with the profiler's session", f"{int(run(_HEAP).splitlines()[-1]):,} B"
-    one_round = sum(_timed(run, "", 1, scale, False)[0].values())
-    rounds = LEAST_SAMPLES * 5400 // one_round + 1
+def _figures(port: str, scale: int, tries: int) -> Iterator[Row]:
+    rounds = LEAST_SAMPLES * 5400 * 4 // sum(_run(port, 4, scale, None).took.values()) + 1
     slowdowns, errors = [], []
     for _ in range(tries):
-        truth, _ = _timed(run, "", rounds, scale, False)
-        took, output = _timed(run, "", rounds, scale, True)
-        profile = _profile(output)
-        sampled = _sampled_shares(profile, list(truth))
-        slowdowns.append({name: 100 * (took[name] / truth[name] - 1) for name in truth})
-        slowdowns[-1]["all"] = 100 * (sum(took.values()) / sum(truth.values()) - 1)
-        errors.append(max(abs(sampled[name] - share) for name, share in _shares(truth).items()))
-    seconds = (profile.end - profile.start) / 1e9
-    own = profile.overheads.duration.sum() / 1e7 / seconds
-    slowdown = median(each["all"] for each in slowdowns)
-    yield "slowdown; as the sampler reports it", f"{slowdown:.1f}%; {own:.1f}%"
-    worst = {name: median(each[name] for each in slowdowns) for name in truth}
-    name = max(worst, key=lambda each: worst[each])
-    yield "the workload that slowed most", f"{name}, {worst[name]:.1f}%"
+        truth, run = _run(port, rounds, scale, None), _run(port, rounds, scale, "sample")
+        assert run.profile
+        profile, sampled = run.profile, _sampled_shares(run.profile, list(truth.took))
+        slowdowns.append(100 * (sum(run.took.values()) / sum(truth.took.values()) - 1))
+        errors.append(max(abs(sampled[name] - s) for name, s in _shares(truth.took).items()))
+    seconds = sum(run.took.values()) / 1e6
+    own = profile.overheads.duration[~profile.overheads.is_loading].sum() / 1e7 / seconds
+    yield "heap", f"{run.heap - truth.heap:,} B"
+    yield "slowdown; as the sampler reports it", f"{median(slowdowns):.1f}%; {own:.1f}%"
     yield "samples; a second", f"{len(profile.samples):,}; {len(profile.samples) / seconds:.0f}"
     yield "the worst of nine shares is off by", f"{median(errors):.1f} points"
-    rate = len(output) / seconds
+    rate = run.sent / seconds
     yield "traffic", f"{rate / 1000:.1f} kB/s, {rate / _SERIAL_BYTES_A_SECOND:.0%} of 115200 baud"
 
 
 def on_unix() -> Iterator[Row]:
     """A desktop's speed varies, so this takes the median of five."""
-    return _figures(lambda program: UNIX.run(program, {"workloads.py": WORKLOADS}), 20, 5)
+    path = f"{tool('micropython/bin/micropython').parent}{os.pathsep}{os.environ['PATH']}"
+    with mock.patch.dict(os.environ, PATH=path):
+        yield from _figures("sim", 20, 5)
 
 
 def on_emulated_pico(uf2: str) -> Iterator[Row]:
     from support.emulator import EmulatedPico
 
-    with EmulatedPico(uf2, {"workloads.py": WORKLOADS.encode()}) as pico:
-        options = Options(port=pico.port, timeout=900)
-        flash(options)
-
-        def run(program: str) -> bytes:
-            with Repl.connect(options) as board:
-                return board.exec(program, 900)
-
-        yield from _figures(run, 1, 1)
+    with EmulatedPico(uf2, {"lib/empty": b""}) as pico:
+        yield from _figures(str(pico.port), 1, 1)

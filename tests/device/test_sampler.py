@@ -235,14 +235,14 @@ def test_samples_that_find_no_room_are_counted():
     body = """
         import workloads
         sampler.timer._send_locked = int
-        while sampler.state[sampler.sampler_viper.LOST] < 20:
+        while sampler.core.state[sampler.core.LOST] < 20:
             workloads.queens(5)
     """
     assert decoded(UNIX.run(program(body), FILES))[1].loss.events >= 20
 
 
 def test_a_lost_frame_costs_its_samples_and_names_come_again():
-    body = "sampler.state[sampler.sampler_viper.PATIENCE] = 3\nimport app\nspin(app.step, 70)"
+    body = "sampler.core.state[sampler.core.PATIENCE] = 3\nimport app\nspin(app.step, 70)"
     source = re.sub(r"(?m)^    ", "", APP).lstrip("\n")
     lines = UNIX.run(program(faster(10) + body), {"app.py": source}).splitlines(keepends=True)
     _, trace = decoded(b"".join(lines[:1] + lines[5:]))

@@ -14,8 +14,8 @@ from micropython import const
 
 from etwire import profiler
 
-from . import facts, sampler_viper
-from .sampler_viper import held, state
+from . import facts
+from . import sampler_viper as core
 
 if facts.IS_LINUX:
     from . import sampler_signal as timer
@@ -39,12 +39,10 @@ schedule: "Any" = None  # It is None on firmware without a scheduler.
 only_part: "Any" = None  # the session's parts during a send from the interrupt
 all_parts: "Any" = None
 skipped: "Any" = None  # the names whose import is not worth two collections
-flags = 0  # what the host must know about this run
 seed = 1
 
 is_running = False
 overdue = 0  # how many samples have been taken since a send was asked for
-_piece = 0  # the number of the next piece, while a batch of samples is sent in several
 _age = 0  # how old the last sample was when this send began
 
 
@@ -62,15 +60,30 @@ def start(memory: bool = False, sleeps: bool = False) -> None:
 def on_due() -> None:
     """The interrupt calls this, with the heap locked, when there is enough to send."""
     global overdue
+    state = core.state
     overdue += 1
     try:
         if overdue == 1 and schedule:
             schedule(flush, None)
-        elif timer.console and _may_write():
-            # The program is stuck in C code or in a callback. The other parts need the heap.
+            return
+        # The program may be stuck in C code or in a callback, where the scheduler does not run.
+        state[core.PATIENCE] = 0  # From now on, this is called at every sample.
+        if facts.IS_LINUX:  # There the console is a system call, which is always safe.
+            may_write = not state[core.PAUSED] and (overdue > 3 or not schedule) and timer.console
+        else:
+            may_write = (
+                0 < state[core.SAFE_AFTER] < overdue
+                and (state[core.NEW] > 1 or state[core.USED] > _SMALL or state[core.TICKS] > 40)
+                and timer.has_room()
+            )
+        if may_write:
             try:
-                profiler.parts = only_part
-                profiler.send(_SEND, state)
+                profiler.parts = only_part  # The other parts need the heap.
+                if facts.IS_LINUX:
+                    flush(None)
+                    overdue = 3
+                else:
+                    profiler.send(_SEND, state)
             finally:
                 profiler.parts = all_parts
     except RuntimeError:  # The scheduler's queue is full.
@@ -80,111 +93,79 @@ def on_due() -> None:
         overdue = -200
 
 
-def _may_write() -> bool:
-    """Whether the interrupt should write a frame now. That must neither block nor deadlock."""
-    state[sampler_viper.PATIENCE] = 0  # From now on, this is asked at every sample.
-    if facts.IS_LINUX:  # There the console is a system call, which is safe and takes any length.
-        if state[sampler_viper.PAUSED] or schedule and overdue < 4:
-            return False
-        _vary()
-        state[sampler_viper.PATIENCE] = SEND_EVERY
-        return True
-    has_news = state[sampler_viper.NEW] > 2 or state[sampler_viper.TICKS] > SEND_EVERY
-    is_safe = 0 < state[sampler_viper.SAFE_AFTER] < overdue
-    return is_safe and (has_news or _unsent() > _SMALL) and timer.has_room()
-
-
 def flush(_: "Any") -> None:
-    global overdue
+    """Sends, and draws a new period so that sampling cannot fall into step with the program."""
+    global overdue, seed
+    state = core.state
     try:
         if is_running:
-            _vary()
-            state[sampler_viper.PATIENCE] = SEND_EVERY
+            seed = seed * 75 % 65537
+            # A new period starts from now, which after a long C call would hide the code that
+            # follows it. If the last sample is very old, though, the timer has stopped.
+            if not 500 < ticks_us() - state[core.LAST] & core.TICKS_MASK < 500000:
+                # The period is made longer if a serial link could not keep up.
+                period = 650 * (state[core.USED] + 8 * state[core.NEW]) // (state[core.TICKS] + 1)
+                period = 4000 + (seed >> 5) if period < 4000 else min(period + (seed >> 6), 40000)
+                timer.set_period(period * state[core.STEP])
+            state[core.PATIENCE] = SEND_EVERY
             profiler.send()
     finally:
         overdue = 0
 
 
-def _vary() -> None:
-    """Draws a new period, so that sampling cannot fall into step with the program."""
-    global seed
-    seed = seed * 75 % 65537
-    # A new period starts from now, which after a long C call would hide the code that follows it.
-    # If the last sample is very old, though, the timer has stopped.
-    if not 500 < ticks_us() - state[sampler_viper.LAST] & sampler_viper.TICKS_MASK < 500000:
-        # The period is made longer if a serial link could not keep up.
-        words = _unsent() + 8 * state[sampler_viper.NEW]
-        period = max(4000 + (seed >> 5), 650 * words // (state[sampler_viper.TICKS] + 1))
-        timer.set_period(min(period, 40000) * state[sampler_viper.STEP])
-
-
-def _unsent() -> int:
-    return state[sampler_viper.AT] - state[sampler_viper.UNSENT] & sampler_viper.RING_MASK
-
-
 def part(event: int, detail: "Any") -> None:
     """No sample is taken during a send, and its time is left out of the next one."""
     global is_running, _age
+    state = core.state
     if event == _SENT:
-        sampler_viper.sample(state, 0, held)  # so that a collection of our own does not show
-        state[sampler_viper.LAST] = ticks_us() - _age & sampler_viper.TICKS_MASK
-        state[sampler_viper.PAUSED] = 0
+        core.sample(state, 0, state)  # so that a collection of our own does not show
+        state[core.LAST] = ticks_us() - _age & core.TICKS_MASK
+        state[core.PAUSED] = 0
         return
-    state[sampler_viper.PAUSED] = 1
-    _age = ticks_us() - state[sampler_viper.LAST] & sampler_viper.TICKS_MASK
-    if not facts.IS_LINUX and detail is state:  # The interrupt writes one small record at a time.
-        if _unsent() > 2 * _SMALL or not _describe():
-            _put_samples(_SMALL)
-        return
-    if type(detail) is tuple:
-        gc.collect()
-        profiler.put(_IMPORT_RECORD, b"%d %d %s %s" % ((len(sys.modules), gc.mem_alloc()) + detail))
-    if event == _CLOSE:
-        timer.stop()
-        is_running = False
-    while _describe():
-        pass
-    _put_samples(sampler_viper.ROOM)
-    state[sampler_viper.SEEN + (profiler.sends & 63)] = 0  # for a host that came late
+    state[core.PAUSED] = 1
+    _age = ticks_us() - state[core.LAST] & core.TICKS_MASK
+    count = state[core.USED]
+    if detail is state:  # The interrupt writes one small record at a time.
+        if count < 2 * _SMALL and state[core.NEW] > 1:
+            _describe(state, core.held)
+            return
+        count = min(count, _SMALL)
+    else:
+        if event == _CLOSE:
+            timer.stop()
+            is_running = False
+        elif detail and type(detail) is tuple:
+            gc.collect()
+            figures = len(sys.modules), gc.mem_alloc()
+            profiler.put(_IMPORT_RECORD, b"%d %d %s %s" % (figures + detail))
+        while state[core.NEW] > 1:
+            _describe(state, core.held)
+        # In time, every function is described again, for a host that came late.
+        state[core.SEEN + (profiler.sends >> 1 & 31)] = 0
+    core.drain(state, profiler.buffer, profiler.reserve(_SAMPLES_RECORD, 12 + 4 * count), count)
 
 
-def _describe() -> int:
-    """Adds the next record about a new function. Gives 0 if there is none."""
-    index = state[sampler_viper.NEW] - 2
-    if index:
-        head = held[index + 1]
-        size = 0
-        if held[index]:  # It is None if the interrupt and a send from another thread have crossed.
-            sampler_viper.find_file(state, held, index)
-            text = held[index].__name__ if head & 1 else held[0]
-            size = sampler_viper.aim(state, held, index, text)
-            count = min(size, sampler_viper.CHUNK)
-            at = profiler.reserve(_FUNCTION_RECORD, 4 + count)
-            pack_into("<I", profiler.buffer, at, head)
-            sampler_viper.copy(state, profiler.buffer, at + 4, count)
-        held[index + 1] = head + 1
-        if head & 254 and size <= sampler_viper.CHUNK:
-            state[sampler_viper.NEW] = index
-            held[index] = None
-    return index
-
-
-def _put_samples(most: int) -> None:
-    global _piece
-    size = min(_unsent(), most)
-    left = _unsent() - size
-    at = profiler.reserve(_SAMPLES_RECORD, 12 + 4 * size)
-    taken = min(state[sampler_viper.TICKS], 0xFFFF)
-    pack_into("<BBHII", profiler.buffer, at, _piece, left, taken, state[sampler_viper.LOST], flags)
-    sampler_viper.drain(state, profiler.buffer, at + 12, 4 * size)
-    _piece = left and _piece % 255 + 1
-    if not left:  # The next batch must not refer to this one, in case this is lost.
-        state[sampler_viper.TICKS] = state[sampler_viper.MAY_SHARE] = 0
+def _describe(state: "Any", held: "Any") -> None:
+    """Adds the next record about the newest function that the host does not know."""
+    index = state[core.NEW] - 2
+    head = held[index + 1]
+    size = 0
+    if held[index]:  # It is 0 if the interrupt and a send from another thread have crossed.
+        size = core.aim(state, held, index, held[index].__name__)
+        if not head & 255:
+            size = core.aim(state, held, index, held[0])
+        at = profiler.reserve(_FUNCTION_RECORD, 4 + size)
+        pack_into("<I", profiler.buffer, at, head)
+        core.copy(state, profiler.buffer, at + 4, size)
+    held[index + 1] = head + 1
+    if head & 254 and size < core.CHUNK:
+        state[core.NEW] = index
+        held[index] = 0
 
 
 def encode(end: int) -> None:
     """Stands in for `profiler.encode`. It makes no garbage, and so can run in the interrupt."""
-    size = sampler_viper.to_text(state, profiler.buffer, end, (end - 11) // 3 * 4 + 11)
+    size = core.to_text(core.state, profiler.buffer, end, (end - 11) // 3 * 4 + 11)
     profiler.write(profiler.buffer, size)
 
 

@@ -5,7 +5,7 @@ pointer is followed only after it has been shown to lie in the C stack, or to be
 docs/sampling.md explains terms such as "nlr buffer".
 """
 
-# mypy: disable-error-code="attr-defined"
+# mypy: disable-error-code="attr-defined, call-overload"
 import gc
 import struct
 import sys
@@ -18,7 +18,7 @@ if False:
 
     from micropython import ptr8, uint
 
-WIDTH = struct.calcsize("P")
+WIDTH = struct.calcsize(b"P")
 
 
 @micropython.viper
@@ -38,12 +38,12 @@ def word(start: int, index: int = 0) -> int:
 
 def addressof(value: "Any") -> int:
     """On 32 bits, `id` gives a wrong number for an address between 1 and 2 GB."""
-    return struct.unpack("P", bytes(array("O", [value])))[0]
+    return struct.unpack(b"P", bytes(array(b"O", [value])))[0]
 
 
 def check(value: "Any", name: bytes) -> None:
     if not value:
-        raise ValueError(str(b"this firmware's %s not as the sampler expects" % name, "ascii"))
+        raise ValueError((b"this firmware's %s not as the sampler expects" % name).decode())
 
 
 def find() -> "tuple[int, int, list[int], int, int, int, int, bool]":

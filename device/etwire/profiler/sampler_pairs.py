@@ -8,10 +8,8 @@ On Linux, sampler_signal does this itself.
 # mypy: disable-error-code="attr-defined"
 from time import ticks_us
 
-import micropython
-
-from . import facts, sampler, sampler_viper
-from .sampler_viper import held, state
+from . import facts, sampler
+from . import sampler_viper as core
 
 if facts.IS_LINUX:
     from . import sampler_signal as timer
@@ -27,21 +25,26 @@ _second: "Any" = None
 def take_pairs() -> None:
     global _second
     _second = type(timer.timer)(-1)
-    timer.callback = _tick
+    timer.callback = _on_first
 
 
 def hurry(milliseconds: int) -> None:
     """Have the next send come in about this time, or at the usual time if that is sooner."""
     if sampler.is_running and not sampler.overdue > 1:
-        state[sampler_viper.PATIENCE] = min(milliseconds // 5, sampler.SEND_EVERY)
+        core.state[core.PATIENCE] = min(milliseconds // 5, sampler.SEND_EVERY)
         if milliseconds < 5:
             timer.set_period(500 + 1000 * milliseconds)
 
 
-@micropython.viper
-def _tick(source):  # type: ignore[no-untyped-def]
-    state[sampler_viper.SHORT] = int(sampler_viper.IS_SHORT) if source is _second else 0
-    if sampler_viper.sample(state, ticks_us(), held):
-        sampler.on_due()
-    if source is not _second:
-        _second.init(mode=_second.ONE_SHOT, period=100, tick_hz=1000000, callback=_tick, hard=True)
+# Like `timer.tick`, these two have no branch.
+
+
+def _on_first(_: "Any") -> None:
+    timer.actions[core.sample(core.state, ticks_us(), core.held)]()
+    _second.init(mode=_second.ONE_SHOT, period=100, tick_hz=1000000, callback=_on_second, hard=True)
+
+
+def _on_second(_: "Any") -> None:
+    core.state[core.SHORT] = core.IS_SHORT
+    core.sample(core.state, ticks_us(), core.held)
+    core.state[core.SHORT] = 0

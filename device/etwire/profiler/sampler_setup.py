@@ -4,10 +4,11 @@ Strings of up to 25 characters stay on the heap after a module is unloaded, so b
 those that the firmware does not have already.
 """
 
-# mypy: disable-error-code="attr-defined"
+# mypy: disable-error-code="attr-defined, call-overload"
 import builtins
 import gc
 import sys
+from array import array
 from time import ticks_diff, ticks_ms, ticks_us
 
 import micropython
@@ -15,8 +16,8 @@ from micropython import const
 
 from etwire import profiler
 
-from . import facts, sampler, sampler_viper
-from .sampler_viper import held, state
+from . import facts, sampler
+from . import sampler_viper as core
 
 if facts.IS_LINUX:
     from . import sampler_signal as timer
@@ -62,6 +63,8 @@ def _unload(name: str) -> None:
 
 
 def _start(memory: bool, sleeps: bool) -> None:
+    core.state = array(b"I", range(core.RING + core.RING_MASK + 1))
+    core.held = array(b"O", range(core.HELD))
     _open_timer()
     flags = _calibrate(memory)
     flags |= _self_test() << 8
@@ -82,19 +85,19 @@ def _start(memory: bool, sleeps: bool) -> None:
 
         replace()
 
-    profiler.start(_SAMPLE_MODE, 12 + 4 * sampler_viper.ROOM)
+    profiler.start(_SAMPLE_MODE, 12 + 4 * core.ROOM)
     if timer.console:
         profiler.encode = sampler.encode
     _watch_imports()
-    sampler.flags, sampler.seed = flags, ticks_us() & 0xFFFF | 1
+    core.state[core.RUN_FLAGS], sampler.seed = flags, ticks_us() & 0xFFFF | 1
     sampler.only_part, sampler.all_parts = (sampler.part,), profiler.parts
     profiler.parts.insert(0, sampler.part)
     gc.collect()
-    sampler_viper.sample(state, 0, held)  # This notes the allocator's count.
+    core.sample(core.state, 0, core.held)  # This notes the allocator's count.
     _clear()
-    state[sampler_viper.PATIENCE] = sampler.SEND_EVERY
-    state[sampler_viper.LAST] = ticks_us() & sampler_viper.TICKS_MASK
-    state[sampler_viper.PAUSED] = sampler.overdue = 0
+    core.state[core.PATIENCE] = sampler.SEND_EVERY
+    core.state[core.LAST] = ticks_us() & core.TICKS_MASK
+    core.state[core.PAUSED] = sampler.overdue = 0
     sampler.is_running = True
     timer.set_period(4000 + (sampler.seed >> 5))
 
@@ -113,7 +116,8 @@ def _open_timer() -> None:
         timer.timer.deinit()
     except (ImportError, TypeError, ValueError, OSError):
         raise ValueError("this firmware has no virtual timer with hard interrupts")
-    timer.callback, timer.on_due, timer.on_alarm = timer.tick, sampler.on_due, sampler.flush
+    timer.callback, timer.on_alarm = timer.tick, sampler.flush
+    timer.actions = int, sampler.on_due
 
 
 def _calibrate(memory: bool) -> int:
@@ -126,11 +130,12 @@ def _calibrate(memory: bool) -> int:
     counter = layout.count()
     has_counter = bool(memory and counter)
     # Without the counter, a word that never changes stands in for it.
-    counter = counter or layout.word(layout.addressof(state), 3)
+    counter = counter or layout.word(layout.addressof(core.state), 3)
     floor = stack_end + (1500 * layout.WIDTH if facts.IS_LINUX else 1200)
     words = [top, top >> 32, counter, counter >> 32, floor] + (marks * 3)[:3]
-    words += [callback_mark, frame_at + 255, shift, tag, 0x2F0B4C47, 1 + has_counter, 1]
-    words += [0] * (sampler_viper.CALLEES - len(words))
+    words += [callback_mark, frame_at + 255, shift, tag, 0x2F0B4C47, 1 + has_counter]
+    words += [not facts.IS_LINUX, 1]
+    words += [0] * (core.CALLEES - len(words))
     words += [layout.addressof(print), layout.addressof(sys.stdout)]
 
     for path in _WAITERS.split():
@@ -139,7 +144,7 @@ def _calibrate(memory: bool) -> int:
         try:
             found: Any = __import__(module)
             for name in names:
-                is_called = name[-1] == ")"
+                is_called = name.encode()[-1:] == b")"
                 owner, found = found, getattr(found, name[:-2] if is_called else name)
                 found = type(found()) if is_called else found
             at = layout.addressof(found)
@@ -150,27 +155,27 @@ def _calibrate(memory: bool) -> int:
             pass
         if not was_loaded:
             sys.modules.pop(module, None)
-    words = (words + [0] * 12)[: sampler_viper.CRC_TABLE]
+    words = (words + [0] * 12)[: core.CRC_TABLE]
 
     for entry in range(16):  # for four bits at a time
         for _ in range(4):
             entry = entry >> 1 ^ 0xEDB88320 * (entry & 1)
         words.append(entry)
     for index, word in enumerate(words):
-        state[index] = word & 0xFFFFFFFF
+        core.state[index] = word & 0xFFFFFFFF
     flags = has_counter * _HAS_COUNTER | (not tells_collections) * _LOCK_IS_COLLECTION
     return flags | layout.WIDTH & _WIDE
 
 
 def _clear() -> None:
-    for index in range(sampler_viper.SEEN, sampler_viper.RING):
-        state[index] = 0
-    for index in range(2, len(held)):
-        held[index] = 0
-    state[sampler_viper.AT] = state[sampler_viper.UNSENT] = state[sampler_viper.MAY_SHARE] = 0
-    state[sampler_viper.TICKS] = state[sampler_viper.LOST] = 0
-    state[sampler_viper.NEW], state[sampler_viper.HEADER] = 2, 1 << 16
-    state[sampler_viper.PATIENCE] = _NEVER
+    for index in range(core.SEEN, core.RING):
+        core.state[index] = 0
+    for index in range(core.HELD):
+        core.held[index] = 0
+    core.state[core.USED] = core.state[core.MAY_SHARE] = 0
+    core.state[core.TICKS] = core.state[core.LOST] = 0
+    core.state[core.NEW], core.state[core.HEADER] = 1, 1 << 16
+    core.state[core.PATIENCE] = _NEVER
 
 
 def _self_test() -> int:
@@ -197,11 +202,11 @@ def _compare(costs: "list[int]") -> None:
     """Checks that the interrupt finds this function, at the same depth as a direct call does."""
     timer.stop()
     _clear()
-    state[sampler_viper.PAUSED] = 0
-    sampler_viper.sample(state, 0, held)
-    state[sampler_viper.PAUSED] = 1
-    depth = state[sampler_viper.HEADER] >> 6
-    if held[2] is not _compare:
+    core.state[core.PAUSED] = 0
+    timer.tick(None)
+    core.state[core.PAUSED] = 1
+    depth = core.state[core.HEADER] >> 6
+    if core.held[1] is not _compare:
         raise ValueError("the sampler read a wrong stack in its self-test")
     clock, began, agreed = ticks_us, ticks_ms(), 0
     while agreed < 3:
@@ -210,16 +215,16 @@ def _compare(costs: "list[int]") -> None:
         _clear()
         timer.set_period(1500)
         times = [clock()] * 4
-        state[sampler_viper.PAUSED] = rounds = 0
-        while not state[sampler_viper.TICKS] and rounds < 50000:
+        core.state[core.PAUSED] = rounds = 0
+        while not core.state[core.TICKS] and rounds < 50000:
             times[rounds & 3] = clock()
             rounds += 1
         now = clock()
-        state[sampler_viper.PAUSED] = 1
+        core.state[core.PAUSED] = 1
         # A callback of the program's may have been running instead.
-        if held[2] is _compare and state[sampler_viper.HEADER] >> 6 == depth:
+        if core.held[1] is _compare and core.state[core.HEADER] >> 6 == depth:
             agreed += 1
-            state[sampler_viper.OWN_HANDLERS] = state[sampler_viper.HANDLERS]
+            core.state[core.OWN_HANDLERS] = core.state[core.HANDLERS]
             first, second, third = (times[rounds - back & 3] for back in (4, 3, 2))
             if rounds > 3:
                 costs.append(ticks_diff(now, third) - 2 * ticks_diff(second, first))
@@ -258,8 +263,9 @@ def _watch_imports() -> None:
     sampler.skipped = ["", "time", "machine", "micropython", "sys", "gc", "os", "math"]
     try:
         # Freezing makes bytecode of the stand-in, which would then break relative imports.
-        scope = sampler_viper.marking(lambda *args: args[-1], eval)(b"globals()")
+        scope = core.marking(lambda *args: args[-1], eval)(b"globals()")
         if scope is _watch_imports.__globals__:
-            builtins.__import__ = sampler_viper.marking(sampler.mark, builtins.__import__)
+            builtins.__import__ = core.marking(sampler.mark, builtins.__import__)
     except (AttributeError, TypeError, NameError):
         pass  # This firmware cannot replace a built-in, so imports have no rows of their own.
+    del core.marking

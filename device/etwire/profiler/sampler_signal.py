@@ -13,8 +13,7 @@ from time import ticks_us
 import micropython
 from micropython import const
 
-from . import sampler_viper
-from .sampler_viper import held, state
+from . import sampler_viper as core
 
 if False:
     from typing import Any
@@ -68,14 +67,14 @@ def _function(result: str, name: str, arguments: str) -> "Any":
 
 
 def _handler() -> int:
-    """The address of a signal handler that notes where it stopped, and calls `_tick`.
+    """The address of a signal handler that notes where it stopped, and calls `tick`.
 
     `ffi.callback` cannot be used. With its lock it may deadlock with the scheduler's mutex, and
     without, it raises in the middle of C code when the stack is nearly full.
     """
     import uctypes
 
-    function = struct.unpack("P", bytes(array("O", [_tick])))[0]  # `id` may be wrong
+    function = struct.unpack("P", bytes(array("O", [tick])))[0]  # `id` may be wrong
     entry = struct.unpack("P", uctypes.bytes_at(function + 3 * _WIDTH, _WIDTH))[0]
     places = uctypes.addressof(_places)
     if _WIDTH == 8:
@@ -123,17 +122,17 @@ def stop() -> None:
 
 
 @micropython.viper
-def _tick(_):  # type: ignore[no-untyped-def]
-    s = ptr32(state)
-    at = int(sampler_viper.TOP)
+def tick(_):  # type: ignore[no-untyped-def]
+    s = ptr32(core.state)
+    at = int(core.TOP)
     top = ptr32(s[0 + at] | s[1 + at] << 16 << 16)
-    floor = s[0 + int(sampler_viper.FLOOR)]
+    floor = s[0 + int(core.FLOOR)]
     if top[0] - floor & 0x20000000:
         return  # The C stack has no room for a call.
-    is_due = sampler_viper.sample(state, ticks_us(), held)
-    if int(state[sampler_viper.STEP]) > 1 and _timer:  # See sampler_pairs.
-        at = int(sampler_viper.SHORT)
-        s[0 + at] = s[0 + at] ^ int(sampler_viper.IS_SHORT)
+    is_due = core.sample(core.state, ticks_us(), core.held)
+    if s[0 + int(core.STEP)] > 1 and _timer:  # See sampler_pairs.
+        at = int(core.SHORT)
+        s[0 + at] = s[0 + at] ^ int(core.IS_SHORT)
         if s[0 + at]:
             _times[3] = 10000
             _set_time(_timer[0], 0, _times, None)

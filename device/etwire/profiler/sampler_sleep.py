@@ -6,7 +6,7 @@ import time
 
 from etwire import profiler
 
-from . import facts, sampler, sampler_viper
+from . import facts, sampler
 
 if facts.IS_LINUX:
     from . import sampler_signal as _timer
@@ -41,8 +41,7 @@ def replace() -> None:
 def _stop() -> None:
     if sampler.is_running:
         _timer.stop()
-        # This is for the work since the last sample.
-        sampler_viper.sample(sampler_viper.state, time.ticks_us(), sampler_viper.held)
+        _timer.tick(None)  # for the work since the last sample
         profiler.send()
 
 
@@ -62,7 +61,7 @@ def lightsleep(*args: "Any") -> None:
             # The host counts a sample in this function as waiting. One sample covers a second at
             # most.
             for _ in range(1 + time.ticks_diff(time.ticks_ms(), began) // 1000):
-                sampler_viper.sample(sampler_viper.state, time.ticks_us(), sampler_viper.held)
+                _timer.tick(None)
             _timer.set_period(1000 + (sampler.seed >> 5))  # The program may soon sleep again.
 
 

@@ -3,9 +3,7 @@
 # mypy: disable-error-code="attr-defined"
 from time import ticks_us
 
-import micropython
-
-from .sampler_viper import held, sample, state
+from . import sampler_viper as core
 
 if False:
     from typing import Any
@@ -14,17 +12,16 @@ if False:
 timer: "Any" = None
 alarm: "Any" = None
 callback: "Any" = None  # `tick`, unless samples come in pairs
-on_due: "Any" = None
+actions: "Any" = None  # what to call after a sample: first if no send is due, and then if one is
 on_alarm: "Any" = None
 console: "Any" = None  # polls the console, if that is where frames go
 
 _polls = 0
 
 
-@micropython.viper
-def tick(_):  # type: ignore[no-untyped-def]
-    if sample(state, ticks_us(), held):
-        on_due()
+def tick(_: "Any") -> None:
+    """This has no branch, since at a branch the VM would raise a pending Ctrl-C, and so lose it."""
+    actions[core.sample(core.state, ticks_us(), core.held)]()
 
 
 def set_period(microseconds: int) -> None:
@@ -42,7 +39,7 @@ def has_room() -> bool:
     """Whether the console will now take a small frame without blocking."""
     global _polls
     before, _polls = _polls, 0
-    for _ in console.ipoll(0):
+    for _ in console.ipoll(0) if console else ():
         _polls = before + 1 & 3
         return not _polls  # Each poll lets USB send a packet, so four in a row empty its queue.
     return False

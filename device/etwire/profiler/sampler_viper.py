@@ -12,8 +12,6 @@ that is used as an index, so every such index is written as a sum. Before 1.21, 
 overwrites a value that was computed to its left.
 """
 
-from array import array
-
 import micropython
 from micropython import const
 
@@ -22,7 +20,7 @@ if False:
 
     from micropython import ptr8, ptr16, ptr32
 
-# The words of `state`. A pointer takes two. Those up to PAUSED say where the firmware keeps things.
+# The words of `state`. A pointer takes two. Those before PAUSED are set once, by sampler_setup.
 TOP = const(0)  # the address of the main thread's newest nlr buffer
 _COUNTER = const(2)  # the address of the allocator's count of blocks since the last collection
 FLOOR = const(4)  # Below this address, the C stack has no room for a call.
@@ -33,34 +31,37 @@ _NAME_SHIFT = const(10)  # the shift and the tag that turn a qstr into a string 
 _NAME_TAG = const(11)
 _HASH = const(12)  # a multiplier
 STEP = const(13)  # a sample's words besides its frames: 2 with the allocator's count, or else 1
-PAUSED = const(14)
-PATIENCE = const(15)  # A send is due when this count of samples falls below zero.
-SHORT = const(16)  # a flag that is set for the second sample of a pair
-HANDLERS = const(17)  # how many nlr buffers the last sample found above the innermost frame
-OWN_HANDLERS = const(18)  # how many of those the interrupt itself pushes
-SAFE_AFTER = const(19)  # The interrupt may write if a send is this many samples late. 0 is never.
-LAST = const(20)  # the time of the last sample
-_BLOCKS = const(21)  # the allocator's count at that time
-NEW = const(22)  # the first free place in `held`
-UNSENT = const(23)  # the first word of the ring that has not been sent
-AT = const(24)  # where in the ring the next sample goes
-TICKS = const(25)  # the samples taken since the ring was last empty
-LOST = const(26)
-HEADER = const(27)  # the header of a sample that would repeat the last one, or 1 << 16 for none
-_RUN = const(28)  # where that last one is
-MAY_SHARE = const(29)  # whether the host has the frames of the last sample
-_SOURCE = const(30)  # the address from which `copy` reads
-CALLEES = const(32)  # `print`, sys.stdout, and then the built-in functions and streams that wait
-CRC_TABLE = const(46)
-_BEFORE = const(62)  # the last sample's frames, outermost first, and then 0
-SEEN = const(87)  # 16 bits of the number of each function that the host has been told of
-RING = const(151)
+_SKIPS_CALLER = const(14)  # The caller of `sample` is bytecode, whose frame is to be left out.
+PAUSED = const(15)
+PATIENCE = const(16)  # A send is due when this count of samples falls below zero.
+SHORT = const(17)  # a flag that is set for the second sample of a pair
+HANDLERS = const(18)  # how many nlr buffers the last sample found above the innermost frame
+OWN_HANDLERS = const(19)  # how many of those the interrupt itself pushes
+SAFE_AFTER = const(20)  # The interrupt may write if a send is this many samples late. 0 is never.
+LAST = const(21)  # the time of the last sample
+_BLOCKS = const(22)  # the allocator's count at that time
+NEW = const(23)  # the first free place in `held`
+_FIRST = const(24)  # the first word of the ring that has not been sent
+USED = const(25)  # how many have not
+HEADER = const(26)  # the header of a sample that would repeat the last one, or 1 << 16 for none
+_RUN = const(27)  # where that last one is
+MAY_SHARE = const(28)  # whether the host has the frames of the last sample
+TICKS = const(29)  # the samples taken since the ring was last empty
+_PIECE = const(30)  # These three are the head of a record of samples.
+LOST = const(31)
+RUN_FLAGS = const(32)
+_SOURCE = const(33)  # the address from which `copy` reads
+CALLEES = const(35)  # `print`, sys.stdout, and then the built-in functions and streams that wait
+CRC_TABLE = const(49)
+_BEFORE = const(65)  # the last sample's frames, outermost first, and then 0
+SEEN = const(90)  # 16 bits of the number of each function that the host has been told of
+RING = const(122)
 
 RING_MASK = const(127)
 _DEPTH = const(24)
 ROOM = const(RING_MASK - _DEPTH - 1)  # The rest of the ring is for the sample that is being taken.
-_ENOUGH = const(ROOM - 30)
-_HELD = const(34)
+_ENOUGH = const(ROOM - 18)
+HELD = const(31)
 CHUNK = const(120)  # the most bytes of a function's description that go in one record
 TICKS_MASK = const(0x3FFFFFFF)
 
@@ -71,10 +72,10 @@ _AFTER_COLLECTION = const(4)
 IS_SHORT = const(8)
 _WAITER = const(16)  # The next bit is set if there is more than one.
 
-state = array("I", range(RING + RING_MASK + 1))
-# From index 2 on: each function that is yet to be described, and the head of its next record.
-# Index 0 is for the name of a file.
-held: "Any" = array("O", range(_HELD))
+# sampler_setup provides these arrays.
+state: "Any" = None
+# The name of a file, and then each function that is yet to be described, with its next record's head.
+held: "Any" = None
 
 
 @micropython.viper
@@ -91,7 +92,8 @@ def sample(s: ptr32, now: int, functions: ptr8) -> int:
     is_cramped = ptr32(link)[0] - s[FLOOR] >> 29 & 1
     flags |= ptr8(link - 3 * width)[0] & _IN_COLLECTION
     flags |= s[SHORT]
-    at = s[AT]
+    at = s[_FIRST]
+    at = at + s[USED] & RING_MASK
     s[SAFE_AFTER] = 0
     if not s[PAUSED]:
         # Each running Python function has an nlr buffer, which is MicroPython's setjmp, on a list.
@@ -100,6 +102,9 @@ def sample(s: ptr32, now: int, functions: ptr8) -> int:
         number = 0
         doubt = 0  # 1 in a call, and more if it may be a call of `print`
         s[HANDLERS] = 0
+        if s[_SKIPS_CALLER]:
+            p = ptr32(link)
+            link = p[0] | p[1] << 16 << 16
         while depth < _DEPTH:
             p = ptr32(link)
             link = p[0] | p[1] << 16 << 16
@@ -142,10 +147,12 @@ def sample(s: ptr32, now: int, functions: ptr8) -> int:
             number = key
             depth += 1
             s[RING + (at + depth & RING_MASK)] = key << 14 | ip - i & 0x3FFF
-            seen = ptr16(int(s) + 4 * (SEEN + (key & 63)))
+            seen = ptr16(int(s) + 4 * SEEN + 8 * (key & 15))
             key >>= 2
             i = s[NEW]
-            if key != seen[0] and key != seen[1] and i < _HELD:
+            if key != seen[0] and key != seen[1] and key != seen[2] and key != seen[3] and i < HELD:
+                seen[3] = seen[2]
+                seen[2] = seen[1]
                 seen[1] = seen[0]
                 seen[0] = key
                 p = ptr32(int(functions) + i * width)
@@ -191,7 +198,7 @@ def sample(s: ptr32, now: int, functions: ptr8) -> int:
         size = count + s[STEP]
         if key == s[HEADER] and not i >> 16:
             run[0] = i  # A sample that is the same as the last one only makes that one longer.
-        elif (at - s[UNSENT] & RING_MASK) + size > ROOM:
+        elif s[USED] + size > ROOM:
             s[LOST] += 1
             s[MAY_SHARE] = 0
         else:
@@ -201,60 +208,69 @@ def sample(s: ptr32, now: int, functions: ptr8) -> int:
             s[_RUN] = RING + at
             s[HEADER] = flags
             s[MAY_SHARE] = 1
-            s[AT] = at + size & RING_MASK
+            s[USED] += size
     if is_cramped:
         return 0
-    if s[PATIENCE] >> 29:
-        return 1
-    i = s[AT]
-    if i - s[UNSENT] & RING_MASK > _ENOUGH:
+    if s[PATIENCE] >> 29 or s[USED] > _ENOUGH or s[NEW] > HELD - 8:
         return 1
     return 0
 
 
 @micropython.viper
-def drain(s: ptr32, buffer: ptr8, start: int, size: int):  # type: ignore[no-untyped-def]
-    """Moves `size` bytes of samples from the ring to the buffer."""
-    ring = ptr8(int(s) + 4 * RING)
-    at = s[UNSENT] << 2
-    size += start
-    while start < size:
-        buffer[0 + start] = ring[0 + at]
-        at = at + 1 & 4 * RING_MASK + 3
-        start += 1
-    s[UNSENT] = at >> 2
+def drain(s: ptr32, buffer: ptr8, start: int, count: int):  # type: ignore[no-untyped-def]
+    """Fills in a record at `start` with its head, and the next `count` words of the ring."""
+    left = s[USED] - count
+    ticks = 0xFFFF if s[TICKS] >> 16 else s[TICKS]
+    piece = s[_PIECE] & 255
+    s[_PIECE] = ticks << 16 | left << 8 | piece
+    at = _PIECE
+    count += 3
+    while count:
+        word = s[0 + at]
+        end = start + 4
+        while start < end:
+            buffer[0 + start] = word
+            word >>= 8
+            start += 1
+        at += 1
+        if at == _PIECE + 3:
+            at = RING + s[_FIRST]
+        if at > RING + RING_MASK:
+            at = RING
+        count -= 1
+    s[_FIRST] = at - RING
+    s[USED] = left
     s[HEADER] = 1 << 16
-
-
-@micropython.viper
-def find_file(s: ptr32, functions: ptr8, index: int):  # type: ignore[no-untyped-def]
-    """Puts the name of the file of `functions[index]` in `functions[0]`."""
-    one = 1
-    width = 4 + (one << 16 << 16 >> 30)
-    p = ptr32(int(functions) + index * width)
-    p = ptr32((p[0] | p[1] << 16 << 16) + width)  # the function's context
-    p = ptr32((p[0] | p[1] << 16 << 16) + 2 * width)  # the table of its module's names
-    name = ptr16(p[0] | p[1] << 16 << 16)[0] << s[_NAME_SHIFT]
-    ptr32(functions)[0] = name | s[_NAME_TAG]
+    s[_PIECE] = piece + 1 if piece < 255 else 1
+    if not left:  # The next batch must not refer to this one, in case this is lost.
+        s[_PIECE] = 0
+        s[TICKS] = 0
+        s[MAY_SHARE] = 0
 
 
 @micropython.viper
 def aim(s: ptr32, functions: ptr8, index: int, text: ptr8) -> int:
-    """Aims `copy` at the next part of a function's description. Gives the bytes from there on.
+    """Aims `copy` at the next part of a function's description. Gives that part's size.
 
-    Parts 0 and 1 are `text`. The others are the pieces of the function's prelude.
+    Parts 0 and 1 are `text`. The others are the pieces of the function's prelude. This also puts
+    the name of the function's file in `functions[0]`.
     """
     one = 1
     width = 4 + (one << 16 << 16 >> 30)
     p = ptr32(int(functions) + index * width)
     part = ptr32(int(p) + width)[0] >> 1 & 255
+    function = p[0] | p[1] << 16 << 16
+    p = ptr32(function + width)  # its context
+    p = ptr32((p[0] | p[1] << 16 << 16) + 2 * width)  # the table of its module's names
+    size = ptr16(p[0] | p[1] << 16 << 16)[0] << s[_NAME_SHIFT]
+    ptr32(functions)[0] = size | s[_NAME_TAG]
     size = 0
     if part < 2:
         while text[0 + size]:
             size += 1
         skipped = size - CHUNK if size > CHUNK else 0
     else:
-        p = ptr32((p[0] | p[1] << 16 << 16) + 3 * width)
+        p = ptr32(function + 3 * width)
         text = ptr8(p[0] | p[1] << 16 << 16)
         # A prelude is a signature, a size, and as many bytes as that size says.
         while text[0 + size] > 127:
@@ -265,6 +281,8 @@ def aim(s: ptr32, functions: ptr8, index: int, text: ptr8) -> int:
         skipped = (part - 2) * CHUNK
     s[_SOURCE] = int(text) + skipped
     s[_SOURCE + 1] = int(text) + skipped >> 16 >> 16
+    if size - skipped > CHUNK:
+        return CHUNK
     return size - skipped
 
 
