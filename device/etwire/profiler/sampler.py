@@ -1,6 +1,6 @@
 """`sample` mode, in which a hard timer reads the VM's stack. docs/sampling.md explains it.
 
-The interrupt adds samples to a ring, and this module passes them on to the profiler's session. It
+The interrupt adds samples to a queue, and this module passes them on to the profiler's session. It
 also marks imports. Only marking an import needs the heap.
 """
 
@@ -32,7 +32,7 @@ _SAMPLES_RECORD = const(16)
 _IMPORT_RECORD = const(17)
 _FUNCTION_RECORD = const(18)
 _SMALL = const(32)  # So many words of samples make a frame that fits a USB console's queue.
-SEND_EVERY = const(48)  # samples, unless they fill the ring sooner
+SEND_EVERY = const(48)  # samples, unless they fill the queue sooner
 
 # sampler_setup provides these.
 schedule: "Any" = None  # It is None on firmware without a scheduler.
@@ -118,7 +118,7 @@ def part(event: int, detail: "Any") -> None:
     global is_running, _age
     state = core.state
     if event == _SENT:
-        core.sample(state, 0, state)  # so that a collection of our own does not show
+        core.sample(state, 0)  # so that a collection of our own does not show
         state[core.LAST] = ticks_us() - _age & core.TICKS_MASK
         state[core.PAUSED] = 0
         return
@@ -130,19 +130,20 @@ def part(event: int, detail: "Any") -> None:
             _describe(state, core.held)
             return
         count = min(count, _SMALL)
-    else:
-        if event == _CLOSE:
-            timer.stop()
-            is_running = False
-        elif detail and type(detail) is tuple:
-            gc.collect()
-            figures = len(sys.modules), gc.mem_alloc()
-            profiler.put(_IMPORT_RECORD, b"%d %d %s %s" % (figures + detail))
-        while state[core.NEW] > 1:
-            _describe(state, core.held)
-        # In time, every function is described again, for a host that came late.
-        state[core.SEEN + (profiler.sends >> 1 & 31)] = 0
+    # This comes first, as other records would overwrite the queue.
     core.drain(state, profiler.buffer, profiler.reserve(_SAMPLES_RECORD, 12 + 4 * count), count)
+    if detail is state:
+        return
+    if event == _CLOSE:
+        timer.stop()
+        is_running = False
+    elif detail and type(detail) is tuple:
+        gc.collect()
+        profiler.put(_IMPORT_RECORD, b"%d %d %s %s" % ((len(sys.modules), gc.mem_alloc()) + detail))
+    while state[core.NEW] > 1:
+        _describe(state, core.held)
+    if profiler.sends & 1:  # In time, every function is described again, for a host that came late.
+        state[core.SEEN + (profiler.sends >> 1 & 31)] = 0
 
 
 def _describe(state: "Any", held: "Any") -> None:

@@ -40,11 +40,11 @@ def hurry(milliseconds: int) -> None:
 
 
 def _on_first(_: "Any") -> None:
-    timer.actions[core.sample(core.state, ticks_us(), core.held)]()
+    timer.actions[core.sample(core.state, ticks_us())]()
     _second.init(mode=_second.ONE_SHOT, period=100, tick_hz=1000000, callback=_on_second, hard=True)
 
 
 def _on_second(_: "Any") -> None:
     core.state[core.SHORT] = core.IS_SHORT
-    core.sample(core.state, ticks_us(), core.held)
+    core.sample(core.state, ticks_us())
     core.state[core.SHORT] = 0

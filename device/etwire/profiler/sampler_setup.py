@@ -27,7 +27,9 @@ else:
 if False:
     from typing import Any
 
-# What the host is told about this run. The higher bits are the microseconds that a sample costs.
+    from micropython import ptr8, uint
+
+# What the host is told about this run. The next byte is the microseconds that a sample costs.
 _HAS_COUNTER = const(1)
 _COARSE_TIMER = const(2)
 _LOCK_IS_COLLECTION = const(4)
@@ -35,6 +37,7 @@ _WIDE = const(8)
 
 _SAMPLE_MODE = const(1)
 _NEVER = const(0xFFFFFFF)
+_COMMON_BUILTINS = b"len range int isinstance min max abs bytes bytearray str enumerate list"
 _WAITERS = (
     b"time.sleep time.sleep_ms time.sleep_us sys.stdin builtins.input select.poll().poll "
     b"select.poll().ipoll _thread.allocate_lock().acquire machine.idle socket.socket.accept "
@@ -63,10 +66,13 @@ def _unload(name: str) -> None:
 
 
 def _start(memory: bool, sleeps: bool) -> None:
-    core.state = array(b"I", range(core.RING + core.RING_MASK + 1))
+    core.state = array(b"I", range(core.WORDS))
     core.held = array(b"O", range(core.HELD))
     _open_timer()
     flags = _calibrate(memory)
+    queue = bytearray(4 * core.QUEUE_WORDS)  # until there is a session
+    _point(core.QUEUE, queue)
+    _point(core.FUNCTIONS, core.held)
     flags |= _self_test() << 8
     if not facts.IS_LINUX and sys.platform != "rp2":
         flags |= _COARSE_TIMER
@@ -85,7 +91,10 @@ def _start(memory: bool, sleeps: bool) -> None:
 
         replace()
 
-    profiler.start(_SAMPLE_MODE, 12 + 4 * core.ROOM)
+    # A session's buffer has room for the text of its records, and 68 bytes more.
+    size = core.QUEUE_AT + 4 * core.QUEUE_WORDS
+    profiler.start(_SAMPLE_MODE, (size - 68) * 3 // 4)
+    _point(core.QUEUE, memoryview(profiler.buffer)[core.QUEUE_AT : size])
     if timer.console:
         profiler.encode = sampler.encode
     _watch_imports()
@@ -93,13 +102,23 @@ def _start(memory: bool, sleeps: bool) -> None:
     sampler.only_part, sampler.all_parts = (sampler.part,), profiler.parts
     profiler.parts.insert(0, sampler.part)
     gc.collect()
-    core.sample(core.state, 0, core.held)  # This notes the allocator's count.
+    core.sample(core.state, 0)  # This notes the allocator's count.
     _clear()
     core.state[core.PATIENCE] = sampler.SEND_EVERY
     core.state[core.LAST] = ticks_us() & core.TICKS_MASK
     core.state[core.PAUSED] = sampler.overdue = 0
     sampler.is_running = True
     timer.set_period(4000 + (sampler.seed >> 5))
+
+
+def _point(index: int, buffer: "Any") -> None:
+    address = _address_of(buffer)
+    core.state[index], core.state[index + 1] = address & 0xFFFFFFFF, address >> 32
+
+
+@micropython.viper
+def _address_of(buffer: ptr8) -> uint:
+    return uint(buffer)
 
 
 def _open_timer() -> None:
@@ -117,7 +136,7 @@ def _open_timer() -> None:
     except (ImportError, TypeError, ValueError, OSError):
         raise ValueError("this firmware has no virtual timer with hard interrupts")
     timer.callback, timer.on_alarm = timer.tick, sampler.flush
-    timer.actions = int, sampler.on_due
+    timer.actions = ticks_us, sampler.on_due  # The first is only the cheapest thing to call.
 
 
 def _calibrate(memory: bool) -> int:
@@ -134,7 +153,7 @@ def _calibrate(memory: bool) -> int:
     floor = stack_end + (1500 * layout.WIDTH if facts.IS_LINUX else 1200)
     words = [top, top >> 32, counter, counter >> 32, floor] + (marks * 3)[:3]
     words += [callback_mark, frame_at + 255, shift, tag, 0x2F0B4C47, 1 + has_counter]
-    words += [not facts.IS_LINUX, 1]
+    words += [not facts.IS_LINUX, 0, 0, 0, 0, 1]
     words += [0] * (core.CALLEES - len(words))
     words += [layout.addressof(print), layout.addressof(sys.stdout)]
 
@@ -168,7 +187,7 @@ def _calibrate(memory: bool) -> int:
 
 
 def _clear() -> None:
-    for index in range(core.SEEN, core.RING):
+    for index in range(core.SEEN, core.WORDS):
         core.state[index] = 0
     for index in range(core.HELD):
         core.held[index] = 0
@@ -266,6 +285,10 @@ def _watch_imports() -> None:
         scope = core.marking(lambda *args: args[-1], eval)(b"globals()")
         if scope is _watch_imports.__globals__:
             builtins.__import__ = core.marking(sampler.mark, builtins.__import__)
+            # From now on the VM looks for each built-in among the replaced ones first, and a miss
+            # is slow. So the commonest are replaced too, each by itself.
+            for name in _COMMON_BUILTINS.decode().split():
+                setattr(builtins, name, getattr(builtins, name))
     except (AttributeError, TypeError, NameError):
         pass  # This firmware cannot replace a built-in, so imports have no rows of their own.
     del core.marking

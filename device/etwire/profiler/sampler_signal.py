@@ -129,7 +129,7 @@ def tick(_):  # type: ignore[no-untyped-def]
     floor = s[0 + int(core.FLOOR)]
     if top[0] - floor & 0x20000000:
         return  # The C stack has no room for a call.
-    is_due = core.sample(core.state, ticks_us(), core.held)
+    is_due = core.sample(core.state, ticks_us())
     if s[0 + int(core.STEP)] > 1 and _timer:  # See sampler_pairs.
         at = int(core.SHORT)
         s[0 + at] = s[0 + at] ^ int(core.IS_SHORT)

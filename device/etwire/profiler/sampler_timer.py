@@ -21,7 +21,7 @@ _polls = 0
 
 def tick(_: "Any") -> None:
     """This has no branch, since at a branch the VM would raise a pending Ctrl-C, and so lose it."""
-    actions[core.sample(core.state, ticks_us(), core.held)]()
+    actions[core.sample(core.state, ticks_us())]()
 
 
 def set_period(microseconds: int) -> None:

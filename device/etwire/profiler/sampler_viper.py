@@ -32,35 +32,42 @@ _NAME_TAG = const(11)
 _HASH = const(12)  # a multiplier
 STEP = const(13)  # a sample's words besides its frames: 2 with the allocator's count, or else 1
 _SKIPS_CALLER = const(14)  # The caller of `sample` is bytecode, whose frame is to be left out.
-PAUSED = const(15)
-PATIENCE = const(16)  # A send is due when this count of samples falls below zero.
-SHORT = const(17)  # a flag that is set for the second sample of a pair
-HANDLERS = const(18)  # how many nlr buffers the last sample found above the innermost frame
-OWN_HANDLERS = const(19)  # how many of those the interrupt itself pushes
-SAFE_AFTER = const(20)  # The interrupt may write if a send is this many samples late. 0 is never.
-LAST = const(21)  # the time of the last sample
-_BLOCKS = const(22)  # the allocator's count at that time
-NEW = const(23)  # the first free place in `held`
-_FIRST = const(24)  # the first word of the ring that has not been sent
-USED = const(25)  # how many have not
-HEADER = const(26)  # the header of a sample that would repeat the last one, or 1 << 16 for none
-_RUN = const(27)  # where that last one is
-MAY_SHARE = const(28)  # whether the host has the frames of the last sample
-TICKS = const(29)  # the samples taken since the ring was last empty
-_PIECE = const(30)  # These three are the head of a record of samples.
-LOST = const(31)
-RUN_FLAGS = const(32)
-_SOURCE = const(33)  # the address from which `copy` reads
-CALLEES = const(35)  # `print`, sys.stdout, and then the built-in functions and streams that wait
-CRC_TABLE = const(49)
-_BEFORE = const(65)  # the last sample's frames, outermost first, and then 0
-SEEN = const(90)  # 16 bits of the number of each function that the host has been told of
-RING = const(122)
+QUEUE = const(15)  # the address of the samples that wait to be sent
+FUNCTIONS = const(17)  # the address of the items of `held`
+PAUSED = const(19)
+PATIENCE = const(20)  # A send is due when this count of samples falls below zero.
+SHORT = const(21)  # a flag that is set for the second sample of a pair
+HANDLERS = const(22)  # how many nlr buffers the last sample found above the innermost frame
+SAFE_AFTER = const(23)  # The interrupt may write if a send is this many samples late. 0 is never.
+LAST = const(24)  # the time of the last sample
+_BLOCKS = const(25)  # the allocator's count at that time
+NEW = const(26)  # the first free place in `held`
+USED = const(27)  # how many words the queue holds
+HEADER = const(28)  # the header of a sample that could be added to the last one, or 1 << 16
+MAY_SHARE = const(29)  # whether the host has the frames of the last sample
+TICKS = const(30)  # the samples taken since the queue was last empty
+_USUAL = const(31)  # the usual time between those, or 0 while that is unknown
+_RUN = const(32)  # where in the queue the last sample is
+OWN_HANDLERS = const(33)  # how many nlr buffers the interrupt itself pushes
+_PIECE = const(34)  # These three are the head of a record of samples.
+LOST = const(35)
+RUN_FLAGS = const(36)
+_SOURCE = const(37)  # the address from which `copy` reads
+CALLEES = const(39)  # `print`, sys.stdout, and then the built-in functions and streams that wait
+CRC_TABLE = const(53)
+_BEFORE = const(69)  # the last sample's frames, outermost first, and then 0
+SEEN = const(94)  # 16 bits of the number of each function that the host has been told of
+WORDS = const(126)
 
-RING_MASK = const(127)
+# The session's buffer is idle between sends, so the queue lies in it. It starts where the text of a
+# small frame ends, as the interrupt may send the queue a piece at a time.
+QUEUE_AT = const(256)
+QUEUE_WORDS = const(128)
 _DEPTH = const(24)
-ROOM = const(RING_MASK - _DEPTH - 1)  # The rest of the ring is for the sample that is being taken.
-_ENOUGH = const(ROOM - 18)
+ROOM = const(
+    QUEUE_WORDS - _DEPTH - 2
+)  # The rest of the queue is for the sample that is being taken.
+_ENOUGH = const(ROOM - 14)
 HELD = const(31)
 CHUNK = const(120)  # the most bytes of a function's description that go in one record
 TICKS_MASK = const(0x3FFFFFFF)
@@ -79,8 +86,8 @@ held: "Any" = None
 
 
 @micropython.viper
-def sample(s: ptr32, now: int, functions: ptr8) -> int:
-    """Adds the main thread's stack to the ring. Gives 1 if a send is due."""
+def sample(s: ptr32, now: int) -> int:
+    """Adds the main thread's stack to the queue. Gives 1 if a send is due."""
     one = 1
     width = 4 + (one << 16 << 16 >> 30)
     p = ptr32(s[_COUNTER] | s[_COUNTER + 1] << 16 << 16)
@@ -92,12 +99,12 @@ def sample(s: ptr32, now: int, functions: ptr8) -> int:
     is_cramped = ptr32(link)[0] - s[FLOOR] >> 29 & 1
     flags |= ptr8(link - 3 * width)[0] & _IN_COLLECTION
     flags |= s[SHORT]
-    at = s[_FIRST]
-    at = at + s[USED] & RING_MASK
+    at = s[USED] << 2
+    out = ptr32((s[QUEUE] | s[QUEUE + 1] << 16 << 16) + at)
     s[SAFE_AFTER] = 0
     if not s[PAUSED]:
         # Each running Python function has an nlr buffer, which is MicroPython's setjmp, on a list.
-        # Its frame goes into the free part of the ring, innermost first.
+        # Its frame goes into the free part of the queue, innermost first.
         depth = 0
         number = 0
         doubt = 0  # 1 in a call, and more if it may be a call of `print`
@@ -146,7 +153,7 @@ def sample(s: ptr32, now: int, functions: ptr8) -> int:
                 continue  # A function that calls itself is one frame.
             number = key
             depth += 1
-            s[RING + (at + depth & RING_MASK)] = key << 14 | ip - i & 0x3FFF
+            out[0 + depth] = key << 14 | ip - i & 0x3FFF
             seen = ptr16(int(s) + 4 * SEEN + 8 * (key & 15))
             key >>= 2
             i = s[NEW]
@@ -155,7 +162,7 @@ def sample(s: ptr32, now: int, functions: ptr8) -> int:
                 seen[2] = seen[1]
                 seen[1] = seen[0]
                 seen[0] = key
-                p = ptr32(int(functions) + i * width)
+                p = ptr32((s[FUNCTIONS] | s[FUNCTIONS + 1] << 16 << 16) + i * width)
                 p[0] = function
                 p[1] = function >> 16 >> 16
                 ptr32(int(p) + width)[0] = number << 9 | 1  # `number << 8`, as a small int
@@ -164,11 +171,14 @@ def sample(s: ptr32, now: int, functions: ptr8) -> int:
         # The outer frames that are as they were in the last sample are left out.
         flags |= depth << 6
         count = 0
+        moved = 0  # the first frame that differs, if only its offset does
         i = 0
         while i < depth:
-            key = s[RING + (at + depth - i & RING_MASK)]
-            if not count and key != s[_BEFORE + i]:
+            key = out[depth - i]
+            change = key ^ s[_BEFORE + i]
+            if change and not count:
                 count = depth - i
+                moved = 0 if change >> 14 else key
             s[_BEFORE + i] = key
             i += 1
         s[_BEFORE + i] = 0
@@ -183,32 +193,40 @@ def sample(s: ptr32, now: int, functions: ptr8) -> int:
                 s[SAFE_AFTER] = 3
 
         # Time goes in units of 16 microseconds. What a sample cannot hold is left for the next.
-        i = s[LAST]
-        now = now - i >> 4 & TICKS_MASK >> 4
-        if now >> 16:
-            now = 0xFFFF
-        s[LAST] = i + (now << 4) & TICKS_MASK
+        now = now - s[LAST] >> 4 & TICKS_MASK >> 4
+        if now >> 15:
+            now = 0x7FFF
+        if s[TICKS] == 1:
+            s[_USUAL] = now
         s[TICKS] += 1
-
         if not s[MAY_SHARE]:
             count = depth
+            moved = 0
         key = flags | count << 11
-        run = ptr16(int(s) + 4 * s[_RUN])
+        run = ptr16(int(out) - at + 4 * s[_RUN])
         i = run[0] + now
-        size = count + s[STEP]
-        if key == s[HEADER] and not i >> 16:
+        if key == s[HEADER] and not i >> 15:
             run[0] = i  # A sample that is the same as the last one only makes that one longer.
-        elif s[USED] + size > ROOM:
+        elif s[USED] + count + s[STEP] > ROOM:
             s[LOST] += 1
             s[MAY_SHARE] = 0
         else:
+            i = now
+            if moved and not now + 1 - s[_USUAL] >> 4 and s[_USUAL] > 64:
+                # Most samples need no time of their own, and then have room for an offset.
+                now = s[_USUAL] - 1
+                i = moved & 0x3FFF | 0x8000
+                count -= 1
+                flags = 1 << 16
+            out[0] = key << 16 | i
             i = s[_BLOCKS]
-            s[RING + (at + count + 1 & RING_MASK)] = i
-            s[RING + at] = key << 16 | now
-            s[_RUN] = RING + at
+            out[count + 1] = i
             s[HEADER] = flags
             s[MAY_SHARE] = 1
-            s[USED] += size
+            i = s[USED]
+            s[_RUN] = i
+            s[USED] = i + count + s[STEP]
+        s[LAST] = s[LAST] + (now << 4) & TICKS_MASK
     if is_cramped:
         return 0
     if s[PATIENCE] >> 29 or s[USED] > _ENOUGH or s[NEW] > HELD - 8:
@@ -218,27 +236,28 @@ def sample(s: ptr32, now: int, functions: ptr8) -> int:
 
 @micropython.viper
 def drain(s: ptr32, buffer: ptr8, start: int, count: int):  # type: ignore[no-untyped-def]
-    """Fills in a record at `start` with its head, and the next `count` words of the ring."""
+    """Fills in a record at `start` with its head, and the first `count` words of the queue."""
     left = s[USED] - count
     ticks = 0xFFFF if s[TICKS] >> 16 else s[TICKS]
     piece = s[_PIECE] & 255
     s[_PIECE] = ticks << 16 | left << 8 | piece
-    at = _PIECE
-    count += 3
-    while count:
-        word = s[0 + at]
-        end = start + 4
-        while start < end:
-            buffer[0 + start] = word
-            word >>= 8
-            start += 1
-        at += 1
-        if at == _PIECE + 3:
-            at = RING + s[_FIRST]
-        if at > RING + RING_MASK:
-            at = RING
-        count -= 1
-    s[_FIRST] = at - RING
+    i = s[_USUAL] - 1
+    ptr16(s)[2 * RUN_FLAGS + 1] = i
+    target = ptr8(int(buffer) + start)
+    source = ptr8(int(s) + 4 * _PIECE)
+    i = 0
+    while i < 12:
+        target[0 + i] = source[0 + i]
+        i += 1
+    target = ptr8(int(target) + 12)
+    source = ptr8(int(buffer) + QUEUE_AT)
+    count <<= 2
+    i = 0
+    while i < count + 4 * left:
+        if i == count:
+            target = ptr8(int(source) - count)  # The rest moves to the head of the queue.
+        target[0 + i] = source[0 + i]
+        i += 1
     s[USED] = left
     s[HEADER] = 1 << 16
     s[_PIECE] = piece + 1 if piece < 255 else 1

@@ -18,16 +18,15 @@ from .profile_records import FrameHead, RecordReader, StreamBuilder
 from .source_scopes import Scope, find_scope, scopes_of
 
 _SAMPLES, _IMPORT, _FUNCTION = 16, 17, 18
-# The head of a piece of a batch of samples: its number, the words still to come, the samples taken,
-# the samples lost, and flags.
-_PIECE = struct.Struct("<BBHII")
+_PIECE = struct.Struct("<BBHIBBH")
 
-# The flags of a run. The bits above them are the microseconds that a sample costs.
+# The flags of a run.
 _HAS_COUNTER, _COARSE_TIMER, _LOCK_IS_COLLECTION, _WIDE = 1, 2, 4, 8
 
 # The flags of a sample. Above them are its depth, and the number of frames that follow.
 _IN_COLLECTION, _IN_CALLBACK, _AFTER_COLLECTION, _SHORT, _WAITER, _TWO_WAITERS = 1, 2, 4, 8, 16, 32
 _TICKS_A_UNIT = 16
+_HAS_OFFSET = 0x8000  # in the place of a sample's time
 _DEPTH = 24  # Of a deeper stack, only this many innermost frames are kept.
 
 _PROFILER = "etwire/profiler/"
@@ -37,7 +36,7 @@ _INLINE = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
 # How long to wait for a function's description, if it is queued behind samples.
 _BRIEF_WAIT_NS = 3_000_000_000
 # How long to wait for a description that was lost. It comes again within 64 sends.
-_LONG_WAIT_NS = 11_000_000_000
+_LONG_WAIT_NS = 17_000_000_000
 
 _MAIN_THREAD_ONLY = (
     "Sampling sees the main thread only. It charges C functions, and native or viper code, to "
@@ -79,6 +78,16 @@ class _Code:
 _Frames = tuple[tuple[_Code, int], ...]  # each with its offset in the bytecode; innermost last
 
 
+class _Piece(NamedTuple):
+    number: int
+    words_to_come: int
+    taken: int
+    lost: int
+    flags: int
+    cost: int  # the microseconds that a sample takes from the program
+    usual: int  # the time of a sample that has none of its own
+
+
 class _Run(NamedTuple):
     """Samples in a row that found the same stack."""
 
@@ -101,7 +110,7 @@ class SampleReader(RecordReader):
         self._scopes: dict[str, list[Scope]] = {}
         self._batch = b""  # the pieces that have arrived of one send's samples
         self._next_piece = 0
-        self._last_piece: tuple[int, int, FrameHead] | None = None
+        self._last_piece: tuple[_Piece, FrameHead] | None = None
         self._imports: list[tuple[str, int, int, int]] = []  # the imports that are under way
         self._lost = 0
         self._patient_until = 0
@@ -111,17 +120,17 @@ class SampleReader(RecordReader):
         if frame.follows_gap:
             self._patient_until = frame.time + _LONG_WAIT_NS
         if kind == _IMPORT:
-            self._read_import(data.decode(), frame)
-        elif kind == _FUNCTION:
+            return self._read_import(data.decode(), frame)
+        if kind == _FUNCTION:
             self._describe(struct.unpack_from("<I", data)[0], data[4:])
         else:
             self._read_piece(data, frame)
-            wait = _LONG_WAIT_NS if frame.time < self._patient_until else _BRIEF_WAIT_NS
-            while self._runs and (
-                self._runs[0].end < frame.time - wait
-                or all(code.is_whole for code, _ in self._runs[0].frames)
-            ):
-                self._add(self._runs.popleft())
+        wait = _LONG_WAIT_NS if frame.time < self._patient_until else _BRIEF_WAIT_NS
+        while self._runs and (
+            self._runs[0].end < frame.time - wait
+            or all(code.is_whole for code, _ in self._runs[0].frames)
+        ):
+            self._add(self._runs.popleft())
 
     def finish(self) -> None:
         if self._batch and self._last_piece:  # The board stopped in the middle of a send.
@@ -150,40 +159,46 @@ class SampleReader(RecordReader):
                 return
 
     def _read_piece(self, data: bytes, frame: FrameHead) -> None:
-        number, after, taken, lost, flags = _PIECE.unpack_from(data)
-        self.profile.lose(max(lost - self._lost, 0))
-        self._lost = lost
+        piece = _Piece._make(_PIECE.unpack_from(data))
+        self.profile.lose(max(piece.lost - self._lost, 0))
+        self._lost = piece.lost
         for flag, note in _NOTES.items():
-            if flags & flag:
+            if piece.flags & flag:
                 self.profile.note(note)
-        batch, self._batch = self._batch if number else b"", b""
-        if number and (not batch or number != self._next_piece):
+        batch, self._batch = self._batch if piece.number else b"", b""
+        if piece.number and (not batch or piece.number != self._next_piece):
             return  # An earlier piece was in a frame that was lost.
-        self._next_piece = number % 255 + 1
+        self._next_piece = piece.number % 255 + 1
         batch += data[_PIECE.size :]
-        if after:
-            self._batch, self._last_piece = batch, (taken, flags, frame)
+        if piece.words_to_come:
+            self._batch, self._last_piece = batch, (piece, frame)
         else:
-            self._read_batch(batch, taken, flags, frame)
+            self._read_batch(batch, piece, frame)
 
-    def _read_batch(self, batch: bytes, taken: int, flags: int, frame: FrameHead) -> None:
-        words = struct.unpack(f"<{len(batch) // 4}I", batch)
-        block = 32 if flags & _WIDE else 16
+    def _read_batch(self, batch: bytes, last: _Piece, frame: FrameHead) -> None:
+        words = iter(struct.unpack(f"<{len(batch) // 4}I", batch))
+        block = 32 if last.flags & _WIDE else 16
         runs: list[_Run] = []
         frames: _Frames = ()
-        rest = iter(words)
         try:
-            for word in rest:
-                header, duration = word >> 16, frame.ns(_TICKS_A_UNIT * (word & 0xFFFF))
+            for word in words:
+                header, units = word >> 16, word & 0xFFFF
                 depth, count = header >> 6 & 31, header >> 11
-                new = [(self._code(w >> 14), w & 0x3FFF) for w in islice(rest, count)]
-                frames = (*frames[: max(depth - count, 0)], *reversed(new))
+                kept = frames[: max(depth - count, 0)]
+                if (
+                    units & _HAS_OFFSET
+                ):  # The outermost new frame is of the function that was there.
+                    kept += ((frames[len(kept)][0], units & 0x3FFF),)
+                    count, units = count - 1, last.usual
+                new = [(self._code(w >> 14), w & 0x3FFF) for w in islice(words, count)]
+                frames = (*kept, *reversed(new))
                 if (len(frames), len(new)) != (depth, count):
                     raise ValueError("a sample does not fit those before it")
-                counter = next(rest, 0) * block if flags & _HAS_COUNTER else None
+                counter = next(words, 0) * block if last.flags & _HAS_COUNTER else None
+                duration = frame.ns(_TICKS_A_UNIT * units)
                 runs.append(_Run(0, duration, 1, header & 63, frames, counter))
         finally:
-            self._queue(runs, taken, frame.ns(flags >> 8), frame.time)
+            self._queue(runs, last.taken, frame.ns(last.cost), frame.time)
 
     def _queue(self, runs: list[_Run], taken: int, cost: int, time: int) -> None:
         """Queues the samples of one send. The last was taken just before the send.
