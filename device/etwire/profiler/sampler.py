@@ -46,15 +46,16 @@ overdue = 0  # how many samples have been taken since a send was asked for
 _age = 0  # how old the last sample was when this send began
 
 
-def start(memory: bool = False, sleeps: bool = False) -> None:
+def start(memory: bool = False, sleeps: bool = False, used: bytes = b"") -> None:
     """Start sampling, or raise ValueError with the reason why that is not sound here.
 
     `memory` adds the allocator's counter to each sample. `sleeps` stops the timer during
-    `machine.lightsleep` and `machine.deepsleep`, which it would otherwise cut short.
+    `machine.lightsleep` and `machine.deepsleep`, which it would otherwise cut short. `used` names the
+    built-ins that the program looks up most.
     """
     from .sampler_setup import set_up
 
-    set_up(memory, sleeps)
+    set_up(memory, sleeps, used)
 
 
 def on_due() -> None:

@@ -37,14 +37,14 @@ def prepare(script: str, name: str, head: str, settings: "Any", lingers: bool) -
     return run
 
 
-def _start(head: str, memory: bool, sleeps: bool) -> bool:
+def _start(head: str, memory: bool, sleeps: bool, used: bytes) -> bool:
     with open(head) as file:
         while text := file.read(256):
             sys.stdout.write(text)
     try:
         from . import sampler
 
-        sampler.start(memory, sleeps)
+        sampler.start(memory, sleeps, used)
     except Exception as error:
         if not isinstance(error, ValueError):  # The import has failed.
             error = ValueError("this firmware cannot load the sampler: %r" % error)

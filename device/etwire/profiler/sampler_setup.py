@@ -29,15 +29,15 @@ if False:
 
     from micropython import ptr8, uint
 
-# What the host is told about this run. The next byte is the microseconds that a sample costs.
+# What the host is told about this run. The upper half is the microseconds that a sample costs.
 _HAS_COUNTER = const(1)
 _COARSE_TIMER = const(2)
 _LOCK_IS_COLLECTION = const(4)
 _WIDE = const(8)
 
 _SAMPLE_MODE = const(1)
+_BUFFER_SIZE = core.QUEUE_AT + 4 * core.QUEUE_WORDS
 _NEVER = const(0xFFFFFFF)
-_COMMON_BUILTINS = b"len range int isinstance min max abs bytes bytearray str enumerate list"
 _WAITERS = (
     b"time.sleep time.sleep_ms time.sleep_us sys.stdin builtins.input select.poll().poll "
     b"select.poll().ipoll _thread.allocate_lock().acquire machine.idle socket.socket.accept "
@@ -45,11 +45,11 @@ _WAITERS = (
 )
 
 
-def set_up(memory: bool, sleeps: bool) -> None:
+def set_up(memory: bool, sleeps: bool, used: bytes) -> None:
     _unload(__name__)
     try:
         if not sampler.is_running:
-            _start(memory, sleeps)
+            _start(memory, sleeps, used)
     except MemoryError:
         raise ValueError("the heap has no room for the sampler")
     except ValueError:
@@ -65,15 +65,15 @@ def _unload(name: str) -> None:
         delattr(sys.modules[name[:end]], name[end + 1 :])
 
 
-def _start(memory: bool, sleeps: bool) -> None:
+def _start(memory: bool, sleeps: bool, used: bytes) -> None:
     core.state = array(b"I", range(core.WORDS))
     core.held = array(b"O", range(core.HELD))
     _open_timer()
     flags = _calibrate(memory)
-    queue = bytearray(4 * core.QUEUE_WORDS)  # until there is a session
+    queue = bytearray(_BUFFER_SIZE)  # until there is a session
     _point(core.QUEUE, queue)
     _point(core.FUNCTIONS, core.held)
-    flags |= _self_test() << 8
+    flags |= _self_test() << 16
     if not facts.IS_LINUX and sys.platform != "rp2":
         flags |= _COARSE_TIMER
     sampler.schedule = getattr(micropython, "schedule", None)
@@ -92,12 +92,11 @@ def _start(memory: bool, sleeps: bool) -> None:
         replace()
 
     # A session's buffer has room for the text of its records, and 68 bytes more.
-    size = core.QUEUE_AT + 4 * core.QUEUE_WORDS
-    profiler.start(_SAMPLE_MODE, (size - 68) * 3 // 4)
-    _point(core.QUEUE, memoryview(profiler.buffer)[core.QUEUE_AT : size])
+    profiler.start(_SAMPLE_MODE, (_BUFFER_SIZE - 68) * 3 // 4)
+    _point(core.QUEUE, profiler.buffer)
     if timer.console:
         profiler.encode = sampler.encode
-    _watch_imports()
+    _watch_imports(used)
     core.state[core.RUN_FLAGS], sampler.seed = flags, ticks_us() & 0xFFFF | 1
     sampler.only_part, sampler.all_parts = (sampler.part,), profiler.parts
     profiler.parts.insert(0, sampler.part)
@@ -276,7 +275,7 @@ def _is_duplicated() -> bool:
     return bool(stream)
 
 
-def _watch_imports() -> None:
+def _watch_imports(used: bytes) -> None:
     if sampler.skipped:
         return  # An earlier run has left its stand-in there.
     sampler.skipped = ["", "time", "machine", "micropython", "sys", "gc", "os", "math"]
@@ -286,9 +285,10 @@ def _watch_imports() -> None:
         if scope is _watch_imports.__globals__:
             builtins.__import__ = core.marking(sampler.mark, builtins.__import__)
             # From now on the VM looks for each built-in among the replaced ones first, and a miss
-            # is slow. So the commonest are replaced too, each by itself.
-            for name in _COMMON_BUILTINS.decode().split():
-                setattr(builtins, name, getattr(builtins, name))
+            # is slow. So those that the program uses are replaced too, each by itself.
+            for name in used.decode().split():
+                if hasattr(builtins, name):
+                    setattr(builtins, name, getattr(builtins, name))
     except (AttributeError, TypeError, NameError):
         pass  # This firmware cannot replace a built-in, so imports have no rows of their own.
     del core.marking

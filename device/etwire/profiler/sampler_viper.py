@@ -32,7 +32,7 @@ _NAME_TAG = const(11)
 _HASH = const(12)  # a multiplier
 STEP = const(13)  # a sample's words besides its frames: 2 with the allocator's count, or else 1
 _SKIPS_CALLER = const(14)  # The caller of `sample` is bytecode, whose frame is to be left out.
-QUEUE = const(15)  # the address of the samples that wait to be sent
+QUEUE = const(15)  # the address of the buffer in which samples wait to be sent
 FUNCTIONS = const(17)  # the address of the items of `held`
 PAUSED = const(19)
 PATIENCE = const(20)  # A send is due when this count of samples falls below zero.
@@ -46,18 +46,17 @@ USED = const(27)  # how many words the queue holds
 HEADER = const(28)  # the header of a sample that could be added to the last one, or 1 << 16
 MAY_SHARE = const(29)  # whether the host has the frames of the last sample
 TICKS = const(30)  # the samples taken since the queue was last empty
-_USUAL = const(31)  # the usual time between those, or 0 while that is unknown
-_RUN = const(32)  # where in the queue the last sample is
-OWN_HANDLERS = const(33)  # how many nlr buffers the interrupt itself pushes
-_PIECE = const(34)  # These three are the head of a record of samples.
-LOST = const(35)
-RUN_FLAGS = const(36)
-_SOURCE = const(37)  # the address from which `copy` reads
-CALLEES = const(39)  # `print`, sys.stdout, and then the built-in functions and streams that wait
-CRC_TABLE = const(53)
-_BEFORE = const(69)  # the last sample's frames, outermost first, and then 0
-SEEN = const(94)  # 16 bits of the number of each function that the host has been told of
-WORDS = const(126)
+_RUN = const(31)  # where in the queue the last sample is
+OWN_HANDLERS = const(32)  # how many nlr buffers the interrupt itself pushes
+_PIECE = const(33)  # These three are the head of a record of samples.
+LOST = const(34)
+RUN_FLAGS = const(35)
+_SOURCE = const(36)  # the address from which `copy` reads
+CALLEES = const(38)  # `print`, sys.stdout, and then the built-in functions and streams that wait
+CRC_TABLE = const(52)
+_BEFORE = const(68)  # the last sample's frames, outermost first, and then 0
+SEEN = const(93)  # 16 bits of the number of each function that the host has been told of
+WORDS = const(125)
 
 # The session's buffer is idle between sends, so the queue lies in it. It starts where the text of a
 # small frame ends, as the interrupt may send the queue a piece at a time.
@@ -67,7 +66,7 @@ _DEPTH = const(24)
 ROOM = const(
     QUEUE_WORDS - _DEPTH - 2
 )  # The rest of the queue is for the sample that is being taken.
-_ENOUGH = const(ROOM - 14)
+_ENOUGH = const(ROOM - 18)
 HELD = const(31)
 CHUNK = const(120)  # the most bytes of a function's description that go in one record
 TICKS_MASK = const(0x3FFFFFFF)
@@ -100,7 +99,7 @@ def sample(s: ptr32, now: int) -> int:
     flags |= ptr8(link - 3 * width)[0] & _IN_COLLECTION
     flags |= s[SHORT]
     at = s[USED] << 2
-    out = ptr32((s[QUEUE] | s[QUEUE + 1] << 16 << 16) + at)
+    out = ptr32((s[QUEUE] | s[QUEUE + 1] << 16 << 16) + at + QUEUE_AT)
     s[SAFE_AFTER] = 0
     if not s[PAUSED]:
         # Each running Python function has an nlr buffer, which is MicroPython's setjmp, on a list.
@@ -171,14 +170,11 @@ def sample(s: ptr32, now: int) -> int:
         # The outer frames that are as they were in the last sample are left out.
         flags |= depth << 6
         count = 0
-        moved = 0  # the first frame that differs, if only its offset does
         i = 0
         while i < depth:
             key = out[depth - i]
-            change = key ^ s[_BEFORE + i]
-            if change and not count:
+            if not count and key != s[_BEFORE + i]:
                 count = depth - i
-                moved = 0 if change >> 14 else key
             s[_BEFORE + i] = key
             i += 1
         s[_BEFORE + i] = 0
@@ -190,35 +186,26 @@ def sample(s: ptr32, now: int) -> int:
             if not flags & _IN_CALLBACK:
                 s[SAFE_AFTER] = 0 if count else 16
             elif not doubt or flags & _WAITER:
-                s[SAFE_AFTER] = 3
+                s[SAFE_AFTER] = 1
 
         # Time goes in units of 16 microseconds. What a sample cannot hold is left for the next.
         now = now - s[LAST] >> 4 & TICKS_MASK >> 4
-        if now >> 15:
-            now = 0x7FFF
-        if s[TICKS] == 1:
-            s[_USUAL] = now
+        if now >> 16:
+            now = 0xFFFF
+        s[LAST] = s[LAST] + (now << 4) & TICKS_MASK
         s[TICKS] += 1
         if not s[MAY_SHARE]:
             count = depth
-            moved = 0
         key = flags | count << 11
         run = ptr16(int(out) - at + 4 * s[_RUN])
         i = run[0] + now
-        if key == s[HEADER] and not i >> 15:
+        if key == s[HEADER] and not i >> 16:
             run[0] = i  # A sample that is the same as the last one only makes that one longer.
         elif s[USED] + count + s[STEP] > ROOM:
             s[LOST] += 1
             s[MAY_SHARE] = 0
         else:
-            i = now
-            if moved and not now + 1 - s[_USUAL] >> 4 and s[_USUAL] > 64:
-                # Most samples need no time of their own, and then have room for an offset.
-                now = s[_USUAL] - 1
-                i = moved & 0x3FFF | 0x8000
-                count -= 1
-                flags = 1 << 16
-            out[0] = key << 16 | i
+            out[0] = key << 16 | now
             i = s[_BLOCKS]
             out[count + 1] = i
             s[HEADER] = flags
@@ -226,7 +213,6 @@ def sample(s: ptr32, now: int) -> int:
             i = s[USED]
             s[_RUN] = i
             s[USED] = i + count + s[STEP]
-        s[LAST] = s[LAST] + (now << 4) & TICKS_MASK
     if is_cramped:
         return 0
     if s[PATIENCE] >> 29 or s[USED] > _ENOUGH or s[NEW] > HELD - 8:
@@ -241,8 +227,6 @@ def drain(s: ptr32, buffer: ptr8, start: int, count: int):  # type: ignore[no-un
     ticks = 0xFFFF if s[TICKS] >> 16 else s[TICKS]
     piece = s[_PIECE] & 255
     s[_PIECE] = ticks << 16 | left << 8 | piece
-    i = s[_USUAL] - 1
-    ptr16(s)[2 * RUN_FLAGS + 1] = i
     target = ptr8(int(buffer) + start)
     source = ptr8(int(s) + 4 * _PIECE)
     i = 0
@@ -250,12 +234,16 @@ def drain(s: ptr32, buffer: ptr8, start: int, count: int):  # type: ignore[no-un
         target[0 + i] = source[0 + i]
         i += 1
     target = ptr8(int(target) + 12)
-    source = ptr8(int(buffer) + QUEUE_AT)
+    source = ptr8((s[QUEUE] | s[QUEUE + 1] << 16 << 16) + QUEUE_AT)
+    s[QUEUE] = int(buffer)  # in case the session has moved to another buffer
+    s[QUEUE + 1] = int(buffer) >> 16 >> 16
     count <<= 2
     i = 0
     while i < count + 4 * left:
         if i == count:
-            target = ptr8(int(source) - count)  # The rest moves to the head of the queue.
+            target = ptr8(
+                int(buffer) + QUEUE_AT - count
+            )  # The rest moves to the head of the queue.
         target[0 + i] = source[0 + i]
         i += 1
     s[USED] = left

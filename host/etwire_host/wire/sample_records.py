@@ -18,7 +18,7 @@ from .profile_records import FrameHead, RecordReader, StreamBuilder
 from .source_scopes import Scope, find_scope, scopes_of
 
 _SAMPLES, _IMPORT, _FUNCTION = 16, 17, 18
-_PIECE = struct.Struct("<BBHIBBH")
+_PIECE = struct.Struct("<BBHIHH")
 
 # The flags of a run.
 _HAS_COUNTER, _COARSE_TIMER, _LOCK_IS_COLLECTION, _WIDE = 1, 2, 4, 8
@@ -26,7 +26,6 @@ _HAS_COUNTER, _COARSE_TIMER, _LOCK_IS_COLLECTION, _WIDE = 1, 2, 4, 8
 # The flags of a sample. Above them are its depth, and the number of frames that follow.
 _IN_COLLECTION, _IN_CALLBACK, _AFTER_COLLECTION, _SHORT, _WAITER, _TWO_WAITERS = 1, 2, 4, 8, 16, 32
 _TICKS_A_UNIT = 16
-_HAS_OFFSET = 0x8000  # in the place of a sample's time
 _DEPTH = 24  # Of a deeper stack, only this many innermost frames are kept.
 
 _PROFILER = "etwire/profiler/"
@@ -85,7 +84,6 @@ class _Piece(NamedTuple):
     lost: int
     flags: int
     cost: int  # the microseconds that a sample takes from the program
-    usual: int  # the time of a sample that has none of its own
 
 
 class _Run(NamedTuple):
@@ -184,14 +182,8 @@ class SampleReader(RecordReader):
             for word in words:
                 header, units = word >> 16, word & 0xFFFF
                 depth, count = header >> 6 & 31, header >> 11
-                kept = frames[: max(depth - count, 0)]
-                if (
-                    units & _HAS_OFFSET
-                ):  # The outermost new frame is of the function that was there.
-                    kept += ((frames[len(kept)][0], units & 0x3FFF),)
-                    count, units = count - 1, last.usual
                 new = [(self._code(w >> 14), w & 0x3FFF) for w in islice(words, count)]
-                frames = (*kept, *reversed(new))
+                frames = (*frames[: max(depth - count, 0)], *reversed(new))
                 if (len(frames), len(new)) != (depth, count):
                     raise ValueError("a sample does not fit those before it")
                 counter = next(words, 0) * block if last.flags & _HAS_COUNTER else None

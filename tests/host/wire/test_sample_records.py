@@ -32,7 +32,7 @@ def sample(frames, shared=0, microseconds=4800, flags=0):
 
 
 def piece(data, taken, number=0, after=0, lost=0, cost=0):
-    return record(16, struct.pack("<BBHII", number, after, taken, lost, cost << 8) + data)
+    return record(16, struct.pack("<BBHIHH", number, after, taken, lost, 0, cost) + data)
 
 
 def decode(*payloads):

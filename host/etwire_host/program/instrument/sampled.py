@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from ...core.errors import EtwireError
 from ...wire.attachments import encode_attachment
-from ..profile_facts import sleeps_deeply, sources_to_keep, starts_callbacks, starts_threads
+from ..profile_facts import sources_to_keep, starts_callbacks, starts_threads
 from ..program import Program
+from ..sampling import sampler_settings
 from .build import Instrumented
 from .modules import PROBES_MODULE, PROBES_PATH
 
@@ -41,7 +42,7 @@ def sampled_program(program: Program, memory: bool = False) -> Instrumented:
         script=_SCRIPT,
         main=program.main,
         head=HEAD_PATH,
-        settings=(memory, sleeps_deeply(program)),
+        settings=sampler_settings(program, memory),
         lingers=starts_callbacks(program),
     )
     added = {
