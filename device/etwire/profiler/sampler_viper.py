@@ -197,11 +197,12 @@ def sample(s: ptr32, now: int) -> int:
         if not s[MAY_SHARE]:
             count = depth
         key = flags | count << 11
-        run = ptr16(int(out) - at + 4 * s[_RUN])
+        size = count + s[STEP]
+        run = ptr16((s[_RUN] << 2) + int(out) - at)
         i = run[0] + now
         if key == s[HEADER] and not i >> 16:
             run[0] = i  # A sample that is the same as the last one only makes that one longer.
-        elif s[USED] + count + s[STEP] > ROOM:
+        elif s[USED] + size > ROOM:
             s[LOST] += 1
             s[MAY_SHARE] = 0
         else:
@@ -212,7 +213,7 @@ def sample(s: ptr32, now: int) -> int:
             s[MAY_SHARE] = 1
             i = s[USED]
             s[_RUN] = i
-            s[USED] = i + count + s[STEP]
+            s[USED] = i + size
     if is_cramped:
         return 0
     if s[PATIENCE] >> 29 or s[USED] > _ENOUGH or s[NEW] > HELD - 8:
@@ -227,24 +228,20 @@ def drain(s: ptr32, buffer: ptr8, start: int, count: int):  # type: ignore[no-un
     ticks = 0xFFFF if s[TICKS] >> 16 else s[TICKS]
     piece = s[_PIECE] & 255
     s[_PIECE] = ticks << 16 | left << 8 | piece
-    target = ptr8(int(buffer) + start)
-    source = ptr8(int(s) + 4 * _PIECE)
-    i = 0
-    while i < 12:
-        target[0 + i] = source[0 + i]
-        i += 1
-    target = ptr8(int(target) + 12)
     source = ptr8((s[QUEUE] | s[QUEUE + 1] << 16 << 16) + QUEUE_AT)
     s[QUEUE] = int(buffer)  # in case the session has moved to another buffer
     s[QUEUE + 1] = int(buffer) >> 16 >> 16
+    i = 0
+    while i < 12:
+        buffer[start + i] = ptr8(s)[4 * _PIECE + i]
+        i += 1
+    start += 12
     count <<= 2
     i = 0
     while i < count + 4 * left:
         if i == count:
-            target = ptr8(
-                int(buffer) + QUEUE_AT - count
-            )  # The rest moves to the head of the queue.
-        target[0 + i] = source[0 + i]
+            start = QUEUE_AT - count  # The rest moves to the head of the queue.
+        buffer[start + i] = source[0 + i]
         i += 1
     s[USED] = left
     s[HEADER] = 1 << 16
