@@ -32,7 +32,8 @@ _SAMPLES_RECORD = const(16)
 _IMPORT_RECORD = const(17)
 _FUNCTION_RECORD = const(18)
 _SMALL = const(32)  # So many words of samples make a frame that fits a USB console's queue.
-SEND_EVERY = const(48)  # samples, unless they fill the queue sooner
+_SEND_EVERY = const(240000)  # microseconds, unless the queue fills sooner
+SAMPLES_A_SEND = const(_SEND_EVERY // 5000)
 
 # sampler_setup provides these.
 schedule: "Any" = None  # It is None on firmware without a scheduler.
@@ -50,8 +51,8 @@ def start(memory: bool = False, sleeps: bool = False, used: bytes = b"") -> None
     """Start sampling, or raise ValueError with the reason why that is not sound here.
 
     `memory` adds the allocator's counter to each sample. `sleeps` stops the timer during
-    `machine.lightsleep` and `machine.deepsleep`, which it would otherwise cut short. `used` names the
-    built-ins that the program looks up most.
+    `machine.lightsleep` and `machine.deepsleep`, which it would otherwise cut short. `used`
+    names the built-ins that the program looks up most.
     """
     from .sampler_setup import set_up
 
@@ -101,14 +102,16 @@ def flush(_: "Any") -> None:
     try:
         if is_running:
             seed = seed * 75 % 65537
+            # The period is made longer if a serial link could not keep up.
+            period = 650 * (state[core.USED] + 8 * state[core.NEW]) // (state[core.TICKS] + 2)
+            if period < 4000 or state[core.PAUSED]:
+                period = 4000
+            period += seed >> 5
+            state[core.PATIENCE] = _SEND_EVERY // period
             # A new period starts from now, which after a long C call would hide the code that
             # follows it. If the last sample is very old, though, the timer has stopped.
-            if not 500 < ticks_us() - state[core.LAST] & core.TICKS_MASK < 500000:
-                # The period is made longer if a serial link could not keep up.
-                period = 650 * (state[core.USED] + 8 * state[core.NEW]) // (state[core.TICKS] + 1)
-                period = 4000 + (seed >> 5) if period < 4000 else min(period + (seed >> 6), 40000)
-                timer.set_period(period * state[core.STEP])
-            state[core.PATIENCE] = SEND_EVERY
+            age = ticks_us() - state[core.LAST] & core.TICKS_MASK
+            timer.set_period(0 if 500 < age < 500000 else period * state[core.STEP])
             profiler.send()
     finally:
         overdue = 0

@@ -31,7 +31,7 @@ def take_pairs() -> None:
 def hurry(milliseconds: int) -> None:
     """Have the next send come in about this time, or at the usual time if that is sooner."""
     if sampler.is_running and not sampler.overdue > 1:
-        core.state[core.PATIENCE] = min(milliseconds // 5, sampler.SEND_EVERY)
+        core.state[core.PATIENCE] = min(milliseconds // 5, sampler.SAMPLES_A_SEND)
         if milliseconds < 5:
             timer.set_period(500 + 1000 * milliseconds)
 

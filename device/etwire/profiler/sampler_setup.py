@@ -103,7 +103,7 @@ def _start(memory: bool, sleeps: bool, used: bytes) -> None:
     gc.collect()
     core.sample(core.state, 0)  # This notes the allocator's count.
     _clear()
-    core.state[core.PATIENCE] = sampler.SEND_EVERY
+    core.state[core.PATIENCE] = sampler.SAMPLES_A_SEND
     core.state[core.LAST] = ticks_us() & core.TICKS_MASK
     core.state[core.PAUSED] = sampler.overdue = 0
     sampler.is_running = True

@@ -25,7 +25,9 @@ def tick(_: "Any") -> None:
 
 
 def set_period(microseconds: int) -> None:
-    timer.init(period=microseconds, tick_hz=1000000, callback=callback, hard=True)
+    """A period of 0 leaves it as it is."""
+    if microseconds:
+        timer.init(period=microseconds, tick_hz=1000000, callback=callback, hard=True)
     # The firmware stops a timer whose interrupt finds the stack nearly full. This starts it again.
     alarm.init(mode=alarm.ONE_SHOT, period=1000, callback=on_alarm, hard=False)
 

@@ -80,7 +80,8 @@ _WAITER = const(16)  # The next bit is set if there is more than one.
 
 # sampler_setup provides these arrays.
 state: "Any" = None
-# The name of a file, and then each function that is yet to be described, with its next record's head.
+# The name of a file, and then each function that is yet to be described, each followed by the head
+# of its next record.
 held: "Any" = None
 
 

@@ -15,7 +15,6 @@ from ..program.instrument.modules import PROBES_MODULE
 from ..program.linker import link
 from ..program.profile_facts import (
     is_a_paced_script,
-    sleeps_deeply,
     sources_to_keep,
     starts_callbacks,
     starts_threads,
@@ -23,6 +22,7 @@ from ..program.profile_facts import (
 )
 from ..program.program import Program
 from ..program.recurrence import import_marks_from, mark_starts
+from ..program.sampling import sampler_settings
 from ..wire.attachments import encode_attachment
 from .launch import Harness
 from .script_output import RealLine, program_path
@@ -188,7 +188,7 @@ def prepare(
     program, marks = mark_starts(program, choice.mode, settings.memory)
     head += encode_attachment(RECURRING, marks)
     if choice.mode == SAMPLE:
-        entry = _START_SAMPLER.format(arguments=(settings.memory, sleeps_deeply(program)))
+        entry = _START_SAMPLER.format(arguments=sampler_settings(program, settings.memory))
         entry += _START_HEAP * settings.memory + _START_LAST
         return Prepared(*_launched(program, entry, facts, SAMPLE), head)
     probed = instrument_program(
