@@ -1,7 +1,6 @@
 """An instrumented program behaves as it did, on real MicroPython."""
 
 import cProfile
-import subprocess
 from collections import Counter
 
 import pytest
@@ -22,6 +21,7 @@ from support.profiled import (
     profiled,
     stacks,
 )
+from support.wine.bridge import run_linux_program
 
 CASES = [
     *((name, on) for name in ("calls", "generators") for on in (UNIX, OLDEST, WASM32, CPYTHON)),
@@ -191,11 +191,10 @@ def test_the_stream_ends_however_the_script_does(tmp_path, mode, ending):
     (tmp_path / "main.py").write_text(text)
     instrument_program(load_program(tmp_path / "main.py"), mode=mode).write(tmp_path / "out")
     plain, probed = (
-        subprocess.run(
+        run_linux_program(
             UNIX.command(folder, ()),
             cwd=folder,
-            env={"MICROPYPATH": f":{REPO / 'device'}"},
-            capture_output=True,
+            env={"MICROPYPATH": f":{REPO / 'device'}", "PYTHONPATH": str(REPO / "device")},
         )
         for folder in (tmp_path, tmp_path / "out")
     )
