@@ -106,7 +106,7 @@ def _probe_and_switch(code: int) -> int:
 
 
 def _hide_own_garbage() -> None:
-    """Checking for a collection makes garbage, and so does getting ready to send."""
+    """Checking for a collection makes garbage, as do getting ready to send and noting a path."""
     slow, send = collector.slow, probes.send
 
     def checking(site: int, ticks: int) -> None:
@@ -120,6 +120,17 @@ def _hide_own_garbage() -> None:
         switch(previous)
 
     collector.slow, probes.send = checking, sending
+    if not facts.HAS_VIPER:
+        note_path = totals_polled.note_path
+
+        def noting(level: int, weight: int) -> None:
+            previous = switch(_HOUSEKEEPING)
+            try:
+                note_path(level, weight)
+            finally:
+                switch(previous)
+
+        totals_polled.note_path = noting
 
 
 def _switch_counting(site: int, is_call: bool = False) -> int:

@@ -28,8 +28,6 @@ charges: "Any" = None
 @micropython.viper
 def probe(code):  # type: ignore[no-untyped-def]  # To viper these are objects, and stay so.
     token = account(place, code, ticks_us())
-    if int(token) < 0:
-        token = attend(code, token)
     w = ptr32(state)
     at = w[_TOKEN]
     site = ptr32(int(w) + at + (4 * _STACK - _LEAVE))[0] >> 2
@@ -44,4 +42,6 @@ def probe(code):  # type: ignore[no-untyped-def]  # To viper these are objects, 
     at = w[_SITE]
     w[_ROWS + at + at] += blocks
     w[_SITE] = site
+    if int(token) < 0:
+        return attend(code, token)
     return token

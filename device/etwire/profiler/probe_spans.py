@@ -21,6 +21,7 @@ _FIRST_NUMBER = const(1024)  # a site's span has this name, plus the site's numb
 _SPARE_ENTRIES = const(8)  # for the program's own spans
 _MOST_DEPTH = const(2048)
 _TOTALS_DEEPEST = const(24)
+_NO_TASK = const(-2)  # as a depth
 _STACK_NEEDED = const(11)  # Python frames, for a send
 _COUNT = const(1)  # bits of a probe's code
 _LEAVE = const(2)
@@ -38,22 +39,35 @@ class Spans:
         self.tracer = tracer
         limit = extension.open_limit(tracer)
         self.limit = limit - min(_SPARE_ENTRIES, limit // 2)
+        self.usual_depth = min(self.limit, _TOTALS_DEEPEST)
         self.depth = 0
         self.sites = [0] * 32
         # Each span's entry or, past the tracer's limit of open spans, its start with the bits
         # inverted.
         self.entries: list[Any] = [0] * 32
         self.tasks: Any = None
-        self.task_depth = -1
+        self.task_depth = _NO_TASK
 
     def probe(self, code: int) -> int:
+        """The usual cases are written out here, as each further call would add to their cost."""
         token = probes.probe(code)
         if code & _LEAVE:
-            self._leave(code >> 3)
+            depth = code >> 3
+            if depth + 1 == self.depth and self.entries[depth] > 0:
+                self.tracer.end_profiling(self.entries[depth])
+                self.entries[depth] = 0
+                self.depth = depth
+            else:
+                self._leave(depth)
         elif code & _COUNT:
             return token
         else:
-            token = self._enter(code >> 2, token >> 3) << 3 | _LEAVE
+            depth = token >> 3
+            if depth < self.usual_depth and depth - 1 != self.task_depth and spanned[code >> 2]:
+                self.depth = depth + 1
+                self.entries[depth] = self.tracer.begin(_FIRST_NUMBER + (code >> 2)) or 0
+            else:
+                token = self._enter(code >> 2, depth) << 3 | _LEAVE
         skip()
         return token
 
@@ -68,9 +82,9 @@ class Spans:
                 self.sites[depth] = site
                 self.entries[depth] = ~self.tracer.clock.read()
             else:
-                if depth == self.task_depth + 1 and depth:
+                if depth == self.task_depth + 1:
                     self.tasks.name(_FIRST_NUMBER + site)
-                self.entries[depth] = self.tracer.begin(_FIRST_NUMBER + site)
+                self.entries[depth] = self.tracer.begin(_FIRST_NUMBER + site) or 0
         return depth
 
     def _leave(self, kept: int) -> None:
@@ -78,12 +92,12 @@ class Spans:
         while depth > kept:
             depth -= 1
             entry, self.entries[depth] = self.entries[depth], 0
-            if entry and entry < 0:
+            if entry < 0:
                 extension.log_span_since(self.tracer, _FIRST_NUMBER + self.sites[depth], ~entry)
             elif entry:
                 self.tracer.end_profiling(entry)
             elif depth == self.task_depth:
-                self.task_depth = -1
+                self.task_depth = _NO_TASK
                 self.tasks.end(False)
             self.depth = depth
 

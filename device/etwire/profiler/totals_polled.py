@@ -93,10 +93,11 @@ def probe(
         return code
     if code >> 2 >= facts.SITES:  # The module was instrumented for another program.
         return depth << 3 | _LEAVE
-    try:
-        calls[code >> 2] += 1
-    except Exception:
+    count = calls[code >> 2]
+    if count is None:
         _meet(code >> 2)
+    else:
+        calls[code >> 2] = count + 1
     # The time of deeper calls goes to the deepest that has room.
     if not code & _COUNT and (depth < _DEEPEST or code <= _HOUSEKEEPING << 2):
         stack.append(code >> 2)
@@ -120,7 +121,7 @@ def charge(level: int, time: int, own: "Any" = own, stack: "Any" = stack) -> Non
     own[top] += elapsed
     try:
         if top > _HOUSEKEEPING:
-            _note_path(level, weight)
+            note_path(level, weight)
     except Exception:  # The heap is full or locked.
         pass
     if elapsed < slow_ms:
@@ -131,7 +132,7 @@ def charge(level: int, time: int, own: "Any" = own, stack: "Any" = stack) -> Non
             last = now()
 
 
-def _note_path(
+def note_path(
     level: int, weight: int, paths: "Any" = paths, stack: "Any" = stack, size: "Any" = len
 ) -> None:
     number = 0

@@ -12,11 +12,20 @@ if facts.HAS_THREADS:
 _LAST = const(7)  # the word of totals_viper's state that has the time of the latest probe
 
 
-def skip() -> None:
-    """Drop the time since the latest probe. The host finds it as what is missing from a period."""
-    if not facts.HAS_VIPER:
-        totals_polled.last = totals_polled.now()
-    elif facts.HAS_THREADS:
-        totals_threads.current()[_LAST] = totals_viper.ticks_us()
-    else:
-        totals_viper.state[_LAST] = totals_viper.ticks_us()
+def _skip_polled() -> None:
+    totals_polled.last = totals_polled.now()
+
+
+def _skip_in_a_thread() -> None:
+    totals_threads.current()[_LAST] = totals_viper.ticks_us()
+
+
+def _skip_in_viper() -> None:
+    totals_viper.state[_LAST] = totals_viper.ticks_us()
+
+
+# It drops the time since the latest probe. The host finds that as what is missing from a period.
+if facts.HAS_VIPER:
+    skip = _skip_in_a_thread if facts.HAS_THREADS else _skip_in_viper
+else:
+    skip = _skip_polled

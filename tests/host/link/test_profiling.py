@@ -352,12 +352,17 @@ caller(steps())
 """
 
 
-def test_the_allocator_is_blamed_and_no_one_else(tmp_path, etwire_command):
-    (tmp_path / "log").write_bytes(UNIX.run("", instrumented(GARBAGE, memory=True).program.sources))
-    first, *others = json.loads(etwire_command("report", tmp_path / "log", "--json")[1])["garbage"]
-    assert first["name"] == "main.wasteful" and 20 * 4000 <= first["total_bytes"] <= 20 * 4200
-    assert sum(row["total_bytes"] for row in others if row["name"]) < first["total_bytes"] / 5
-    assert {row["name"]: row["collections"] for row in others}["main.tidy"] == 1
+def test_the_allocator_is_blamed_and_no_one_else(micropython, tmp_path, etwire_command):
+    (tmp_path / "log").write_bytes(
+        micropython.run("", instrumented(GARBAGE, memory=True).program.sources)
+    )
+    report = json.loads(etwire_command("report", tmp_path / "log", "--json")[1])
+    rows = {row["name"]: row for row in report["garbage"] if row["name"]}
+    assert report["garbage"][0]["name"] == "main.wasteful"
+    assert 20 * 4000 <= rows.pop("main.wasteful")["total_bytes"] <= 20 * 4100
+    assert rows.pop("main.tidy")["collections"] == 1
+    assert not rows
+    assert "heap in use" in [row["name"] for row in report["counters"]]
 
     assert etwire_command("decode", tmp_path / "log", "-o", tmp_path / "out.etdp")[0] == 0
     dump = load(tmp_path / "out.etdp")

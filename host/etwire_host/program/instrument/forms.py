@@ -38,6 +38,7 @@ class Scope:
     suspends: bool = False  # its suspensions need probes
     is_coroutine: bool = False
     is_delegate: bool = False  # another generator may hand over to it
+    is_long: bool = False  # It has so many statements that probes on all would fill the heap.
     open_sites: list[int] = field(default_factory=list)
     timed_statements: int = 0
     loops: int = 0

@@ -66,7 +66,7 @@ class Rewriter:
             return
         site, is_inline = choice.site, self._plan.is_inline
         token = f"_etw_tokens[{stand_in(site)}]" if self._survey.is_introspective else "_etw_t"
-        scope = self._scope = Scope(choice, token, is_inline)
+        scope = self._scope = Scope(choice, token, is_inline, is_long=len(body) > _MOST_TIMED)
         self._add(Scope(choice, token).entering(), body[0].lineno)
         leaving = Scope(choice, token).leaving()
         is_guarded = is_inline and site and len(list(own_nodes(body))) <= _MOST_GUARDED_NODES
@@ -270,6 +270,8 @@ class Rewriter:
             return self._loop(statement, scope)
         is_asked_for = scope.choice.times_every_statement
         is_timed = scope.choice.times_statements and takes_time(statement, is_asked_for)
+        if scope.is_long and not (is_asked_for or scope.loops):
+            is_timed &= not self._survey.calls_only_the_program(statement)
         scope.timed_statements += is_timed
         if not is_timed or scope.timed_statements > _MOST_TIMED:
             self._warn_if_blocking(statement)

@@ -125,6 +125,11 @@ class Survey:
         is_delegate = node.name in self.delegates and self.suspensions(node)
         return bool(is_delegate) or isinstance(node, ast.AsyncFunctionDef)
 
+    def calls_only_the_program(self, statement: ast.stmt) -> bool:
+        """Whether its time shows in the rows of the functions that it calls."""
+        called = [node.func for node in head_nodes(statement) if isinstance(node, ast.Call)]
+        return bool(called) and all(getattr(each, "id", "") in self.defined for each in called)
+
     def computes_only(self, block: list[ast.stmt], calls: Calls) -> bool:
         """Whether the code never reads a probe's clock, does not wait, and comes to an end."""
         return self._computes(block, calls, self._counted, may_yield=False)
