@@ -152,7 +152,7 @@ class _Bench:
         printed = self._run_plain(_ADDRESSES.format(work=work, names=places) + text)[0].printed
         samples = self._sampler.stop()
         addresses = ast.literal_eval(printed.partition("ADDRESSES")[2].splitlines()[0].strip())
-        named = {}
+        named: dict[int, str] = {}
         for name, address in zip(names, addresses, strict=True):
             # A closure, a property or a static method has its functions in its next words.
             named |= {self._sampler.word(address + 4 * at): name for at in (1, 2)}

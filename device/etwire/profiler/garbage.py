@@ -130,7 +130,7 @@ def _hide_own_garbage() -> None:
             finally:
                 switch(previous)
 
-        totals_polled.note_path = noting
+        totals_polled.note_path = noting  # type: ignore[assignment]
 
 
 def _switch_counting(site: int, is_call: bool = False) -> int:

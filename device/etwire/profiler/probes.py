@@ -24,7 +24,7 @@ if facts.IS_CIRCUITPYTHON:
     from supervisor import ticks_ms
 else:
     try:
-        from time import ticks_ms  # type: ignore[attr-defined, no-redef]
+        from time import ticks_ms  # type: ignore[attr-defined]
     except ImportError:  # CPython
 
         def ticks_ms() -> int:
