@@ -188,6 +188,21 @@ def test_a_tiny_function_is_only_counted_unless_it_is_asked_for():
     assert asked["tiny"].self_ns is not None
 
 
+def test_a_reading_of_the_heap_holds_no_garbage_of_the_profilers(mode):
+    text = """
+        import gc
+        def used():
+            gc.collect()
+            return gc.mem_alloc()
+        inner = outer = used()
+        inner = used()
+        gc.collect()
+        outer = gc.mem_alloc()
+        print(outer - inner)
+        """
+    assert abs(int(profiled(UNIX, text, mode=mode)[0])) < 600
+
+
 def test_traffic_does_not_grow_with_the_calls():
     def traffic(count):
         text = f"""

@@ -13,7 +13,7 @@ from ...model.sites import Kind, Probe, Site
 from .calls import BUILT_IN, EVENT_LOOPS, Calls, constant_argument, plain_name
 from .forms import POPPING, Choice, Scope, beginning_leaf, counting, ending_leaf
 from .numbering import Numbering, code_of, stand_in
-from .survey import Survey, imported_modules, is_counted, takes_time
+from .survey import Survey, heap_readings, imported_modules, is_counted, takes_time
 from .syntax import (
     Compound,
     Def,
@@ -57,6 +57,7 @@ class Rewriter:
         self._source, self._out = SourceText(text), output
         self._package, self._plan, self._survey = package, plan, plan.survey
         self._calls = Calls(tree, plan.survey.defined)
+        self._heap_readings = heap_readings(tree)
         self._scope: Scope | None = None  # None in code without probes
 
     def write_top_level(self, body: list[ast.stmt], choice: Choice) -> None:
@@ -270,6 +271,7 @@ class Rewriter:
             return self._loop(statement, scope)
         is_asked_for = scope.choice.times_every_statement
         is_timed = scope.choice.times_statements and takes_time(statement, is_asked_for)
+        is_timed &= statement not in self._heap_readings
         if scope.is_long and not (is_asked_for or scope.loops):
             is_timed &= not self._survey.calls_only_the_program(statement)
         scope.timed_statements += is_timed

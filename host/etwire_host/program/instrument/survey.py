@@ -23,6 +23,7 @@ from .syntax import (
 )
 
 _PROPERTIES = {"property", "setter", "getter", "deleter"}
+_BLOCKS = ("body", "orelse", "finalbody")
 _LISTINGS = {"dir", "globals", "locals", "vars", "help", "__dict__"}
 _STARTS_CALLBACKS = {"Timer", "irq", "callback", "ExtInt", "schedule"}
 _NEVER_IMPLICIT = {"__init__", "__new__", "__enter__", "__exit__", "__repr__", "__call__"}
@@ -245,6 +246,25 @@ def takes_time(statement: ast.stmt, is_asked_for: bool) -> bool:
         return False
     working = ast.Call | ast.Attribute | ast.Subscript | ast.BinOp | ast.comprehension
     return isinstance(statement, With | ast.AugAssign) or any(isinstance(n, working) for n in nodes)
+
+
+def heap_readings(tree: ast.Module) -> set[ast.stmt]:
+    """Statements that read the heap's size, and a collection just before one.
+
+    These must have no probes. A probe may send, and the program would then read that garbage.
+    """
+
+    def calls(statement: ast.stmt, *names: str) -> bool:
+        nodes = head_nodes(statement)
+        return any(isinstance(node, ast.Call) and last_name(node) in names for node in nodes)
+
+    found: set[ast.stmt] = set()
+    blocks = (getattr(node, name, None) for node in ast.walk(tree) for name in _BLOCKS)
+    for block in (each for each in blocks if isinstance(each, list)):
+        for before, statement in zip([None, *block], block, strict=False):
+            if calls(statement, "mem_alloc", "mem_free", "mem_info"):
+                found |= {statement, before} if before and calls(before, "collect") else {statement}
+    return found
 
 
 def _hooks_imports(node: ast.AST) -> bool:
