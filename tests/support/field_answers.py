@@ -95,8 +95,7 @@ def check_stuck(port, name, mode):
 
 def check_brief_function(port, mode):
     """It had always returned too soon for a sample, and its loop has no probe that could send."""
-    waited = _after(240 if mode == "sample" else 6 if port == "sim" else 30)
-    _, figures, _ = profiled(port, "brief", mode, lambda status: status.is_stuck or waited(status))
+    _, figures, _ = profiled(port, "brief", mode, _after(5 if port == "sim" else 20))
     assert figures["headlines"][0].startswith("The program was stuck in brief.end_of_fields")
     assert figures["last_seen"][0]["state"] == "overdue"
 

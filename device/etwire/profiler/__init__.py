@@ -9,6 +9,8 @@ which is why it is a module of plain functions.
 from struct import pack_into
 from time import sleep
 
+from . import facts
+
 if False:
     from typing import Any
 
@@ -73,7 +75,7 @@ def start(mode: int, size: int = 384, clock: "Any" = None, tie: int = 0) -> None
 def send(event: int = _SEND, detail: "Any" = None) -> bool:
     """Send a frame. Returns False if no session is running, or if this interrupted another send."""
     global sends
-    if not buffer or _state[_BUSY] or _lock and not _lock.acquire(0):
+    if not buffer or _state[_BUSY] or facts.NEEDS_LOCK and _lock and not _lock.acquire(0):
         return False
     state = _state
     try:
@@ -100,17 +102,20 @@ def send(event: int = _SEND, detail: "Any" = None) -> bool:
         state[_FAULTS] += state[_FAULTS] < 255
     finally:
         state[_BUSY] = 0
-        if _lock:
+        if facts.NEEDS_LOCK and _lock:
             _lock.release()
     return True
 
 
 def close() -> None:
     global buffer
-    for _ in range(100):  # another thread may be in the middle of a send
-        if not buffer or send(_CLOSE):
-            break
-        sleep(0.01)
+    if facts.NEEDS_LOCK:
+        for _ in range(100):  # another thread may be in the middle of a send
+            if not buffer or send(_CLOSE):
+                break
+            sleep(0.01)
+    else:
+        send(_CLOSE)
     buffer = None
     parts.clear()
 

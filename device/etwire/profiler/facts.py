@@ -14,6 +14,7 @@ HAS_VIPER = not IS_CIRCUITPYTHON  # If this is wrong, importing viper code raise
 HAS_THREADS = True  # The program may start one.
 HAS_PROBES = "etwire.profiler.probes" in sys.modules  # The mode is `totals` or `trace`.
 MEMORY = "etwire.profiler.heap" in sys.modules  # --memory
+NEEDS_LOCK = True  # Two threads may send. On the unix port, a callback may run in any thread.
 NEEDS_ENCODER = True  # The mode has not set `profiler.encode` to one of its own.
 MAY_LINGER = True  # The script may leave callbacks running when it returns.
 

@@ -19,7 +19,7 @@ _SENT = 5
 _LOG_WORDS = 28
 
 
-def start(_: "Any" = None) -> int:
+def start() -> int:
     """Call this last before the script.
 
     Gives the ticks below which a stretch of code cannot have met a collection.
@@ -32,18 +32,30 @@ def start(_: "Any" = None) -> int:
     except ImportError:
         pass
     if facts.HAS_PROBES:
-        from etwire.profiler import ram
-
         collector.log = array("I", bytearray(4 * _LOG_WORDS))
-        collector.read = ram.read or min  # `min` gives the size each time
+        collector.read = _reader() or min  # `min` gives the size each time
         collector.last = [id(collector.log) + 8, None]
         collector.slow(0, 0)
         profiler.parts.insert(1, collector.tell)  # after the probes' part, before any that collects
-        if not facts.MEMORY:
-            del sys.modules[ram.__name__]
     ticks = time_a_collection()
     failure.figures[5] = gc.mem_alloc()
     return max(2, ticks // 2)
+
+
+def _reader() -> "Any":
+    """The function that reads RAM. The usual one is had without loading `ram`, and its names."""
+    try:
+        from uctypes import bytes_at
+
+        if id([]) > 0:
+            return bytes_at
+    except ImportError:
+        pass
+    from etwire.profiler import ram
+
+    if not facts.MEMORY:
+        del sys.modules[ram.__name__]
+    return ram.read
 
 
 def time_a_collection() -> int:

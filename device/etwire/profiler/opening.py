@@ -30,8 +30,7 @@ def open(mode: int, size: int, clock: "Any", tie: int) -> None:
         pass  # If the sink has failed, the frames that follow are counted as lost.
     if facts.NEEDS_ENCODER and not profiler.encode:
         _choose_encoder()
-    # On the unix port, a callback may run in any thread.
-    if facts.HAS_THREADS or facts.IS_LINUX:
+    if facts.NEEDS_LOCK:
         try:
             from _thread import allocate_lock
 

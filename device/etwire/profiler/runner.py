@@ -33,13 +33,15 @@ def finish(error: "BaseException | None", lingers: "Any") -> None:
         profiler.close()
 
 
-def _fill_holes() -> None:
+def _fill_holes(request: str) -> None:
     """Puts garbage into the holes that loading has left, which the next collection frees again.
 
     Until then the program's objects lie side by side, as they do after a reset.
     """
     global _fill_holes
-    _fill_holes = int  # type: ignore[assignment]  # It is needed once, and this frees its code.
+    if request[:4] != "read" or "_etwire_main" not in request:
+        return  # The script's file has not been read to its end yet.
+    _fill_holes = len  # type: ignore[assignment]  # It is needed once, and this frees its code.
     top = id((0,) * 1000)  # This is too large for a hole.
     for count in range(2000):
         if id((count,)) > top:
@@ -57,9 +59,8 @@ def as_overhead(ask: "Any") -> "Any":
                 profiler.reserve(2 if request == "begin" else 1, 0)  # BEGINNING or LOADING
                 answer.append(ask(request))
                 gc.collect()  # Otherwise what is loaded would lie among holes.
-                # The script's file has been read to its end, so it is about to run.
-                if not answer[0] and request[:4] == "read" and "_etwire_main" in request:
-                    _fill_holes()
+                if not answer[0]:
+                    _fill_holes(request)
 
         profiler.parts.append(part)
         try:

@@ -162,7 +162,8 @@ class Launch:
         return set(filter(str.isidentifier, names)) - {"etwire", "lib"}
 
     def _mounting(self, files_module: str) -> list[str]:
-        names = "/".join(["", *sorted(self._modules.roots), ""])
+        own = sorted(name for name in self._modules.roots if not name.startswith("_etw"))
+        names = "/".join(["", *own, ""])
         return [
             f"_etwire_names={names * (len(names) <= _MOST_NAMES)!r}\n{on_board('mounted')}",
             f"import {files_module} as _etwire_vfs\n"

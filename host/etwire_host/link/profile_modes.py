@@ -31,9 +31,6 @@ from .served import MAIN_MODULE, MOUNT_POINT
 AUTO = "auto"
 CANNOT_SAMPLE = "etwire cannot sample here: "
 
-# The modes whose code on the board keeps the linker's rules.
-_LINKED: tuple[str, ...] = MODES
-
 # These lines make up the module `_etwire_probes`, from which the profiler is linked.
 # What the REPL calls has names that the loader has interned already, so they take no heap.
 _RAISED, _FINISH, _TIMED = "_etwire_caught", "_etwire_error", "_etwire_ask"
@@ -66,6 +63,7 @@ def start_last():
     start()
 start_last()
 """
+_SETTLE = "from etwire import profiler\nprofiler.start = None\ntidy.settle()\n"
 
 # These run among the REPL's globals.
 _SET_UP = f"import {PROBES_MODULE}\n_etwire_ask={PROBES_MODULE}.{_TIMED}(_etwire_ask)\n"
@@ -137,9 +135,11 @@ def choose_mode(
         return fall_back("the program starts threads, and sampling sees only the main one")
     if is_desktop and any("settimeout(" in text for text in program.sources.values()):
         return fall_back("on the unix port each sample would restart a socket's timeout")
+    if is_desktop and starts_callbacks(program):
+        return fall_back("a desktop runs callbacks too quickly to sample")
     if is_desktop and is_a_paced_script(program):
         return fall_back(
-            "on a desktop, the work between this script's sleeps is too brief to sample"
+            "a desktop does the work between this script's sleeps too quickly to sample"
         )
     return Choice(SAMPLE, "Sample mode was chosen, as it is the lightest and passed its self-test.")
 
@@ -190,7 +190,7 @@ def prepare(
     if choice.mode == SAMPLE:
         entry = _START_SAMPLER.format(arguments=sampler_settings(program, settings.memory))
         entry += _START_HEAP * settings.memory + _START_LAST
-        return Prepared(*_launched(program, entry, facts, SAMPLE), head)
+        return Prepared(*_launched(program, entry, facts), head)
     probed = instrument_program(
         program,
         settings.functions,
@@ -204,7 +204,7 @@ def prepare(
     )
     warnings = [f"left alone: {name} ({why})" for name, why in probed.left_alone.items()]
     warnings += probed.warnings
-    program, harness = _launched(probed.program, probed.entry, facts | probed.facts, choice.mode)
+    program, harness = _launched(probed.program, probed.entry, facts | probed.facts)
     return Prepared(program, harness, head + probed.head, probed.real_line, warnings)
 
 
@@ -221,22 +221,17 @@ def _facts(
         "HAS_THREADS": starts_threads(program),
         "HAS_PROBES": mode != SAMPLE,
         "MEMORY": settings.memory,
+        "NEEDS_LOCK": starts_threads(program) or is_desktop or bool(program.compiled),
         "NEEDS_ENCODER": mode != SAMPLE,
         "MAY_LINGER": lingers(program, settings),
     }
 
 
-def _launched(
-    program: Program, entry: str, facts: dict[str, object], mode: str
-) -> tuple[Program, Harness]:
+def _launched(program: Program, entry: str, facts: dict[str, object]) -> tuple[Program, Harness]:
     """`entry` starts the mode."""
     program, imports = import_marks_from(PROBES_MODULE, program)
-    entry = _EXPORTS + imports + entry + "tidy.settle()\n"
-    if mode in _LINKED:
-        modules = link(PROBES_MODULE, entry, facts)
-    else:
-        values = "".join(f"facts.{name} = {value!r}\n" for name, value in facts.items())
-        modules = {PROBES_MODULE: f"from etwire.profiler import facts\n{values}{entry}"}
+    entry = _EXPORTS + imports + entry + _SETTLE
+    modules = link(PROBES_MODULE, entry, facts)
     waits = "lambda:not _etwire_ask('linger')" if facts["MAY_LINGER"] else None
     tear_down = _TEAR_DOWN.format(waits=waits)
     return program, Harness(_SET_UP, tear_down, sends_package=True, modules=modules)

@@ -22,7 +22,7 @@ class _EtwireFiles:
 
     def stat(self, path: str) -> "tuple[int, ...]":
         name = "/" + path.split("/")[1].split(".")[0] + "/"
-        if name == "//" or not _etwire_names or name in _etwire_names:  # noqa: SIM102
+        if name == "//" or not _etwire_names or name in _etwire_names or "/_etw" in name:  # noqa: SIM102
             if mode := _etwire_ask("mode " + path):
                 return (mode[0] << 8,) + (0,) * 9
         raise OSError(2)
