@@ -26,12 +26,12 @@ from etwire_host.program import linker
 from etwire_host.program.program import load_program
 from support import tool
 
-# It runs for long enough that the profiler has sent, and so holds all that it ever will.
+# It runs for long enough that the profiler has sent, and so holds all that it ever will. It collects
+# and reads in one statement, as a probe between two statements may make garbage.
 _PROGRAM = """\
 import gc, time, micropython
 time.sleep(0.3)
-gc.collect()
-print("in use:", gc.mem_alloc())
+print("in use:", (gc.collect(), gc.mem_alloc())[1])
 getattr(micropython, "qstr_info", int)(1)
 """
 _FUNCTION = "def f{0}(value):\n    return [value]\nf{0}(0)\n"
