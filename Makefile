@@ -42,6 +42,7 @@ bench: $(VENV)
 	PYTHONPATH=tests $(BIN)/python tools/bench.py $(if $(UF2),--uf2 "$(UF2)") $(ARGS)
 	$(if $(UF2)$(ARGS),,$(BIN)/python tools/bench_layers.py)
 	$(if $(UF2)$(ARGS),,$(TOOLCHAIN) viewers && PYTHONPATH=tests $(BIN)/python tools/bench_page.py)
+	$(if $(ARGS),,PYTHONPATH=tests $(BIN)/python tools/bench_heap.py $(if $(UF2),--uf2 "$(UF2)"))
 	$(if $(ARGS),,PYTHONPATH=tests $(BIN)/python tools/bench_memory.py $(if $(UF2),--uf2 "$(UF2)"))
 	$(if $(UF2),$(TOOLCHAIN) adafruit && PYTHONPATH=tests $(BIN)/python tools/bench_probes.py --uf2 "$(UF2)")
 

@@ -26,8 +26,8 @@ from etwire_host.program import linker
 from etwire_host.program.program import load_program
 from support import tool
 
-# It runs for long enough that the profiler has sent, and so holds all that it ever will. It collects
-# and reads in one statement, as a probe between two statements may make garbage.
+# It runs for long enough that the profiler has sent, and so holds all that it ever will.
+# It collects and reads in one statement, as a probe between two statements may make garbage.
 _PROGRAM = """\
 import gc, time, micropython
 time.sleep(0.3)

@@ -92,7 +92,7 @@ def _share(row: _Timed, whole: ProfileSummary) -> str:
 
 
 def _quoted(row: LineFigures) -> str:
-    text = (row.text or "").strip()
+    text = (row.text or "").partition("  #")[0].strip()
     if len(text) > _LONGEST_QUOTE:
         text = text[: _LONGEST_QUOTE - 3] + "..."
     place = where(row.file or row.function, row.line)
