@@ -118,15 +118,16 @@ def test_it_survives_every_state_of_the_vm_at_a_high_rate(run, memory):
     assert len(trace.boots[0].profile.samples) > 100 and not trace.boots[0].errors
 
 
-def test_sampling_comes_back_after_the_stack_has_overflowed(run):
+@pytest.mark.parametrize("memory", [False, True])
+def test_a_stack_that_overflows_again_and_again_disturbs_nothing(run, memory):
     body = """
         import soak
-        soak.run([soak.overflow], 300)
+        soak.run([soak.overflow], 700)
         def later(): time.sleep_ms(50)
         spin(later, 3)
     """
-    profile = decoded(run(body))[1].boots[0].profile
-    assert leaf(profile, WAITING) == "later"
+    printed, trace = decoded(run(faster(6) + textwrap.dedent(body), f"memory={memory}"))
+    assert not printed.strip() and leaf(trace.boots[0].profile, WAITING) == "later"
 
 
 def test_a_light_sleep_lasts_as_long_as_it_should(run, board):

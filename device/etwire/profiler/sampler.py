@@ -108,10 +108,9 @@ def flush(_: "Any") -> None:
                 period = 4000
             period += seed >> 5
             state[core.PATIENCE] = _SEND_EVERY // period
-            # A new period starts from now, which after a long C call would hide the code that
-            # follows it. If the last sample is very old, though, the timer has stopped.
-            age = ticks_us() - state[core.LAST] & core.TICKS_MASK
-            timer.set_period(0 if 500 < age < 500000 else period * state[core.STEP])
+            # A new period starts from now. After a long C call, that would hide the code after it.
+            if ticks_us() - state[core.LAST] & core.TICKS_MASK < 500:
+                timer.set_period(period * state[core.STEP])
             profiler.send()
     finally:
         overdue = 0

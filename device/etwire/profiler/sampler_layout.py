@@ -20,6 +20,23 @@ if False:
 
 WIDTH = struct.calcsize(b"P")
 
+# These are Thumb instructions. They are numbers because the assembler lacks most of them.
+_GUARD = b"""
+@micropython.asm_thumb
+def read(r0):
+    align(4)
+    data(2, 0x4905)  # r1 = the floor
+    data(2, 0x458D)  # compare the stack pointer with it
+    data(2, 0xD305)  # if it is lower, skip the call
+    data(2, 0x4805)  # r0 = the callback
+    data(2, 0x4C05)  # r4 = the C function that calls bytecode
+    data(2, 0x2101, 0x2200, 0x466B)  # one argument, which is never read
+    data(2, 0x47A0)  # call r4
+    data(2, 0x2000)  # return 0
+    data(2, 0xE006, 0)  # skip the constants
+    data(4, %d, %d, %d)
+"""
+
 
 @micropython.viper
 def read(start: uint, size: int) -> uint:
@@ -183,3 +200,30 @@ def count() -> int:
     finally:
         threshold(usual)
     return 0
+
+
+def guard(floor: int) -> "Any":
+    """Gives a function that wraps a timer's callback, so that it is skipped on a nearly full stack.
+
+    Calling any Python function there raises an exception, and printing that raises another, out of
+    the interrupt. The board then hangs. Only a call of assembly does not check the stack.
+    """
+
+    def slot(kind: type, position: int) -> int:
+        """A type has a byte for each of its 12 slots, which says where after them that slot is."""
+        return word(addressof(kind), 4 + read(addressof(kind) + 8 + position, 1))
+
+    # Native modules define types too, so their layout changes only with the version of .mpy files.
+    check(WIDTH == 4 and slot(KeyError, 10) == addressof(LookupError), b"types are")
+    call = slot(type(word), 2)
+    check(call & 1 and call != slot(type(len), 2), b"types are")
+
+    def guarded(callback: "Any") -> "Any":
+        scope: dict[str, Any] = {}
+        try:
+            exec(_GUARD % (floor, addressof(callback), call), scope)
+        except (SyntaxError, NameError):
+            raise ValueError("the sampler needs Arm assembly, which this firmware cannot compile")
+        return scope["read"]
+
+    return guarded

@@ -20,12 +20,13 @@ if False:
     from typing import Any
 
 _second: "Any" = None
+_callback: "Any" = None
 
 
-def take_pairs() -> None:
-    global _second
-    _second = type(timer.timer)(-1)
-    timer.callback = _on_first
+def take_pairs(guarded: "Any") -> None:
+    global _second, _callback
+    _second, _callback = type(timer.timer)(-1), guarded(_on_second)
+    timer.callback = guarded(_on_first)
 
 
 def hurry(milliseconds: int) -> None:
@@ -41,7 +42,7 @@ def hurry(milliseconds: int) -> None:
 
 def _on_first(_: "Any") -> None:
     timer.actions[core.sample(core.state, ticks_us())]()
-    _second.init(mode=_second.ONE_SHOT, period=100, tick_hz=1000000, callback=_on_second, hard=True)
+    _second.init(mode=_second.ONE_SHOT, period=100, tick_hz=1000000, callback=_callback, hard=True)
 
 
 def _on_second(_: "Any") -> None:

@@ -69,7 +69,9 @@ def _start(memory: bool, sleeps: bool, used: bytes) -> None:
     core.state = array(b"I", range(core.WORDS))
     core.held = array(b"O", range(core.HELD))
     _open_timer()
-    flags = _calibrate(memory)
+    flags, guarded = _calibrate(memory)
+    if not facts.IS_LINUX:
+        timer.callback = guarded(timer.tick)
     queue = bytearray(_BUFFER_SIZE)  # until there is a session
     _point(core.QUEUE, queue)
     _point(core.FUNCTIONS, core.held)
@@ -85,7 +87,7 @@ def _start(memory: bool, sleeps: bool, used: bytes) -> None:
     if flags & _HAS_COUNTER and not flags & _COARSE_TIMER and not facts.IS_LINUX:
         from .sampler_pairs import take_pairs
 
-        take_pairs()
+        take_pairs(guarded)
     if sleeps:
         from .sampler_sleep import replace
 
@@ -93,6 +95,8 @@ def _start(memory: bool, sleeps: bool, used: bytes) -> None:
 
     # A session's buffer has room for the text of its records, and 68 bytes more.
     profiler.start(_SAMPLE_MODE, (_BUFFER_SIZE - 68) * 3 // 4)
+    if len(profiler.buffer) < _BUFFER_SIZE:
+        raise ValueError("another profile is running already, with a smaller buffer")
     _point(core.QUEUE, profiler.buffer)
     if timer.console:
         profiler.encode = sampler.encode
@@ -129,17 +133,17 @@ def _open_timer() -> None:
     try:
         from machine import Timer
 
-        timer.timer, timer.alarm = Timer(-1), Timer(-1)
+        timer.timer = Timer(-1)
         timer.timer.init(period=1000, callback=id, hard=True)
-        timer.timer.deinit()
+        timer.stop = timer.timer.deinit
+        timer.stop()
     except (ImportError, TypeError, ValueError, OSError):
         raise ValueError("this firmware has no virtual timer with hard interrupts")
-    timer.callback, timer.on_alarm = timer.tick, sampler.flush
     timer.actions = ticks_us, sampler.on_due  # The first is only the cheapest thing to call.
 
 
-def _calibrate(memory: bool) -> int:
-    """Tells the interrupt where things are. Gives flags for the host."""
+def _calibrate(memory: bool) -> "tuple[int, Any]":
+    """Tells the interrupt where things are. Gives flags for the host, and a board's guard."""
     gc.collect()
     from . import sampler_layout as layout
 
@@ -182,7 +186,7 @@ def _calibrate(memory: bool) -> int:
     for index, word in enumerate(words):
         core.state[index] = word & 0xFFFFFFFF
     flags = has_counter * _HAS_COUNTER | (not tells_collections) * _LOCK_IS_COLLECTION
-    return flags | layout.WIDTH & _WIDE
+    return flags | layout.WIDTH & _WIDE, None if facts.IS_LINUX else layout.guard(stack_end + 400)
 
 
 def _clear() -> None:

@@ -102,10 +102,7 @@ def _handler() -> int:
 
 
 def set_period(microseconds: int) -> None:
-    """A period of 0 leaves it as it is."""
     global _timer
-    if not microseconds:
-        return
     if not _timer:
         main_thread = _function("i", "getpid", "")()
         event = struct.pack("Piii", 0, _SIGNAL, _SIGEV_THREAD_ID, main_thread) + bytes(64)

@@ -10,10 +10,9 @@ if False:
 
 # sampler_setup provides these.
 timer: "Any" = None
-alarm: "Any" = None
-callback: "Any" = None  # `tick`, unless samples come in pairs
+callback: "Any" = None  # It calls `tick`, if the stack has room.
+stop: "Any" = None
 actions: "Any" = None  # what to call after a sample: first if no send is due, and then if one is
-on_alarm: "Any" = None
 console: "Any" = None  # polls the console, if that is where frames go
 
 _polls = 0
@@ -25,16 +24,7 @@ def tick(_: "Any") -> None:
 
 
 def set_period(microseconds: int) -> None:
-    """A period of 0 leaves it as it is."""
-    if microseconds:
-        timer.init(period=microseconds, tick_hz=1000000, callback=callback, hard=True)
-    # The firmware stops a timer whose interrupt finds the stack nearly full. This starts it again.
-    alarm.init(mode=alarm.ONE_SHOT, period=1000, callback=on_alarm, hard=False)
-
-
-def stop() -> None:
-    alarm.deinit()
-    timer.deinit()
+    timer.init(period=microseconds, tick_hz=1000000, callback=callback, hard=True)
 
 
 def has_room() -> bool:
