@@ -5,9 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..model.columns import NONE
 from ..model.heap import FAILURE, Failure, Unwound
 from ..model.profile import TOP_LEVEL, Profile
+from ..wire.probe_records import Sightings
 from .growth import largest_holders
 from .profiles import BootProfile
 
@@ -119,9 +122,16 @@ def _profiler_bytes(profile: Profile) -> int | None:
 
 
 def _last_known(profile: Profile, failure: Failure) -> list[StackFrame]:
-    """Stands in for a traceback: the calls that probes saw end, or else the last sample."""
+    """Stands in for a traceback: the calls that probes saw end, or else the last stack seen."""
     unwound = profile.table(Unwound).stack.tolist()
     frames = [frame for stack in unwound for frame in profile.frames(stack)[-1:]]
+    seen, overheads = profile.table(Sightings), profile.overheads
+    # The code that reports the error is loaded when the program's calls have ended.
+    is_running = (seen.time < failure.time) & ~np.isin(
+        seen.time, overheads.time[overheads.is_loading]
+    )
+    for stack in seen.stack[is_running & (seen.stack != NONE)][-1:].tolist() * (not frames):
+        frames = profile.frames(stack)
     samples = profile.samples.take(profile.samples.time <= failure.time)
     for stack in samples.stack[samples.stack != NONE][-1:].tolist():
         frames = profile.frames(stack)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .scopes import all_names, bare, bound_by, is_global, qualify, rename
+from .scopes import bare, bound_by, is_global, names_in, qualify, rename
 from .simplifying import simplified
 
 PUBLIC = "_etw"  # A global whose name starts so is for the program, and keeps that name.
@@ -55,8 +55,9 @@ class _Merger:
     def __init__(self, name: str, entry: str, facts: Mapping[str, object], folder: Path) -> None:
         self._facts, self._folder = facts, folder
         self._trees: dict[str, ast.Module] = {}
+        self._nodes_of: dict[str, list[ast.AST]] = {}
         self._read(_ENTRY, entry)
-        self._nodes = [node for tree in self._trees.values() for node in ast.walk(tree)]
+        self._nodes = [node for nodes in self._nodes_of.values() for node in nodes]
         self._bindings = Counter(name for node in self._nodes for name in bound_by(node))
         self.aliases = self._static_aliases()
         self._exposed = self._exposed_modules()
@@ -71,7 +72,8 @@ class _Merger:
         self._trees[module] = tree = simplified(text, self._facts)
         qualify(tree, module)
         _ImportFinder(self._folder).visit(tree)
-        for node in ast.walk(tree):
+        self._nodes_of[module] = list(ast.walk(tree))
+        for node in self._nodes_of[module]:
             if isinstance(node, _Import) and (wanted := node.target.module) not in self._trees:
                 self._read(wanted, (self._folder / f"{wanted}.py").read_text("utf-8"))
 
@@ -96,8 +98,8 @@ class _Merger:
                 exposed |= set() if node.target.name else {node.target.module}
             elif isinstance(node, ast.Name) and id(node) not in owners:
                 exposed |= set(filter(None, [self.module_named(node.id)]))
-        for module, tree in self._trees.items():
-            if module != _ENTRY and any(map(_exposes_its_module, ast.walk(tree))):
+        for module, nodes in self._nodes_of.items():
+            if module != _ENTRY and any(map(_exposes_its_module, nodes)):
                 exposed.add(module)
         return exposed
 
@@ -107,11 +109,14 @@ class _Merger:
             for node in self._nodes
             if isinstance(node, ast.Attribute) and node.attr == "__name__"
         }
-        merged = [_ENTRY]
+        merged, separate = [_ENTRY], named | self._exposed
         for module in merged:
             for wanted in self._imported_by(module):
-                is_needed = wanted in named or "__name__" in all_names(self._trees[wanted])
-                if not (is_needed or wanted in self._exposed or wanted in merged):
+                if wanted in merged or wanted in separate:
+                    continue
+                if any(getattr(node, "id", "") == "__name__" for node in self._nodes_of[wanted]):
+                    separate.add(wanted)
+                else:
                     merged.append(wanted)
         return merged
 
@@ -167,13 +172,13 @@ class _Merger:
                     continue
             body.append(node)
         unit.body = body
-        for inner in ast.walk(ast.Module(body, [])):
+        for inner in ast.walk(ast.Module(body * bool(same), [])):
             rename(inner, lambda name: same.get(name, name))
 
     def _list_variables(self, units: list[Unit]) -> None:
         nodes = [node for unit in units for node in ast.walk(ast.Module(unit.body, []))]
         attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-        names = {name for unit in units for name in all_names(ast.Module(unit.body, []))}
+        names = {name for node in nodes for name in names_in(node)}
         for variable in filter(is_global, names | attributes):
             module, _, name = variable.partition(":")
             unit = self.unit_of[module]

@@ -14,6 +14,15 @@ from .simplifying import Function, emitter_of
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _Scope = Function | ast.Lambda | ast.ClassDef | _Comprehension
 _numbers = itertools.count()
+_NAME_FIELDS: dict[type, str] = {
+    ast.Name: "id",
+    ast.arg: "arg",
+    ast.alias: "asname",
+    **dict.fromkeys((ast.Global, ast.Nonlocal), "names"),
+    **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef), "name"),
+    ast.ExceptHandler: "name",
+}
+_DECLARATIONS = ast.Global, ast.Nonlocal
 
 
 def is_global(name: str) -> bool:
@@ -31,16 +40,9 @@ def bare(name: str) -> str:
 
 def names_in(node: ast.AST) -> list[str]:
     """The variables that this very node mentions. Its children may mention others."""
-    match node:
-        case ast.Global(names) | ast.Nonlocal(names):
-            return names
-        case ast.Name(name):
-            return [name]
-        case ast.arg(name) | ast.alias(_, str(name)) | ast.ExceptHandler(_, str(name)):
-            return [name]
-        case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
-            return [name]
-    return []
+    field = _NAME_FIELDS.get(type(node))
+    found = getattr(node, field) if field else None
+    return found if isinstance(found, list) else [found] if found else []
 
 
 def all_names(tree: ast.AST) -> Iterator[str]:
@@ -48,17 +50,17 @@ def all_names(tree: ast.AST) -> Iterator[str]:
 
 
 def bound_by(node: ast.AST) -> list[str]:
-    is_read = isinstance(getattr(node, "ctx", None), ast.Load)
-    return [] if is_read or isinstance(node, ast.Global | ast.Nonlocal) else names_in(node)
+    if type(node) not in _NAME_FIELDS or isinstance(node, _DECLARATIONS):
+        return []
+    return [] if isinstance(getattr(node, "ctx", None), ast.Load) else names_in(node)
 
 
 def rename(node: ast.AST, new: Callable[[str], str]) -> None:
     """Renames the variables that `names_in` gives."""
-    if isinstance(node, ast.Global | ast.Nonlocal):
-        node.names = [new(name) for name in node.names]
-    elif names := names_in(node):
-        fields: dict[type, str] = {ast.Name: "id", ast.arg: "arg", ast.alias: "asname"}
-        setattr(node, fields.get(type(node), "name"), new(names[0]))
+    if names := [new(name) for name in names_in(node)]:
+        setattr(
+            node, _NAME_FIELDS[type(node)], names if isinstance(node, _DECLARATIONS) else names[0]
+        )
 
 
 def qualify(tree: ast.Module, module: str) -> None:

@@ -54,7 +54,9 @@ class _Inliner(ast.NodeTransformer):
         match statement:
             case ast.ImportFrom(_, [ast.alias(name, str(variable))]) if name in self.values:
                 yield variable, self.values[name]
-            case ast.Assign([ast.Name(name)], value) if name not in self.values:
+            case ast.Assign([ast.Name(name)], value) if (
+                bare(name).isupper() and name not in self.values
+            ):
                 with suppress(ValueError):
                     yield name, self._evaluated(value)
             case ast.Assign([ast.Tuple(targets)], value):

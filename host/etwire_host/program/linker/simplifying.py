@@ -77,7 +77,8 @@ class _Simplifier(ast.NodeTransformer):
         return node
 
     def visit_Compare(self, node: ast.Compare) -> Any:
-        if ast.unparse(node) == _IS_CIRCUITPYTHON and "IS_CIRCUITPYTHON" in self._facts:
+        is_named = getattr(node.left, "attr", "") == "name" and "IS_CIRCUITPYTHON" in self._facts
+        if is_named and ast.unparse(node) == _IS_CIRCUITPYTHON:
             return ast.Constant(bool(self._facts["IS_CIRCUITPYTHON"]))
         match self.generic_visit(node):
             case ast.Compare(ast.Constant(left), [ast.Eq() | ast.NotEq()], [ast.Constant(right)]):
