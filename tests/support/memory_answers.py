@@ -50,8 +50,8 @@ def check_fragmentation(port, mode, memory=False):
     assert opening.startswith("MemoryError in fragmentation.open_tls") and "fragmented" in opening
     assert error["largest_free_bytes"] < error["requested_bytes"] == 100_000 < error["free_bytes"]
     assert [(frame["name"], frame["line"]) for frame in error["stack"]] == [
-        ("fragmentation.<module>", 17),
-        ("fragmentation.main", 16),
+        ("fragmentation.<module>", 20),
+        ("fragmentation.main", 19),
         ("fragmentation.open_tls", 8),
     ]
     assert 0 < error["profiler_bytes"] < error["heap_bytes"] - error["free_bytes"]
