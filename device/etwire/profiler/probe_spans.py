@@ -11,6 +11,10 @@ from .. import extension, profiler
 from . import const, facts, probes
 from .totals_skipping import skip
 
+if facts.HAS_VIPER:
+    from . import totals_viper
+else:
+    from . import totals_polled
 if facts.HAS_TASKS:
     from ..probe_tasks import Tasks
 
@@ -21,6 +25,8 @@ _FIRST_NUMBER = const(1024)  # a site's span has this name, plus the site's numb
 _SPARE_ENTRIES = const(8)  # for the program's own spans
 _MOST_DEPTH = const(2048)
 _TOTALS_DEEPEST = const(24)
+_GROWTH = const(32)  # depths
+_LAST = const(7)  # the word of totals_viper's state that has the time of the latest probe
 _NO_TASK = const(-2)  # as a depth
 _STACK_NEEDED = const(11)  # Python frames, for a send
 _COUNT = const(1)  # bits of a probe's code
@@ -37,46 +43,24 @@ class Spans:
 
     def __init__(self, tracer: "Any") -> None:
         self.tracer = tracer
+        self.begin, self.end = tracer.begin, tracer.end_profiling
         limit = extension.open_limit(tracer)
         self.limit = limit - min(_SPARE_ENTRIES, limit // 2)
-        self.usual_depth = min(self.limit, _TOTALS_DEEPEST)
-        self.depth = 0
-        self.sites = [0] * 32
-        # Each span's entry or, past the tracer's limit of open spans, its start with the bits
-        # inverted.
-        self.entries: list[Any] = [0] * 32
+        self.sites = [0] * _GROWTH
+        # For each depth: None if nothing is open, 0 for a site that is no span, or the span's
+        # entry. Past the tracer's limit of open spans, it is the start with the bits inverted.
+        self.entries: list[Any] = [None] * _GROWTH
         self.tasks: Any = None
         self.task_depth = _NO_TASK
+        self.probe = _probe_of(self)
 
-    def probe(self, code: int) -> int:
-        """The usual cases are written out here, as each further call would add to their cost."""
-        token = probes.probe(code)
-        if code & _LEAVE:
-            depth = code >> 3
-            if depth + 1 == self.depth and self.entries[depth] > 0:
-                self.tracer.end_profiling(self.entries[depth])
-                self.entries[depth] = 0
-                self.depth = depth
-            else:
-                self._leave(depth)
-        elif code & _COUNT:
-            return token
-        else:
-            depth = token >> 3
-            if depth < self.usual_depth and depth - 1 != self.task_depth and spanned[code >> 2]:
-                self.depth = depth + 1
-                self.entries[depth] = self.tracer.begin(_FIRST_NUMBER + (code >> 2)) or 0
-            else:
-                token = self._enter(code >> 2, depth) << 3 | _LEAVE
-        skip()
-        return token
-
-    def _enter(self, site: int, depth: int) -> int:
+    def enter(self, site: int, depth: int) -> int:
+        """Gives the token. `depth` is that of the totals, whose stack is shorter."""
         if depth >= _TOTALS_DEEPEST:
-            depth = max(depth, self.depth)
-            if depth == len(self.sites) and not self._grow():
-                return depth
-        self.depth = depth + 1
+            depth = self._top(depth)
+            if depth + 1 >= len(self.sites) and not self._grow():
+                return depth << 3 | _LEAVE
+        self.entries[depth] = 0
         if spanned[site]:
             if depth >= self.limit:
                 self.sites[depth] = site
@@ -84,22 +68,22 @@ class Spans:
             else:
                 if depth == self.task_depth + 1:
                     self.tasks.name(_FIRST_NUMBER + site)
-                self.entries[depth] = self.tracer.begin(_FIRST_NUMBER + site) or 0
-        return depth
+                self.entries[depth] = self.begin(_FIRST_NUMBER + site) or 0
+        return depth << 3 | _LEAVE
 
-    def _leave(self, kept: int) -> None:
-        depth = self.depth
+    def leave(self, kept: int) -> None:
+        depth = self._top(kept)
         while depth > kept:
             depth -= 1
-            entry, self.entries[depth] = self.entries[depth], 0
+            entry = self.entries[depth]
             if entry < 0:
                 extension.log_span_since(self.tracer, _FIRST_NUMBER + self.sites[depth], ~entry)
             elif entry:
-                self.tracer.end_profiling(entry)
+                self.end(entry)
             elif depth == self.task_depth:
                 self.task_depth = _NO_TASK
                 self.tasks.end(False)
-            self.depth = depth
+            self.entries[depth] = None
 
     def enter_task(self, code: int, task: "Any") -> int:
         """Until this site is left, spans go to the task's track."""
@@ -108,21 +92,62 @@ class Spans:
             self.tasks = getattr(self.tracer, "_tasks", None) or Tasks(self.tracer, facts.MAX_TASKS)
         except MemoryError:
             return token
-        if not self.tasks.state and token >> 3 < self.depth:
+        if not self.tasks.state and self.entries[token >> 3] is not None:
             self.tasks.begin(task)
             self.task_depth = token >> 3
         skip()
         return token
 
+    def _top(self, depth: int) -> int:
+        """The first depth from this one on at which nothing is open."""
+        while depth < len(self.sites) and self.entries[depth] is not None:
+            depth += 1
+        return depth
+
     def _grow(self) -> bool:
         """Only a recursion deeper than any before gets here."""
+        if len(self.sites) >= _MOST_DEPTH:
+            return False
         try:
-            more = [0] * (32 if self.depth < _MOST_DEPTH else 0)
-            self.entries += more
-            self.sites += more
+            self.entries += [None] * _GROWTH
+            self.sites += [0] * _GROWTH
         except MemoryError:
-            pass
-        return self.depth < len(self.sites)
+            return False
+        return True
+
+
+def _probe_of(spans: Spans) -> "Any":
+    """The usual cases are written out in the probe, and what they need is in its arguments."""
+
+    def probe(
+        code: int,
+        spans: Spans = spans,
+        entries: "Any" = spans.entries,
+        usual_depth: int = min(spans.limit, _TOTALS_DEEPEST),
+    ) -> int:
+        token = probes.probe(code)
+        if code & _LEAVE:
+            code >>= 3
+            if code < usual_depth and entries[code] and entries[code + 1] is None:
+                spans.end(entries[code])
+                entries[code] = None
+            else:
+                spans.leave(code)
+        elif code & _COUNT:
+            return token
+        elif token >> 3 < usual_depth and spans.task_depth < 0 and spanned[code >> 2]:
+            entries[token >> 3] = spans.begin(_FIRST_NUMBER + (code >> 2)) or 0
+        else:
+            token = spans.enter(code >> 2, token >> 3)
+        if facts.HAS_THREADS:  # The other two branches are `skip` too, without its call.
+            skip()
+        elif facts.HAS_VIPER:
+            totals_viper.state[_LAST] = totals_viper.ticks_us()
+        else:
+            totals_polled.last = totals_polled.now()
+        return token
+
+    return probe
 
 
 class Streams:
