@@ -17,6 +17,8 @@ MILLISECOND = 1e6
 _MARKERS = (Kind.ROUND, Kind.POLL, Kind.BLOCKING)  # These are passed, and call nothing.
 # The part of a plain probe's cost that lies outside the site's own two readings of the clock.
 _PLAIN_OUTSIDE = 0.4
+# A tiny function's body runs about a third as many instructions as the line that counts it.
+_TINY_TO_COUNTING = 1 / 3
 _GLIMPSE = 0.01  # the weight in milliseconds of a path that was seen, but not at a tick
 
 
@@ -30,6 +32,7 @@ class Row:
     self_ns: float = 0
     total_ns: float = 0
     price_ns: float = 0  # what has been taken off `self_ns`
+    doubt_ns: float = 0  # the part of `self_ns` that is only an estimate
     tick_ns: float = 1000
     caller: int = OUTSIDE  # from the viper recorder: the latest
     paths: dict[Path, float] = field(default_factory=dict)  # from the polled one, with their shares
@@ -95,12 +98,16 @@ class PolledPricing:
             whole, outside = self._price_of(self._site_of(row.site), prices)
             row.price_ns += row.calls * (whole - outside)
             stretches[row.site] += row.calls
-            for caller, share in self._callers(row, row.calls * outside).items():
+            callers = self._callers(row, row.calls * outside)
+            self._estimate_if_tiny(row, callers, prices)
+            for caller, share in callers.items():
                 self._row(caller).price_ns += row.calls * outside * share
                 stretches[caller] += row.calls * share
         for row in list(self._rows.values()):
             # A stretch between two probes is followed by one charge, however many ticks it held.
-            row.price_ns += prices.charge * min(row.self_ns / MILLISECOND, stretches[row.site] + 1)
+            row.price_ns += prices.charge * min(
+                max(0, row.self_ns) / MILLISECOND, stretches[row.site] + 1
+            )
             self._settle(row)
         return list(self._rows.values())
 
@@ -174,6 +181,18 @@ class PolledPricing:
         for each in named if sum(each.self_ns for each in named) >= price else busy:
             weights[each.site] = each.self_ns
         return {caller: weight / sum(weights.values()) for caller, weight in weights.items()}
+
+    def _estimate_if_tiny(self, row: Row, callers: dict[int, float], prices: Prices) -> None:
+        """Left with a caller that makes many such calls, its time would skew that one's share."""
+        site = self._site_of(row.site)
+        if (site.kind, site.probe) != (Kind.FUNCTION, Probe.COUNT) or not prices.inline_call:
+            return
+        row.self_ns = row.doubt_ns = row.calls * prices.inline_counting * _TINY_TO_COUNTING
+        row.paths = {}
+        for caller, share in callers.items():
+            self._row(caller).self_ns -= row.self_ns * share
+            for path, part in self._row(caller).paths.items():
+                row.paths[*path, row.site] = share * part
 
     def _may_call(self, row: Row) -> bool:
         site = self._site_of(row.site)

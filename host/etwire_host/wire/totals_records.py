@@ -235,7 +235,7 @@ class TotalsReader(RecordReader):
         figures["error_ns"] = self._error(row)
         if site.kind in (Kind.ROUND, Kind.POLL, Kind.BLOCKING):
             return total
-        if site.probe == Probe.COUNT:
+        if site.probe == Probe.COUNT and not row.doubt_ns:
             figures = {"calls": row.calls}
         elif site.is_waiting:
             figures |= {"self_ns": 0, "waiting_ns": own, "error_ns": 0}
@@ -273,7 +273,7 @@ class TotalsReader(RecordReader):
         before = self._variances[row.thread, row.site]
         after = self._variances[row.thread, row.site] = before + variance
         rounding = 2.5 * (math.sqrt(after) - math.sqrt(before)) * row.tick_ns
-        return round(rounding + _PRICE_DOUBT * row.price_ns)
+        return round(rounding + _PRICE_DOUBT * row.price_ns + 2 * row.doubt_ns)
 
     def _add_imports(self) -> None:
         measured = set()
