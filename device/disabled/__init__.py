@@ -145,7 +145,12 @@ class Tracer(Span):
         pass
 
 
-Track = SpanTracer = Tracer
+class SpanTracer(Tracer):
+    def start_profiling(self, name: "Any") -> bool:  # type: ignore[override]
+        return True
+
+
+Track = Tracer
 on_open = None
 const = int
 _default = Tracer()
@@ -221,7 +226,7 @@ class Outlet:
 class FlightRecorder(Outlet):
     dump = expedite = request_dump = _true
 
-    def attach(self, tracer: "Any") -> None:
+    def attach(self, log: "Any") -> None:
         pass
 
     def serve(self, phase: int) -> None:

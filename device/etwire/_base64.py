@@ -1,60 +1,38 @@
 """The packer that sends words as they are, through `binascii`: quick, but it makes garbage.
 
-It has the functions of _text.py that a tracer calls, and writes W frames in place of E frames.
+It writes W frames in place of the E frames of _frames.py.
 """
 
 from binascii import b2a_base64, crc32
 
-from . import const
-from ._log import fail
+from ._frames import digits
 
 if False:
     from typing import Any
 
-_UNSENT = const(9)
-_SOURCE = const(0)
-_CRC_LOW = const(1)
-_CRC_HIGH = const(2)
+    from ._log import Log
+
+KIND = 87  # W
 
 
-def start(t: "Any", kind: int) -> "Any":
-    """Begin a frame. `_crc` collects what its checksum covers: the header and the words."""
-    t._crc = b"~W2" + _digits(t._boot) + _digits(t._sequence)
-    t._sequence = t._sequence + 1 & 0xFFFFFF
-    return t
+def add(log: "Log", words: "Any", start: int, end: int) -> None:
+    """Append words. The log's own are a whole frame, and need no copy."""
+    if log.packed is None:
+        log.packed = words if words is log.words else words[start:end]
+    else:
+        log.packed.extend(words[start:end])
 
 
-def _digits(n: int) -> bytes:
-    return bytes((48 + (n >> 18), 48 + (n >> 12 & 63), 48 + (n >> 6 & 63), 48 + (n & 63)))
-
-
-def add(t: "Any", words: "Any", at: int, end: int) -> None:
-    """Append words."""
-    t._crc += bytes(words[at:end])
-
-
-def finish(t: "Any") -> None:
-    """Encode the frame, and write it."""
-    data, t._crc = t._crc, None
-    crc = crc32(data)
-    body = b2a_base64(data[11:]).rstrip(b"=\n")
-    data = b"".join((data[:11], body, b"}", _digits(crc >> 16), _digits(crc & 0xFFFF), b"\n"))
-    if not t._outlet.write(data, 0, len(data)):
-        fail(t, _UNSENT)
-
-
-def pack_tensor(tracer: "Any", data: "Any", count: int, binary: bool) -> None:
-    """As `_tensor_stream._pack`."""
-    state, stage = tracer._transfer, tracer._stage
-    piece = bytearray(count)
-    stage.seek(0)
-    stage.write(data, state[_SOURCE], count)
-    stage.seek(0)
-    stage.readinto(piece, count)
-    crc = crc32(piece, (state[_CRC_HIGH] ^ 0xFFFF) << 16 | state[_CRC_LOW] ^ 0xFFFF)
-    state[_CRC_HIGH] = crc >> 16 ^ 0xFFFF
-    state[_CRC_LOW] = crc & 0xFFFF ^ 0xFFFF
-    state[_SOURCE] += count
-    text = piece if binary else b2a_base64(piece)[: (count * 4 + 2) // 3]
-    tracer._text[tracer._length : tracer._length + len(text)] = text
-    tracer._length += len(text)
+def finish(log: "Log") -> bool:
+    """Encode the frame, and write it. False if the sink did not take it."""
+    data = bytes(log.packed)  # Where `binascii` is written in Python, it takes no array.
+    crc = crc32(data, crc32(log.text[:11]))
+    body = b2a_base64(data)
+    if len(body) + 20 > len(log.text):  # a track's frame may be longer than the root's
+        log.text += bytes(len(body) + 20 - len(log.text))
+    log.text[11 : 11 + len(body)] = body
+    log.length = end = 11 + (4 * len(data) + 2) // 3  # The padding is left out.
+    log.text[end] = 125  # }
+    log.text[end + 9] = 10
+    log.length += 1
+    return digits(digits(log, crc >> 16), crc & 0xFFFF).outlet.write(log.text, 0, end + 10)

@@ -1,21 +1,18 @@
-"""The viper versions of the quick path (spans.py) and of a text frame's two loops (_text.py).
+"""The viper versions of the quick path in _log.py, and of _frames.py's two loops.
 
-Viper reads an array much faster than attributes, so this quick path keeps its own state in an
-array, with a stack of the newest open spans. `suspend` hands that state to the general path, and
-`resume` takes it back.
+Viper reads an array much faster than attributes, so this quick path keeps its own state behind the
+log's words, with a stack of the newest open spans. It hands that state to the general path at the
+start of each call there, and takes it back at the end. It keeps the low 30 bits of each reading.
 
 The code works around two bugs in viper. On Thumb and RISC-V, MicroPython 1.26 and 1.27 overwrite a
 bare variable that indexes a ptr32. Before 1.21, `ptr[constant]` overwrites a computed operand to
 its left.
 """
 
-import sys
-from array import array
-
 import micropython
 
-from . import const
-from ._log import run, window
+from . import _log, const
+from ._words import Words
 
 if False:
     from typing import Any
@@ -26,31 +23,34 @@ if False:
 _CELLS = const(0x21)
 _PAGE = const(0x22)
 _SPAN = const(0x70)
-_INSTRUCTION = const(0x7C)
 _BIAS = const(0x1000000)
 _MORE = const(31)
-_HANDLE_BITS = const(18)
-_SERIAL_MASK = const(0x3FFF)
-_DELEGATE_BIT = const(0x10000)
-_DETAIL_BIT = const(0x20000)
+_CRC_FACTOR = const(0x20408)
+_LARGE = const(2)
+_REENTERED = const(7)
 _CELL_NAME_BITS = const(0x3F000000)
-_MOST_YOUNG = const(32)
+_KEY_BITS = const(0x3FFF0000)
+_HANDLE_BIT = const(0x20000)
+_DELEGATE_BIT = const(0x10000)
+_DETAIL_NOTE = const(0x4000)
+_SERIAL_MASK = const(0x3FFF)
+_LAST_SERIAL = const(16000)
+_WINDOW = const(64)
+_LOW_BITS = const(0x3FFFFFFF)
 
-# The words of a tracer's `_words`. A number of up to 62 bits has its low 30, and then the rest.
+# The words of the state.
 _MODE = const(0)  # _SUSPENDED, _READY or _IN_CALL
-_ORIGIN = const(1)  # two words: the tracer's `_origin`, from which the times below count
-_SINCE = const(3)  # two words: the window's first coarse reading
-_LOG = const(5)  # two words: the log's address
-_CALM = const(7)  # the window's length
-_LAST = const(8)
-_AT = const(9)
-_FULL = const(10)
-_SERIAL = const(11)
-_UNCOUNTED = const(12)  # words written that are not events
-_CURRENT = const(13)  # the tracer's `_instruction`
-_TOP = const(14)  # the end of the stack
-_CEILING = const(15)
-_STACK = const(16)
+_SINCE = const(1)  # as the log's attributes of these names
+_LAST = const(2)
+_SERIAL = const(3)
+_LIMIT = const(4)
+_CURRENT = const(5)  # the log's `instruction`, or _LARGE if that is no word
+_LEFT = const(6)  # the bytes from the next word of the log up to this state
+_FULL = const(7)  # what they are once the frame is full
+_UNCOUNTED = const(8)  # words written that are not events
+_TOP = const(9)  # the end of the stack
+_CEILING = const(10)
+_STACK = const(11)
 
 # An open span on the stack.
 _ITS_ENTRY = const(0)
@@ -62,158 +62,242 @@ _DEEPEST = const(16)
 _SUSPENDED = const(0)
 _READY = const(1)
 _IN_CALL = const(2)
-_BY_NAME = const(1)  # as a detail: look the name up, and take the current instruction
+_SHUT = const(0x10000000)  # as _FULL: more than any log has
 
 
 @micropython.viper
-def push(t: object, name: object, detail: int) -> int:
-    """Open a span, by name or by key, and give its entry.
-
-    Gives -1 if the name is filtered out, and 0 if the general path is needed.
-    """
-    words = ptr32(int(t._address))
-    entry = int(t._keys[name] if detail == _BY_NAME else name)
-    # The clocks may raise, so they are read first. If a callback runs in between, `now` is too
-    # early.
-    ms = int(t._coarse())
-    now = int(t._read())
-    if words[_MODE] != _READY:
+def push(self: object, entry: int, detail: int) -> int:
+    """Open a span with a key and a detail, or 0 for the current one. Gives 0 if it cannot."""
+    state = ptr32(int(self.address))
+    # The clocks may raise, so they are read first.
+    ms = int(self.coarse())
+    now = int(self.fine())
+    if state[_MODE] != _READY:
         return 0
-    words[_MODE] = _IN_CALL
-    ms -= words[_SINCE] | words[_SINCE + 1] << 30
-    now -= words[_ORIGIN] | words[_ORIGIN + 1] << 30
-    if uint(words[_CALM]) <= uint(ms) or words[_LAST] > now:
-        entry = 0
-    elif entry < 0:
-        entry = -1
-    elif words[_TOP] >= words[_CEILING] or words[_AT] >= words[_FULL]:
-        entry = 0
-    else:
-        if detail == _BY_NAME:
-            detail = words[_CURRENT]
+    state[_MODE] = _IN_CALL
+    ms -= state[_SINCE]
+    if not detail:
+        detail = state[_CURRENT]
         if detail:
-            entry |= _DETAIL_BIT
-        words[_SERIAL] = (words[_SERIAL] & _SERIAL_MASK) + 1
-        entry |= words[_SERIAL]
-        span = ptr32(int(words) + (words[_TOP] << 2))
-        span[_ITS_ENTRY] = entry
-        span[_ITS_START] = now
-        span[_ITS_DETAIL] = detail
-        words[_TOP] += _ITS_SIZE
-    words[_MODE] = _READY
+            entry |= _HANDLE_BIT
+    if (
+        ms & _LOW_BITS - _WINDOW + 1
+        or detail == _LARGE
+        or state[_TOP] >= state[_CEILING]
+        or state[_LEFT] <= state[_FULL]
+        or state[_SERIAL] >= state[_LIMIT]
+    ):
+        state[_MODE] = _READY
+        return 0
+    state[_SERIAL] += 1
+    entry |= state[_SERIAL]
+    span = ptr32(int(state) + (state[_TOP] << 2))
+    span[_ITS_ENTRY] = entry
+    span[_ITS_START] = now & _LOW_BITS
+    span[_ITS_DETAIL] = detail
+    state[_TOP] += _ITS_SIZE
+    state[_MODE] = _READY
     return entry
 
 
 @micropython.viper
-def pop(t: object, entry: int) -> bool:
-    """End the newest span. False if the general path is needed."""
-    words = ptr32(int(t._address))
-    ms = int(t._coarse())
-    now = int(t._read())
-    if words[_MODE] != _READY:
+def pop(self: object, entry: int) -> bool:
+    """End the newest span. False if it cannot be done here."""
+    state = ptr32(int(self.address))
+    ms = int(self.coarse())
+    now = int(self.fine()) & _LOW_BITS
+    if state[_MODE] != _READY:
         return False
-    words[_MODE] = _IN_CALL
-    ms -= words[_SINCE] | words[_SINCE + 1] << 30
-    now -= words[_ORIGIN] | words[_ORIGIN + 1] << 30
-    span = ptr32(int(words) + (words[_TOP] - _ITS_SIZE << 2))
-    step = now - words[_LAST]
+    state[_MODE] = _IN_CALL
+    ms -= state[_SINCE]
+    span = ptr32(int(state) + (state[_TOP] - _ITS_SIZE << 2))
+    step = now - state[_LAST]
     ticks = now - span[_ITS_START]
     if (
-        words[_TOP] == _STACK
-        or span[_ITS_ENTRY] != entry
-        or uint(words[_CALM]) <= uint(ms)
-        or words[_AT] >= words[_FULL]
+        span[_ITS_ENTRY] != entry
+        or state[_TOP] == _STACK
+        or ms & _LOW_BITS - _WINDOW + 1
+        or state[_LEFT] <= state[_FULL]
         or (step | ticks) >> 24
+        or entry & _DELEGATE_BIT
+        and state[_CURRENT] == _LARGE
     ):
-        words[_MODE] = _READY
+        state[_MODE] = _READY
         return False
-    at = words[_LOG] | words[_LOG + 1] << 30
-    at += words[_AT] << 2
-    log = ptr32(at)
-    if entry & _DETAIL_BIT:
-        log[0] = span[_ITS_DETAIL]
-        log = ptr32(int(log) + 4)
-        if entry & _DELEGATE_BIT and words[_CURRENT]:
-            log[0] = words[_CURRENT]
-            log = ptr32(int(log) + 4)
-    page = entry >> 18 & 63
-    if (step | ticks | page << 7) >> 12:
-        log[0] = (step - _BIAS << 5) + (_SPAN & 31)
-        log[1] = ticks - _BIAS << 5
-        log[2] = (page << 6 | entry >> 24) - _BIAS << 5
-        log = ptr32(int(log) + 8)
+    word = ptr32(int(state) - state[_LEFT])
+    if (step | ticks | entry >> 4 & 0xFF000) >> 12:
+        if entry & _HANDLE_BIT + _DELEGATE_BIT:
+            word[0] = span[_ITS_DETAIL]
+            word = ptr32(int(word) + 4)
+            if entry & _DELEGATE_BIT and state[_CURRENT]:
+                word[0] = state[_CURRENT]
+                word = ptr32(int(word) + 4)
+        page = entry >> 18 & 63
+        if (step | ticks | page << 7) >> 12:
+            word[0] = (step - _BIAS << 5) + (_SPAN & 31)
+            word[1] = ticks - _BIAS << 5
+            word[2] = (page << 6 | entry >> 24) - _BIAS << 5
+            word = ptr32(int(word) + 8)
+        else:
+            if page:
+                word[0] = ((page ^ 16) - (16 + _BIAS) << 5) + (_PAGE & 31)
+                word = ptr32(int(word) + 4)
+            word[0] = entry & _CELL_NAME_BITS | step << 12 | ticks
+        page = int(state) - int(word)
+        state[_UNCOUNTED] += state[_LEFT] - page >> 2
+        state[_LEFT] = page
     else:
-        if page:
-            log[0] = ((page ^ 16) - (16 + _BIAS) << 5) + (_PAGE & 31)
-            log = ptr32(int(log) + 4)
-        log[0] = entry & _CELL_NAME_BITS | step << 12 | ticks
-    at = int(log) - at >> 2
-    words[_UNCOUNTED] += at
-    words[_AT] += at + 1
-    words[_LAST] = now
-    words[_TOP] -= _ITS_SIZE
-    words[_MODE] = _READY
+        word[0] = entry & _CELL_NAME_BITS | step << 12 | ticks
+    state[_LEFT] -= 4
+    state[_LAST] = now
+    state[_TOP] -= _ITS_SIZE
+    state[_MODE] = _READY
     return True
 
 
-# Viper has no default arguments and no `try`, hence the native functions.
+class Viper(Words):
+    """A log's words, and its quick path. What that cannot do goes to the log's own methods."""
+
+    def __init__(self, log: "Any", size: int) -> None:
+        self.size = size
+        super().__init__(self.size + _STACK + min(_DEEPEST, log.free) * _ITS_SIZE)
+        self.address = _address_of(self.array) + 4 * self.size
+        self.array[self.size + _TOP] = _STACK
+        self.log = log
+        self.quick, self.coarse, self.fine = log.quick, log.coarse, log.fine
+        self.enter, self.leave = log.enter, log.leave
+        log.enter, log.leave = _suspend, _resume
+
+    # Viper has no default arguments and no keywords, hence the native functions.
+
+    @micropython.native
+    def start(self, name: "Any") -> "Any":
+        """Does `SpanTracer.start_profiling`."""
+        try:
+            key = self.quick[name]
+            if key and (key := push(self, key, 0) or push_again(self, key, 0)) != 0:
+                return key
+        except Exception:  # The general path meets it again, and counts it.
+            pass
+        return _log.run(self.log, _log.start_span, name)
+
+    @micropython.native
+    def end(self, entry: "Any") -> "Any":
+        """Does `end_profiling`."""
+        try:
+            if entry and pop(self, entry):
+                return True
+        except Exception:
+            pass
+        return entry and _log.finish(self.log, entry)
+
+    @micropython.viper
+    def extend(self, record: object):  # type: ignore[no-untyped-def]
+        at = int(self.at)
+        count = int(len(record))
+        if at + count > int(self.size):
+            raise IndexError()
+        self.at = at + count
+        source = ptr32(record)
+        target = ptr32(int(ptr32(self.array)) + (at << 2))
+        while count:
+            count -= 1
+            target[count + 0] = source[count + 0]
+
+    def shut(self) -> None:
+        """Send the next event down the general path. Any thread may call this."""
+        self.array[self.size + _FULL] = _SHUT
+
+    def peek(self, cut: "Any") -> bool:
+        """Bring a track's cut up to date. False if the track is writing."""
+        state = self.size
+        mode = self.array[state + _MODE]
+        if mode:
+            cut.at = state - (self.array[state + _LEFT] >> 2)
+            cut.tally -= self.array[state + _UNCOUNTED]
+            cut.now = _restored(cut.now, self.array[state + _LAST])
+            cut.serial = self.array[state + _SERIAL]
+        return mode != _IN_CALL
+
+    def list_open(self, target: "Any") -> None:
+        """Call `target.see` with each span's entry, start and detail, newest first."""
+        at = self.size + self.array[self.size + _TOP]
+        while at > self.size + _STACK:
+            at -= _ITS_SIZE
+            start = _restored(self.log.now, self.array[at + _ITS_START])
+            target.see(self.array[at + _ITS_ENTRY], start, self.array[at + _ITS_DETAIL])
+
+    def see(self, entry: int, start: int, detail: int) -> None:
+        """Move the stack's newest span to where the general path looks for it."""
+        self.log.young[entry] = start - (entry & _KEY_BITS)
+        if entry & _HANDLE_BIT + _DELEGATE_BIT:
+            self.log.notes[entry | _DETAIL_NOTE] = detail
+        self.array[self.size + _TOP] -= _ITS_SIZE
 
 
-@micropython.native
-def start_profiling(self: "Any", name: "Any", chain_id: int = -1, debug_handle: int = 0) -> "Any":
-    """Open a span, and give its entry. With chain -1 it takes the current chain and handle."""
-    try:
-        if chain_id == -1:
-            entry = push(self, name, _BY_NAME)
-        elif debug_handle >> _HANDLE_BITS or chain_id >> 6 or self._gate:
-            entry = 0
-        else:
-            entry = ((chain_id << _HANDLE_BITS | debug_handle) - _BIAS << 5) + (_INSTRUCTION & 31)
-            entry = push(self, self._keys[name], entry)
-        if entry > 0:
-            return entry
-        if entry:
-            return False
-    except Exception:  # the general path meets it again, and counts it
-        pass
-    if chain_id != -1:
-        return self._start(name, self._pair(chain_id, debug_handle))
-    return _start_in_next_frame(self, name) or self._start(name, 0)
+def _restored(near: int, low: int) -> int:
+    """The reading that has these low bits."""
+    return near + ((low - (near & _LOW_BITS) & _LOW_BITS ^ 0x20000000) - 0x20000000)
 
 
-def _start_in_next_frame(t: "Any", name: "Any") -> int:
-    """A span that the general path starts has to end there too, so it only sends the frame here."""
-    words = t._words
-    if words[_MODE] != _READY or words[_AT] < words[_FULL] or t._root is not t or t._busy:
+def push_again(self: Viper, key: int, detail: int) -> "Any":
+    """Have the general path only open a new window, as a span that it starts must end there too."""
+    if self.log.busy or not self.log.window:
         return 0
-    run(t, _nothing)
-    return max(0, open_span(t, name, _BY_NAME))
+    return _log.run(self.log, _nothing) and push(self, key, detail)
 
 
-def _nothing(t: "Any", name: None, value: None) -> None:
-    pass
+def _nothing(log: "Any", name: None, value: None) -> bool:
+    return True
 
 
-@micropython.native
-def open_span(t: "Any", key: "Any", detail: int) -> int:
-    """As `push`, but it does not raise."""
-    try:
-        return push(t, key, detail)
-    except Exception:
-        return 0
+@micropython.viper
+def _suspend(log: object) -> object:
+    """Hand the state to the general path, unless that has interrupted `push` or `pop`."""
+    self = log.viper
+    state = ptr32(int(self.address))
+    if state[_MODE] == _IN_CALL:
+        return _log.fail(log, _REENTERED)
+    if state[_MODE]:
+        state[_MODE] = _SUSPENDED
+        self.at = int(self.size) - (state[_LEFT] >> 2)
+        log.tally = int(log.tally) - state[_UNCOUNTED]
+        log.serial = state[_SERIAL]
+        log.last = _restored(log.last, state[_LAST])
+    if state[_TOP] != _STACK:
+        self.list_open(self)
+    return self.enter(log)
 
 
-@micropython.native
-def end_profiling(self: "Any", entry: "Any") -> "Any":
-    """End a span. Entries may end in any order, and a falsy one is passed through."""
-    try:
-        if not entry:
-            return entry
-        if pop(self, entry):
-            return True
-    except Exception:
-        pass
-    return self._finish(entry, None)
+@micropython.viper
+def _resume(log: object):  # type: ignore[no-untyped-def]
+    """Take the state back."""
+    self = log.viper
+    state = ptr32(int(self.address))
+    if state[_MODE] == _IN_CALL:
+        return
+    self.leave(log)
+    since = int(log.since)
+    log.since = -_WINDOW  # The log's own quick path stays shut.
+    if int(log.ms) - since >= _WINDOW:
+        return
+    state[_SINCE] = since & _LOW_BITS
+    state[_LAST] = int(log.last) & _LOW_BITS
+    serial = int(log.serial)
+    count = _LAST_SERIAL - serial
+    for key in log.notes:
+        if int(key) - serial - 1 & _SERIAL_MASK < count:
+            count = int(key) - serial - 1 & _SERIAL_MASK
+    state[_SERIAL] = serial
+    state[_LIMIT] = serial + count
+    state[_LEFT] = int(self.size) - int(self.at) << 2
+    state[_FULL] = int(self.size) - int(log.full) << 2
+    state[_UNCOUNTED] = 0
+    count = int(log.free) - int(len(log.young))
+    if count > _DEEPEST:
+        count = _DEEPEST
+    state[_CEILING] = _STACK + count * _ITS_SIZE
+    state[_MODE] = _READY
 
 
 @micropython.viper
@@ -222,13 +306,18 @@ def _address_of(data: ptr8) -> uint:
 
 
 @micropython.viper
-def encode(text: ptr8, to: int, words: ptr32, at: int, end: int) -> int:
-    """Write words as text from `to` on, in at most six characters each. Gives the text's end."""
-    out = ptr8(int(text) + to)
+def add(log: object, words: object, start: int, end: int):  # type: ignore[no-untyped-def]
+    """As `_frames.add`."""
+    if words is log.viper:
+        words = words.array
+    source = ptr32(int(ptr32(words)) + (start << 2))
+    end = int(ptr32(words)) + (end << 2)
+    text = int(ptr8(log.text))
+    out = ptr8(text + int(log.length))
     tag = 0
-    while at < end:
-        word = words[at + 0]
-        at += 1
+    while int(source) != end:
+        word = source[0]
+        source = ptr32(int(source) + 4)
         if word >> 30:
             tag = word & 31
             word = (word >> 5 & 0x1FFFFFF) - _BIAS
@@ -255,113 +344,14 @@ def encode(text: ptr8, to: int, words: ptr32, at: int, end: int) -> int:
             out[3] = 48 + (word >> 6 & 63)
             out[4] = 48 + (word & 63)
             out = ptr8(int(out) + 5)
-    return int(out) - int(text)
+    log.length = int(out) - text
 
 
 @micropython.viper
-def crc(value: int, text: ptr8, end: int, table: ptr32) -> int:
-    """Continue a CRC-24 over the start of a text."""
-    end += int(text)
-    while int(text) != end:
-        value = table[(text[0] ^ value) & 127] ^ value >> 7
+def crc(text: ptr8, count: int, value: int) -> int:
+    """As `_frames.crc`."""
+    count += int(text)
+    while int(text) != count:
+        value = (text[0] ^ value & 127) * _CRC_FACTOR ^ value >> 7
         text = ptr8(int(text) + 1)
     return value
-
-
-def prepare(t: "Any") -> None:
-    """Give a new tracer this path's state."""
-    t._words = words = array("i", bytearray(4 * (_STACK + min(_DEEPEST, t._max_open) * _ITS_SIZE)))
-    t._address = _address_of(words)  # which viper reads sooner than the array
-    t._origin = t._last
-    words[_TOP] = _STACK
-    words[_LOG] = _address_of(t._log) & 0x3FFFFFFF
-    words[_LOG + 1] = _address_of(t._log) >> 30
-    if not sys.maxsize >> 32 and (t.clock.period - 1 | t._since) >> 30:
-        t._step = (
-            1 << 29 | 1
-        )  # closes the window for good: 32 bits would lose a reading's high ones
-
-
-def suspend(t: "Any") -> bool:
-    """Hand the state to the general path. False if that has interrupted `push` or `pop`."""
-    words = t._words
-    if words[_MODE] == _IN_CALL:
-        return False
-    if words[_MODE]:
-        words[_MODE] = _SUSPENDED
-        t._at = words[_AT]
-        t._tally -= words[_UNCOUNTED]
-        t._serial = words[_SERIAL]
-        t._last = t._origin + words[_LAST]
-    return True
-
-
-def park(t: "Any") -> None:
-    """Move the spans on the stack to `_young`, where the general path looks for them."""
-    words = t._words
-    while words[_TOP] > _STACK:
-        at = words[_TOP] - _ITS_SIZE
-        t._young[words[at]] = t._origin + words[at + _ITS_START]
-        if words[at + _ITS_DETAIL]:
-            t._notes[words[at]] = words[at + _ITS_DETAIL]
-        words[_TOP] = at
-
-
-@micropython.viper
-def resume(t: object):  # type: ignore[no-untyped-def]
-    """Take the state back."""
-    words = ptr32(t._words)
-    calm = int(window(t))
-    free = int(t._max_open) - int(len(t._held))
-    if free > _MOST_YOUNG:
-        free = _MOST_YOUNG
-    free -= int(len(t._young))
-    if free > _DEEPEST:
-        free = _DEEPEST
-    if words[_TOP] == _STACK:
-        t._origin = t._last
-    value = int(t._origin)
-    last = int(t._last) - value
-    if calm > 0 and free >= 0 and last >= 0 and int(t._full) > 0:
-        words[_CALM] = calm
-        words[_ORIGIN] = value & 0x3FFFFFFF
-        words[_ORIGIN + 1] = value >> 30
-        value = int(t._since)
-        words[_SINCE] = value & 0x3FFFFFFF
-        words[_SINCE + 1] = value >> 30
-        words[_LAST] = last
-        words[_UNCOUNTED] = 0
-        words[_AT] = int(t._at)
-        words[_FULL] = int(t._full)
-        words[_SERIAL] = int(t._serial)
-        words[_CURRENT] = int(t._instruction)
-        words[_CEILING] = _STACK + free * _ITS_SIZE
-        words[_MODE] = _READY
-
-
-def interrupt(t: "Any") -> None:
-    """Send the next event down the general path. Any thread may call this."""
-    t._words[_CALM] = 0
-
-
-def peek(t: "Any", cut: "Any") -> bool:
-    """Bring a track's cut up to date. False if the track was writing meanwhile."""
-    words = t._words
-    if not words[_MODE]:
-        return True
-    cut._at = words[_AT]
-    if words[_MODE] != _READY:
-        return False
-    cut._tally = t._tally - words[_UNCOUNTED]
-    cut._last = t._origin + words[_LAST]
-    return words[_MODE] == _READY and words[_AT] == cut._at
-
-
-def list_open(t: "Any", reader: "Any") -> None:
-    """Show a track's reader each span on the stack."""
-    at = _STACK
-    while at < t._words[_TOP]:
-        detail = t._words[at + _ITS_DETAIL]
-        start = t._origin + t._words[at + _ITS_START]
-        reader._see(t._words[at], start, detail)
-        at += _ITS_SIZE

@@ -15,9 +15,9 @@ _CRC_HIGH = const(2)
 
 
 @micropython.viper
-def pack(tracer: object, data: ptr8, count: int, binary: bool, tables: object) -> int:
+def pack(log: object, data: ptr8, count: int, binary: bool, tables: object) -> int:
     """As `_tensor_stream._pack`. `tables` holds that of the CRC, and base64's alphabet."""
-    state = ptr32(tracer._transfer)
+    state = ptr32(log.transfer)
     source = ptr8(int(data) + state[_SOURCE])
     state[_SOURCE] += count
     table = ptr32(tables[0])
@@ -29,8 +29,8 @@ def pack(tracer: object, data: ptr8, count: int, binary: bool, tables: object) -
     state[_CRC_LOW] = crc & 0xFFFF
     state[_CRC_HIGH] = crc >> 16 & 0xFFFF
 
-    buffer = ptr8(tracer._text)
-    to = int(tracer._length)
+    buffer = ptr8(log.text)
+    to = int(log.length)
     at = 0
     if binary:
         while at < count:

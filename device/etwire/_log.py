@@ -1,34 +1,33 @@
-"""The general path: reading the clock, writing records into the log, and sending it as frames.
-
-Each function takes a tracer `t`, whose state SpanTracer declares. They are not methods, because
-MicroPython finds a function much more quickly. docs/device-internals.md explains the design and
-defines its terms.
+"""How events become the words of a log. state.py defines the state, and docs/device-internals.md
+explains the design.
 
 One rule shapes all of this code: a call allocates if its locals and operands take more than 11
-words. An `except` takes 9 of those, so a function that has one can have only two locals.
+words. `except Exception` takes 9 of those and a bare `except` 7 or 8, which is why some variables
+are used for two things. Most of it is functions, which MicroPython finds sooner than methods.
 """
+
+from array import array
 
 from . import const
 from .error import Error
 
 if False:
-    from typing import Any
+    from typing import Any, TypeVar
+
+    from .state import State
 
     Result = bool | Error
+    AnyLog = TypeVar("AnyLog", bound="Log")
+else:
+    State = object  # type: ignore[misc, assignment]
 
-_HEAD = const(0x23)
 _TIME = const(0x24)
 _NAME = const(0x26)
-_BLOCK = const(0x28)
 _OPEN = const(0x29)
-_SEND = const(0x2A)
-_STATUS = const(0x2B)
+_SPAN = const(0x70)
 _PAYLOAD = const(0x78)
 _BIAS = const(0x1000000)
 _MORE = const(31)
-_COUNT_MASK = const(0xFFFFFFF)
-_EVENTS_FIELD = const(4)
-_BLOCK_FIELD = const(7)
 _INVALID = const(1)
 _LONG_NAME = const(3)
 _NAMES_FULL = const(4)
@@ -36,45 +35,111 @@ _ENTRIES_FULL = const(5)
 _REENTERED = const(7)
 _FAILED = const(8)
 _UNSENT = const(9)
-_SERIAL_MASK = const(0x3FFF)
+_KEY_BITS = const(0x3FFF0000)
 _DELEGATE_BIT = const(0x10000)
-_MOST_YOUNG = const(32)
-_TAIL = const(24)
-_BEFORE_SEND = const(0)
-_AFTER_SEND = const(1)
-_SENT = const(2)
-
-OVERTAKEN = ()  # A call gives this if a callback has interrupted it and replaced its arguments.
+_DETAIL_NOTE = const(0x4000)
+_SERIAL_MASK = const(0x3FFF)
+_LAST_SERIAL = const(16000)
+_WINDOW = const(64)
+_AS_SPAN = const(0)
 
 
-def run(t: "Any", action: "Any", name: "Any" = None, value: "Any" = None) -> "Any":
-    """Read the clock, call `action(t, name, value)` as the one writer, and send what is due."""
-    while not (t._busy or t._closed):
+class Log(State):
+    """The quick path, on which a short span becomes one word, its cell.
+
+    Each operator here costs a twentieth of the floor that docs/performance.md defines, so run
+    `make bench` after any change. `(self.fine)()` is quicker than it is without the brackets.
+    """
+
+    def start(self, name: "Any") -> "Any":
+        """Does `start_profiling`."""
+        try:
+            key = self.quick[name]
+        except:  # noqa: E722  (Ctrl-C comes only at jumps, and there is none here)
+            key = 0
+        if (
+            key
+            and not (self.busy or (self.coarse)() - self.since >> 6)
+            and (self.serial < self.limit or renew(self))
+        ):
+            self.busy = True
+            self.serial = entry = self.serial + 1
+            entry += key
+            self.young[entry] = (self.fine)() - key
+            self.busy = None
+            return entry
+        return key is not False and run(self, start_span, name)
+
+    def end(self, entry: "Any") -> "Any":
+        """Does `end_profiling`. While `busy` holds the entry, `entry` is its key plus its ticks."""
+        if entry and not (self.busy or (self.coarse)() - self.since >> 6):
+            try:
+                self.busy = entry
+                now = (self.fine)()
+                entry = now - (self.take)(entry, now + 1)
+                if not (entry & 0xFFF000 or now - self.last >> 12):
+                    (self.write_word)(now - self.last << 12 | entry)
+                    self.last = now
+                    self.busy = None
+                    return True
+                if entry != -1:  # It was young.
+                    if self.wide and (self.wide)(self, entry, now):
+                        self.busy = None
+                        return True
+                    self.young[self.busy] = now - entry
+                entry = self.busy
+                self.busy = None
+            except:  # noqa: E722
+                self.busy = None
+                if type(entry) is int:  # Otherwise it was no entry, and is refused below.
+                    raise
+        return entry and finish(self, entry)
+
+    def __getitem__(self, key: slice) -> slice:
+        return key
+
+
+# Assigning to a slice empties an array and keeps its room. Writing `[:]` each time would allocate.
+ALL = Log()[:]
+_NOTHING = array("i")
+del Log.__getitem__
+
+
+def renew(log: Log) -> bool:
+    """Let the quick path start as many spans as are sure to fit, with serials that are free."""
+    count = min(log.free, log.full - len(log.words)) - len(log.young)
+    for key in log.notes:
+        count = min(count, key - log.serial - 1 & _SERIAL_MASK)
+    log.limit = min(log.serial + count, _LAST_SERIAL)
+    return log.serial < log.limit
+
+
+# The general path
+
+
+def run(log: Log, action: "Any", name: "Any" = None, value: "Any" = None) -> "Any":
+    """Call `action(log, name, value)` as the one writer. It must not give None."""
+    while not (log.busy or log.closed):
         # This is set first, so that it shows if a callback replaces the other arguments.
-        t._action = action
-        t._name = name
-        t._value = value
-        result = _guard(t)
-        if result is not OVERTAKEN:
+        log.action = action
+        log.name = name
+        log.value = value
+        result = _guard(log)
+        if result is not None:
             return result
-    return Error.InvalidState if t._closed else fail(t, _REENTERED)
+    return Error.InvalidState if log.closed else fail(log, _REENTERED)
 
 
-def _guard(t: "Any") -> "Any":
+def _guard(log: Log) -> "Any":
+    """Run the action, and count what it raises. None if a callback has run its own instead."""
     try:
-        t._busy = True  # not sooner: calling this function may itself raise
-        t._limit = 0
-        result = t._action
-        if result and t._viper and not t._viper.suspend(t):
-            result = fail(t, _REENTERED)
-        elif result:
-            result = make_room(t) and tick(t) and result(t, t._name, t._value)
-            if t._due or t._at >= t._full:
-                send(t)
-            if t._viper:
-                t._viper.resume(t)
-        t._action = t._value = OVERTAKEN  # the caller's tensor must not be kept alive
-        t._ms = t._busy = None
+        log.busy = True  # not sooner: calling this function may itself raise
+        log.since = -_WINDOW
+        result = log.action
+        if result:
+            result = (log.enter)(log) and result(log, log.name, log.value)
+            (log.leave)(log)
+        log.action = log.value = log.busy = None  # The caller's tensor must not be kept alive.
         return result
     except TypeError:
         result = _INVALID
@@ -83,153 +148,112 @@ def _guard(t: "Any") -> "Any":
     except Exception:
         result = _FAILED
     except BaseException:
-        t._action = t._value = OVERTAKEN
-        t._ms = t._busy = None
+        log.action = log.value = log.busy = None
         raise
-    t._action = t._value = OVERTAKEN
-    t._ms = t._busy = None  # before any call, for which the stack may have no room
-    return fail(t, result)
+    log.action = log.value = log.busy = None  # before any call, for which there may be no stack
+    return fail(log, result)
 
 
-def fail(t: "Any", cause: int) -> Error:
+def fail(log: Log, reason: int) -> Error:
     """Count a refusal, for the host to report."""
-    t._status[cause] += 1
-    t._changed = True
-    if not _NAMES_FULL <= cause <= _UNSENT:
+    log.status[reason] += 1
+    log.empty = 0
+    if not _NAMES_FULL <= reason <= _UNSENT:
         return Error.InvalidArgument
-    if cause < _REENTERED:
+    if reason < _REENTERED:
         return Error.OutOfResources
-    return Error.InvalidState if cause == _REENTERED else Error.Internal
+    return Error.InvalidState if reason == _REENTERED else Error.Internal
 
 
-def make_room(t: "Any") -> "Result":
-    """Make sure of room for one more record."""
-    if t._root is not t:
-        return t._find_room(0)
-    if not t._at:  # Ctrl-C has cut the opening of this frame short
-        commit(put_head(t, t))
-    # A full frame is sent after the next record, so that sending does not shift that record's time.
-    # The frame gets longer than this only through a new name, or if Ctrl-C cut its sending short.
-    if t._at > t._full + 4:
-        send(t)
+def update(log: Log) -> None:
+    """Read `ticks_us` and `ticks_ms`, and count as many wraps as make them agree."""
+    now = (log.fine)()
+    ms = (log.coarse)()
+    size = log.top >> 4  # Counting in sixteenths of a period keeps the numbers small.
+    log.wraps += (ms - log.ms & log.top) // (size // 1000) - (now - log.now) // size + 8 >> 4
+    log.now = now
+    log.ms = ms
+
+
+def enter(log: Log) -> bool:
+    """Read the clock. Records bear this time until the next call."""
+    make_room(log)
+    (log.update)(log)
+    if log.wraps != log.born or log.now - log.opened >= log.max_age:
+        log.due = True
+    if log.wraps != log.born or log.now - log.base >> 23:  # too long for a step, or a young span
+        commit(put_time(record(log, 0), log), 0)
+        hold(log)
     return True
 
 
-def tick(t: "Any") -> bool:
-    """Read the clock. Records bear this time until the next tick."""
-    now = t.clock.read()
-    wraps = now - t._now
-    if t._lap:  # Count as many wraps as make the two clocks agree, in sixteenths of a period.
-        before = t._since
-        t._since = t.clock.coarse.read()
-        before = t._since - before
-        if before < 0:
-            before = max(0, before + t._lap[2] + 1)
-        wraps = max(0, before * t._lap[0] // t._lap[1] - wraps // t._sixteenth + 8 >> 4)
-    else:
-        wraps = t._watch.wraps(wraps)
-    if wraps or not 0 <= now - t._opened < t._age:
-        settle(t)
-        t._opened = now
-        t._due = True
-    t._now = now
-    t._epoch += wraps
-    if wraps or (now - t._last + _BIAS) >> 25:
-        t._last = now
-        commit(record(t, _TIME, t._epoch, now))
-    if t._head[_BLOCK_FIELD] != t._root._block:  # another track began it
-        write_block(t, t._root._block, -1, -1)
-    return True
+def leave(log: Log) -> None:
+    """Send the frame if it is due. Open a window that ends before it is old, or a wrap comes."""
+    if log.due or len(log.words) + len(log.young) >= log.full:
+        send(log)
+    ticks = min(log.opened - log.now + log.max_age, (log.top - log.now & 0xFFFFFF) >> 1)
+    log.limit = 0
+    log.since = log.ms + (min(ticks // log.step, log.window) - _WINDOW)
 
 
-def window(t: "Any") -> int:
-    """For how many coarse ticks from `_since` the quick path may run without missing a wrap."""
-    if t._due or t._closed or not t._is_plain or t._head[_BLOCK_FIELD] != t._root._block:
-        return 0
-    return (t._age - (t._now - t._opened)) // t._step
+# Records
 
 
-def put(t: "Any", value: int, kind: int = 0) -> "Any":
-    """Append a field. With a record type, it begins a record and must fit 25 bits."""
+def record(log: "AnyLog", type: int) -> "AnyLog":
+    """Drop any unfinished record. With a type, begin one with the time since the last."""
+    log.record[ALL] = _NOTHING
+    return put(log, log.now - log.last, type) if type else log
+
+
+def put(log: "AnyLog", value: int, type: int = 0) -> "AnyLog":
+    """Append a field. With a type, it is a record's first and must fit 25 bits."""
     while value >= _BIAS or value < -_BIAS:
-        t._log[t._end] = ((value & 0x1FFFFFF ^ _BIAS) - 2 * _BIAS << 5) + _MORE
-        t._end += 1
+        log.record.append(((value & 0x1FFFFFF ^ _BIAS) - 2 * _BIAS << 5) + _MORE)
         value >>= 25
-    t._log[t._end] = (value - _BIAS << 5) + (kind & 31)
-    t._end += 1
-    return t
+    log.record.append((value - _BIAS << 5) + (type & 31))
+    return log
 
 
-def record(t: "Any", kind: int, first: "int | None" = None, second: "int | None" = None) -> "Any":
-    """Begin a record with the time since the last one, and up to two more fields."""
-    t._end = t._at
-    put(t, t._now - t._last, kind)
-    if first is not None:
-        put(t, first)
-    return t if second is None else put(t, second)
-
-
-def commit(t: "Any", events: int = 0) -> bool:
-    """Finish a record. Until now, it could be abandoned without a trace."""
-    t._tally += events + t._at - t._end
-    t._at = t._end
-    t._last = t._now
+def commit(log: Log, count: int = 1) -> "Result":
+    """Add the record to the frame, as so many events."""
+    if log.room and (result := log.room(log)) is not None:
+        return result
+    log.words.extend(log.record)
+    log.tally += count - len(log.record)
+    log.last = log.now
     return True
 
 
-def load(t: "Any", data: "Any", at: int, most: int) -> int:
-    """Copy bytes of any buffer or str to `_scratch`, and give their count."""
-    t._stage.seek(0)
-    most = t._stage.write(data, at, most)
-    t._stage.seek(0)
-    t._stage.readinto(t._scratch, most)
-    return most
+def make_room(log: Log) -> None:
+    """A full frame waits for one more record, so that sending does not shift that record's time."""
+    if len(log.words) > log.full + 4:
+        (log.emit)(log)
 
 
-def put_bytes(t: "Any", count: int) -> "Any":
-    """Append the start of `_scratch` to the record."""
-    scratch = t._scratch
-    scratch[count] = scratch[count + 1] = at = 0
-    put(t, count, _PAYLOAD)
-    while at < count:
-        put(t, scratch[at] | scratch[at + 1] << 8 | scratch[at + 2] << 16)
-        at += 3
-    return t
+def load(log: Log, data: "Any", start: int, count: int) -> int:
+    """Copy bytes of any buffer or str to `text`, and give their count."""
+    log.stream.seek(0)
+    count = log.stream.write(data, start, count)
+    log.stream.seek(0)
+    log.stream.readinto(log.text, count)
+    return count
 
 
-def write_block(t: "Any", key: int, name: int, bundled_index: int) -> None:
-    """Begin a block, on this track."""
-    commit(put(record(t, _BLOCK, key, name), bundled_index))
-    t._head[_BLOCK_FIELD] = key
-    t._head[_BLOCK_FIELD + 1] = name
-    t._head[_BLOCK_FIELD + 2] = bundled_index
+def put_bytes(log: "AnyLog", count: int) -> "AnyLog":
+    """Append the start of `text` to the record."""
+    text = put(log, count, _PAYLOAD).text
+    text[count] = text[count + 1] = index = 0
+    while index < count:
+        put(log, text[index] | text[index + 1] << 8 | text[index + 2] << 16)
+        index += 3
+    return log
 
 
-def admit(t: "Any", name: "Any", use: "int | None" = None) -> "Result":
-    """Set `_number` to a name's, announcing it on first use. With a `use`, ask the filters."""
-    key = t._keys.get(name)
-    if key is None:
-        if not isinstance(name, str):
-            raise TypeError
-        t._number = len(t._keys)
-        key = load(t, name, 0, t._max_name_length + 1)
-        if key > t._max_name_length:
-            return fail(t, _LONG_NAME)
-        if t._number == len(t._names):
-            return fail(t, _NAMES_FULL)
-        commit(put_bytes(record(t, _NAME, t._number), key))
-        t._names[t._number] = name
-        t._keys[name] = key = key_of(t._number)
-        name = make_room(t)
-        if not name:
-            return name
-    t._number = number_of(~key if key < 0 else key)
-    return not t._gate or t._gate.admit(t._number, -1, use)
+def put_time(log: Log, source: "Any") -> Log:
+    return put(put(put(log, 0, _TIME), source.wraps), source.now)
 
 
-def key_of(number: int) -> int:
-    """A name's number as an entry holds it: its low six bits are where a cell has them."""
-    return (number & 63) << 24 | number >> 6 << 18
+# Names
 
 
 def number_of(key: int) -> int:
@@ -237,136 +261,101 @@ def number_of(key: int) -> int:
     return key >> 24 | key >> 12 & 0xFC0
 
 
-def start(t: "Any", key: int) -> "int | Error":
-    """Open a span, and give its entry."""
-    if t._viper:
-        t._viper.park(t)
-    if len(t._young) + len(t._held) >= t._max_open:
-        return fail(t, _ENTRIES_FULL)
-    if len(t._young) >= _MOST_YOUNG:
-        settle(t)
-    if t._due or t._at >= t._full:
-        send(t)
-    tick(t)  # again, so that announcing and sending stay outside the span
-    t._serial = (t._serial & _SERIAL_MASK) + 1
-    t._young[key | t._serial] = t._now
-    return key | t._serial
+def put_name(log: Log, name: "Any", key: int) -> Log:
+    """Finish a NAME record."""
+    put(log, number_of(key))
+    return put_bytes(log, load(log, name, 0, log.max_name_length))
 
 
-def settle(t: "Any") -> None:
-    """Note the clock's epoch at each young span's start, so that the span can last any time."""
-    if t._viper:
-        t._viper.park(t)
-    while t._young:
-        entry = min(t._young)
-        t._held[entry] = ticks = t._young[entry]
-        t._epochs[entry] = ~(t._epoch + ((t._now - ticks) // t._sixteenth + 8 >> 4))
-        del t._young[entry]
-    for entry in t._held:  # the next frame's entries must differ from these
-        if entry - t._serial - 1 & _SERIAL_MASK < 2048:
-            t._serial = entry & _SERIAL_MASK
+def admit(log: Log, name: "Any", use: "int | None" = None) -> "Result":
+    """Set `number` to a name's, and announce it on first use. With a `use`, ask the filters."""
+    log.number = -1
+    if not (name is None or isinstance(name, str)):
+        return fail(log, _INVALID)
+    if name not in log.keys:
+        if load(log, name, 0, log.max_name_length + 1) > log.max_name_length:
+            return fail(log, _LONG_NAME)
+        key = len(log.keys)
+        if key > log.max_names:
+            return fail(log, _NAMES_FULL)
+        key = (key & 63) << 24 | key >> 6 << 18  # The low six bits go where a cell has them.
+        if not (result := commit(put_name(record(log, _NAME), name, key), 0)):
+            return result
+        log.keys[name] = key
+        make_room(log)
+    log.number = number_of(log.keys[name])
+    return not log.gate or log.gate.admit(name, -1, use)
 
 
-def put_span(t: "Any", source: "Any", entry: int, now: int) -> "Any":
-    """The fields that SPAN and OPEN begin with: the duration, the name, the wraps within."""
-    epoch = source._epochs[entry]
-    put(put(t, now - source._held[entry]), number_of(entry))
-    return put(t, source._epoch - max(epoch, ~epoch))
+# Spans
 
 
-def put_open(t: "Any", source: "Any", entry: int) -> bool:
-    """Tell the host once of a span that is still open. False if there is no room for that."""
-    if source._epochs[entry] < 0:
-        if t._end + 12 + _TAIL > len(t._log):
-            return False
-        put_span(put(t, 0, _OPEN), source, entry, source._last)
-        put(put(t, source._delegate_id(entry) if entry & _DELEGATE_BIT else -1), entry)
-        source._epochs[entry] = ~source._epochs[entry]
+def start_span(log: Log, name: "Any", value: None) -> "Any":
+    return admit(log, name, _AS_SPAN) and open_span(log, log.keys[name])
+
+
+def open_span(log: Log, key: int) -> "int | Error":
+    if len(log.young) >= log.free:
+        return fail(log, _ENTRIES_FULL)
+    leave(log)
+    enter(log)  # again, so that announcing and sending stay outside the span
+    while True:
+        log.serial = log.serial % _LAST_SERIAL + 1
+        if key + log.serial not in log.notes:
+            log.young[key + log.serial] = log.now - key
+            return key + log.serial
+
+
+def finish(log: Log, entry: "Any", value: "Any" = None) -> "Any":
+    """End a span on the general path. If its event is lost, its entry still must not leak."""
+    value = run(log, log.ending, entry, value)
+    if not (value or log.busy) and type(entry) is int:
+        forget(log, entry)
+    return value
+
+
+def end_span(log: Log, entry: int, value: None) -> "Result":
+    forget(put_span(log, _SPAN, entry), entry)
+    return commit(log)
+
+
+def put_span(log: Log, type: int, key: int) -> Log:
+    """Begin a record with an entry's duration, its name, and the wraps within it."""
+    ticks = log.now - (log.young.get(key, log.notes.get(key)) + (key & _KEY_BITS))  # type: ignore[operator]
+    put(put(record(log, type), ticks), number_of(key))
+    return put(log, log.wraps - log.notes.get(~key, log.born))
+
+
+def forget(log: Log, key: int) -> None:
+    if log.young.pop(key, None) is None and key in log.notes and ~key in log.notes:
+        del log.notes[key], log.notes[~key]
+        log.free += 1
+    log.notes.pop(key | _DETAIL_NOTE, 0)
+
+
+def hold(log: Log) -> None:
+    """Move the young spans to `notes`, where they can last any time, and tell the host of each."""
+    wraps = log.born
+    log.born = log.wraps
+    log.base = log.now
+    while log.young:
+        key = min(log.young)
+        log.notes[key] = log.young.pop(key)
+        log.notes[~key] = wraps
+        log.free -= 1
+        put_span(log, _OPEN, key)
+        put(log, log.delegate_id(log.notes.get(key | _DETAIL_NOTE)) if key & _DELEGATE_BIT else -1)
+        commit(put(log, key), 0)
+        make_room(log)
+
+
+def send(log: Log, name: None = None, value: None = None) -> bool:
+    """Send the frame, with a report of each span that is open. It can serve as an action."""
+    hold(log)
+    (log.emit)(log)
     return True
 
 
-def report_open(t: "Any", source: "Any") -> bool:
-    """Do that for all of a track's held spans."""
-    for entry in source._held:  # noqa: SIM110  (a generator would allocate)
-        if not put_open(t, source, entry):
-            return False
-    return True
-
-
-def put_notes(t: "Any", source: "Any") -> None:
-    """Repeat some of a track's names, for a host that came late, and give its status."""
-    source._rest -= 1 if t._at >= t._full else source._rest
-    if source._rest <= 0 and not source._owed:
-        source._owed = 1 if t._at >= t._full else 2
-    if source._owed or source._changed:
-        while source._owed and t._end + t._max_name_length // 3 + _TAIL < len(t._log):
-            source._owed -= 1
-            if source._names[1] is not None:
-                source._cursor = number = source._cursor % (len(source._keys) - 1) + 1
-                put(put(t, 0, _NAME), number)
-                number = load(t, source._names[number], 0, t._max_name_length)
-                put_bytes(t, number)
-                source._rest = 3 + number * 16 // t._full  # names take about 2% of the bytes
-        source._changed = False
-        put(put(t, 0, _STATUS), source._status[0])
-        if sum(source._status) > source._status[0]:
-            for number in range(1, 11):
-                put(t, source._status[number])
-
-
-def put_head(t: "Any", source: "Any") -> "Any":
-    """What every frame begins with."""
-    if source is t and t._empty:  # the clock's description is still there
-        t._end = t._prefix
-    else:
-        put(t, 0, _HEAD)
-        for field in range(_EVENTS_FIELD):
-            put(t, source._head[field])
-        if source is t:
-            t._prefix = t._end
-    field = source._head
-    put(put(put(t, field[_EVENTS_FIELD]), field[5]), field[6])
-    put(put(put(t, field[_BLOCK_FIELD]), field[8]), field[9])
-    return put(put(put(t, 0, _TIME), source._epoch), source._now)
-
-
-def send(t: "Any", between: "Any" = None, value: "Any" = None) -> "Any":
-    """Send the frame and open the next. `between(t, value)` may send frames of its own.
-
-    Gives False if some open spans have yet to be reported.
-    """
-    settle(t)
-    if t._root is not t:
-        t._due = False
-        return t.flush()
-    t._due = True  # until the next frame is open, in case Ctrl-C cuts this short
-    serve(t, _BEFORE_SEND)
-    sequence = t._sequence
-    t._end = t._at
-    done = report_open(t, t)
-    t._tally += t._at - t._end
-    t._at = t._end
-    if t._changed or t._at > t._empty:
-        put_notes(t, t)
-        t._packer.add(t._packer.start(t, 69), t._log, 0, t._end)  # an E frame
-        t._packer.finish(t)
-    t._head[_EVENTS_FIELD] = t._tally = t._tally + t._at & _COUNT_MASK
-    t._at = t._end = 0
-    commit(put_head(t, t))
-    serve(t, _AFTER_SEND)
-    if between:
-        between(t, value)
-    tick(t)
-    if sequence != t._sequence:
-        commit(record(t, _SEND))  # it lasted from the frame's first time until now
-    t._empty = t._at
-    t._opened = t._now
-    t._due = False
-    serve(t, _SENT)
-    return done
-
-
-def serve(t: "Any", phase: int) -> None:
-    """Call the services."""
-    for service in t._services:
+def serve(log: Log, phase: int) -> None:
+    for service in log.services:
         service.serve(phase)

@@ -6,21 +6,22 @@ A tracer calls `timed`, and from within its own call `send_ahead` and then `fini
 import sys
 from array import array
 
-from . import _text, const
-from ._log import commit, fail, load, put, put_bytes, record, run, send, tick
-from ._values import _SEQUENCES
+from . import const
+from ._frames import begin, digits
+from ._log import commit, enter, fail, load, put, put_bytes, record, run
+from ._values import SEQUENCES
 from .error import Error
-from .spans import _fast
 
 if False:
     from typing import Any
 
 _LOGGING = const(0x7B)
 _BIAS = const(0x1000000)
+_TRACK_FULL = const(6)
 _BAD_VALUE = const(10)
 _UNSENT = const(9)
 
-# The words of a tracer's `_transfer`.
+# The words of a log's `transfer`.
 _SOURCE = const(0)  # the next byte of the data to send
 _CRC_LOW = const(1)  # a CRC-32 is kept in halves, which are small ints
 _CRC_HIGH = const(2)
@@ -50,76 +51,86 @@ def _crc_table() -> "array[int]":
 _TABLE = _crc_table()
 _TABLES = _TABLE, _BASE64
 _viper_pack: "Any" = None
-_binascii: "Any" = None  # the module _base64, once `use_binascii` has been called
+_binascii: "Any" = None  # that module, once `use_binascii` has been called
 del _crc_table
 
 
-def timed(tracer: "Any", action: "Any", first: "Any", value: "Any") -> "bool | Error":
+def timed(log: "Any", action: "Any", first: "Any", value: "Any") -> "bool | Error":
     """Log a value, and tell the host how long that took, so that no span is charged for it."""
-    if not tracer._busy:
-        tracer._entered = _reading(tracer)
-    first = run(tracer, action, first, value)
-    value = tracer._transfer[_BLANK_AT]
-    if first and tracer._log[value] == _BLANK - _BIAS << 5:  # unless the record has been sent
-        action = _reading(tracer) - tracer._now
-        if 0 <= action < _BIAS:
-            tracer._log[value] = action - _BIAS << 5
+    if not log.busy:
+        log.entered = _reading(log)
+        log.transfer[_BLANK_AT] = 0
+    first = run(log, action, first, value)
+    value = log.transfer[_BLANK_AT]
+    if first and value and log.entered == log.now:
+        action = _reading(log) - log.now
+        if 0 <= action < _BIAS and _holds_blank(log, value):
+            log.words[value] = action - _BIAS << 5
     return first
 
 
-def _reading(tracer: "Any") -> int:
+def _holds_blank(log: "Any", at: int) -> bool:
+    """False if the record has been sent since."""
+    words = getattr(log.words, "array", log.words)
+    return at < len(words) and words[at] == _BLANK - _BIAS << 5
+
+
+def _reading(log: "Any") -> int:
     try:
-        return tracer.clock.read() | 0
+        return log.clock.read() | 0
     except Exception:  # the general path meets it again, and counts it
-        return tracer._now
+        return log.now
 
 
-def _note_time(tracer: "Any") -> None:
+def _note_time(log: "Any") -> None:
     """Record the time since logging began, or since a send, which has a record of its own."""
-    if tracer._at <= tracer._full or tracer._root is tracer:
-        tick(tracer)
-        ticks = max(0, tracer._now - max(tracer._entered, tracer._opened))
-        commit(record(tracer, _LOGGING, ticks, _BLANK))
-        tracer._transfer[_BLANK_AT] = tracer._at - 1
+    if log.root is log or log.ring.find_room(16):
+        enter(log)
+        ticks = max(0, log.now - max(log.entered, log.opened if log.root is log else 0))
+        commit(put(put(record(log, _LOGGING), ticks), _BLANK), 0)
+        log.transfer[_BLANK_AT] = len(log.words) - 1
+        log.entered = log.now
 
 
-def send_ahead(tracer: "Any", value: "Any") -> "bool | Error":
-    """Make room for the value's record, or send its data."""
-    words = _each(tracer, value, _measure)
-    state = tracer._transfer
-    state[_FIRST_FRAME] = -1
-    state[_UNSENT_BEFORE] = tracer._status[_UNSENT]
+def send_ahead(log: "Any", value: "Any") -> "bool | Error":
+    """Check that the value fits its record, or send its data."""
+    words = _each(log, value, _measure)
+    log.transfer[_FIRST_FRAME] = -1
+    log.transfer[_UNSENT_BEFORE] = log.status[_UNSENT]
     if words < 0:
-        return fail(tracer, _BAD_VALUE)
-    if tracer._root is not tracer:  # only the root may write to the sink
-        return tracer._find_room(words)
+        return fail(log, _BAD_VALUE)
+    if log.root is not log:  # only the root may write to the sink
+        return words <= log.ring.most_words or fail(log, _TRACK_FULL)
     if words > _INLINE_WORDS:
-        _note_time(tracer)
-        send(tracer, _stream_all, value)
+        words = log.sequence
+        _each(log, value, _stream)
+        log.transfer[_FIRST_FRAME] = words
+        log.transfer[_SOURCE] = log.sequence - words & 0xFFFFFF  # now, their count
     return True
 
 
-def finish(tracer: "Any", value: "Any") -> "bool | Error":
+def finish(log: "Any", value: "Any") -> "bool | Error":
     """Complete the VALUE record that the tracer has begun."""
-    first = tracer._transfer[_FIRST_FRAME]
-    put(tracer, 5 if isinstance(value, _SEQUENCES) else 4)
+    first = log.transfer[_FIRST_FRAME]
+    put(log, 5 if isinstance(value, SEQUENCES) else 4)
     if first < 0:
-        _each(tracer, value, _put_tensor)
+        _each(log, value, _put_tensor)
     else:
-        put(put(tracer, first), tracer._transfer[_SOURCE])
-        put(tracer, len(value) if isinstance(value, _SEQUENCES) else -1)
-    commit(tracer, 1)
-    _note_time(tracer)
-    return tracer._transfer[_UNSENT_BEFORE] == tracer._status[_UNSENT] or Error.AccessFailed
+        put(put(log, first), log.transfer[_SOURCE])
+        put(log, len(value) if isinstance(value, SEQUENCES) else -1)
+    if not (value := commit(log)):
+        return value
+    _note_time(log)
+    return log.transfer[_UNSENT_BEFORE] == log.status[_UNSENT] or Error.AccessFailed
 
 
-def _each(tracer: "Any", value: "Any", action: "Any") -> int:
-    """The sum of `action(tracer, tensor)` over the value's tensors, or its first negative."""
-    if not isinstance(value, _SEQUENCES):
-        return action(tracer, value)
+def _each(log: "Any", value: "Any", action: "Any") -> int:
+    """The sum of `action(log, tensor)` over the value's tensors, or its first negative."""
+    if not isinstance(value, SEQUENCES):
+        return action(log, value)
     total = at = 0
     while at < len(value):
-        result = action(tracer, value[at])
+        result = action(log, value[at])
         if result < 0:
             return result
         total += result
@@ -127,116 +138,129 @@ def _each(tracer: "Any", value: "Any", action: "Any") -> int:
     return total
 
 
-def _measure(tracer: "Any", tensor: "Any") -> int:
+def _measure(log: "Any", tensor: "Any") -> int:
     """The words that a tensor takes within a record."""
     if not hasattr(type(tensor), "_codec"):
         return -1
-    if tensor.nbytes and not load(tracer, tensor.data, tensor.nbytes - 1, 1):
+    if tensor.nbytes and not load(log, tensor.data, tensor.nbytes - 1, 1):
         raise ValueError  # its buffer has shrunk
     return (min(tensor.nbytes, 0x10000) + len(tensor._description)) * 17 // 48 + 4
 
 
-def _put_tensor(tracer: "Any", tensor: "Any") -> int:
-    _put_pieces(tracer, tensor._description, len(tensor._description))
-    _put_pieces(tracer, tensor.data, tensor.nbytes)
+def _put_tensor(log: "Any", tensor: "Any") -> int:
+    _put_pieces(log, tensor._description, len(tensor._description))
+    _put_pieces(log, tensor.data, tensor.nbytes)
     return 0
 
 
-def _put_pieces(tracer: "Any", data: "Any", count: int) -> None:
+def _put_pieces(log: "Any", data: "Any", count: int) -> None:
     at = 0
     while at < count:
         most = min(48, count - at)
-        most = load(tracer, data, at, most)
-        put_bytes(tracer, most)
+        most = load(log, data, at, most)
+        put_bytes(log, most)
         at += 48
 
 
-def _stream_all(tracer: "Any", value: "Any") -> None:
-    first = tracer._sequence
-    _each(tracer, value, _stream)
-    tracer._transfer[_FIRST_FRAME] = first
-    tracer._transfer[_SOURCE] = tracer._sequence - first & 0xFFFFFF  # now, their count
-
-
-def _stream(tracer: "Any", tensor: "Any") -> int:
+def _stream(log: "Any", tensor: "Any") -> int:
     at = 0
     while True:
-        if not _stream_frame(tracer, tensor, at):
-            fail(tracer, _UNSENT)
+        if not _stream_frame(log, tensor, at):
+            fail(log, _UNSENT)
             return -1
         at += _FRAME_BYTES
         if at >= tensor.nbytes:
             return 0
 
 
-def _stream_frame(tracer: "Any", tensor: "Any", at: int) -> bool:
+def _stream_frame(log: "Any", tensor: "Any", at: int) -> bool:
     left = min(_FRAME_BYTES, tensor.nbytes - at)
     description = b"" if at else tensor._description
-    _begin_frame(tracer, len(description) + left)
-    tracer._transfer[_SOURCE] = 0
-    if not _stream_bytes(tracer, description, len(description)):
+    _begin_frame(log, len(description) + left)
+    log.transfer[_SOURCE] = 0
+    if not _stream_bytes(log, description, len(description)):
         return False
-    tracer._transfer[_SOURCE] = at
-    return _stream_bytes(tracer, tensor.data, left) and _end_frame(tracer)
+    log.transfer[_SOURCE] = at
+    return _stream_bytes(log, tensor.data, left) and _end_frame(log)
 
 
-def _begin_frame(tracer: "Any", count: int) -> None:
-    _text.start(tracer, 66 if tracer._outlet.binary else 68)  # B or D
-    if tracer._outlet.binary:
-        _text.put(tracer, count)
-    state = tracer._transfer
+def _begin_frame(log: "Any", count: int) -> None:
+    begin(log, 66 if log.outlet.binary else 68)  # B or D
+    if log.outlet.binary:
+        digits(log, count)
+    state = log.transfer
     state[_CRC_LOW] = state[_CRC_HIGH] = 0xFFFF
     state[_SOURCE] = 0
-    count = tracer._length
-    tracer._length = 0
-    _pack(tracer, tracer._text, count, True)  # copies the header onto itself, for its CRC
+    count = log.length
+    log.length = 0
+    _pack(log, log.text, count, True)  # copies the header onto itself, for its CRC
 
 
-def _stream_bytes(tracer: "Any", data: "Any", left: int) -> bool:
+def _stream_bytes(log: "Any", data: "Any", left: int) -> bool:
     while left:
-        count = min(left, (len(tracer._text) - 16 - tracer._length) // 4 * 3)
+        count = min(left, (len(log.text) - 16 - log.length) // 4 * 3)
         if count > 0:
-            _pack(tracer, data, count, tracer._outlet.binary)
+            _pack(log, data, count, log.outlet.binary)
             left -= count
-        if left and not _flush(tracer):
+        if left and not _flush(log):
             return False
     return True
 
 
-def _flush(tracer: "Any") -> bool:
-    count = tracer._length
-    tracer._length = 0
-    return tracer._outlet.write(tracer._text, 0, count)
+def _flush(log: "Any") -> bool:
+    count = log.length
+    log.length = 0
+    return log.outlet.write(log.text, 0, count)
 
 
-def _end_frame(tracer: "Any") -> bool:
-    state = tracer._transfer
-    tracer._text[tracer._length] = 125  # }
-    tracer._length += 1
-    _text.put(tracer, state[_CRC_HIGH] ^ 0xFFFF)
-    _text.put(tracer, state[_CRC_LOW] ^ 0xFFFF)
-    tracer._text[tracer._length] = 10
-    tracer._length += 1
-    return _flush(tracer)
+def _end_frame(log: "Any") -> bool:
+    state = log.transfer
+    log.text[log.length] = 125  # }
+    log.length += 1
+    digits(log, state[_CRC_HIGH] ^ 0xFFFF)
+    digits(log, state[_CRC_LOW] ^ 0xFFFF)
+    log.text[log.length] = 10
+    log.length += 1
+    return _flush(log)
 
 
-def _pack(tracer: "Any", data: "Any", count: int, binary: bool) -> None:
+def _pack(log: "Any", data: "Any", count: int, binary: bool) -> None:
     """Append `count` bytes of `data` to the frame, raw or as base64, and add them to the CRC."""
-    if _binascii or tracer._packer is not _text:
-        (_binascii or tracer._packer).pack_tensor(tracer, data, count, binary)
+    if _binascii or hasattr(log.packer, "crc32"):
+        _pack_with(_binascii or log.packer, log, data, count, binary)
     elif _viper_pack:
-        tracer._length = _viper_pack(tracer, data, count, binary, _TABLES)
+        log.length = _viper_pack(log, data, count, binary, _TABLES)
     else:
-        _pack_plainly(tracer, data, count, _copy if binary else _encode)
+        _pack_plainly(log, data, count, _copy if binary else _encode)
 
 
-def _pack_plainly(tracer: "Any", data: "Any", count: int, append: "Any") -> None:
+def _fetch(log: "Any", data: "Any", piece: bytearray, count: int) -> None:
+    """Copy the next bytes of any buffer."""
+    log.stream.seek(0)
+    log.stream.write(data, log.transfer[_SOURCE], count)
+    log.stream.seek(0)
+    log.stream.readinto(piece, count)
+    log.transfer[_SOURCE] += count
+
+
+def _pack_with(binascii: "Any", log: "Any", data: "Any", count: int, binary: bool) -> None:
+    state = log.transfer
+    piece = bytearray(count)
+    _fetch(log, data, piece, count)
+    crc = binascii.crc32(piece, (state[_CRC_HIGH] ^ 0xFFFF) << 16 | state[_CRC_LOW] ^ 0xFFFF)
+    state[_CRC_HIGH] = crc >> 16 ^ 0xFFFF
+    state[_CRC_LOW] = crc & 0xFFFF ^ 0xFFFF
+    text = piece if binary else binascii.b2a_base64(piece)[: (count * 4 + 2) // 3]
+    log.text[log.length : log.length + len(text)] = text
+    log.length += len(text)
+
+
+def _pack_plainly(log: "Any", data: "Any", count: int, append: "Any") -> None:
     while count:
-        most = min(count, len(tracer._scratch) // 3 * 3 - 3)
-        load(tracer, data, tracer._transfer[_SOURCE], most)
-        _add_to_crc(tracer._transfer, tracer._scratch, most)
-        append(tracer, tracer._scratch, most)
-        tracer._transfer[_SOURCE] += most
+        most = min(count, 48)
+        _fetch(log, data, log.piece, most)
+        _add_to_crc(log.transfer, log.piece, most)
+        append(log, log.piece, most)
         count -= most
 
 
@@ -253,19 +277,19 @@ def _add_to_crc(state: "Any", data: bytearray, count: int) -> None:
     state[_CRC_HIGH] = high
 
 
-def _copy(tracer: "Any", data: bytearray, count: int) -> None:
-    text = tracer._text
-    start = tracer._length
-    tracer._length += count
+def _copy(log: "Any", data: bytearray, count: int) -> None:
+    text = log.text
+    start = log.length
+    log.length += count
     while count:
         count -= 1
         text[start + count] = data[count]
 
 
-def _encode(tracer: "Any", data: bytearray, count: int) -> None:
-    text = tracer._text
-    to = tracer._length
-    tracer._length += (count * 4 + 2) // 3
+def _encode(log: "Any", data: bytearray, count: int) -> None:
+    text = log.text
+    to = log.length
+    log.length += (count * 4 + 2) // 3
     data[count] = at = 0
     while at < count:
         word = data[at] << 16 | data[at + 1] << 8 | data[at + 2]
@@ -281,19 +305,18 @@ def use_binascii() -> bool:
     """Encode tensors with `binascii`, which is quick but allocates. False if it is missing."""
     global _binascii
     try:
-        # This comes first, as MicroPython 1.19 keeps a module whose own import has failed.
-        from binascii import crc32  # noqa: F401
-
-        _binascii = __import__("etwire._base64", None, None, ("",))
+        import binascii
     except ImportError:
         return False
-    return True
+    _binascii = binascii if hasattr(binascii, "crc32") else None
+    return bool(_binascii)
 
 
 if sys.implementation.name == "cpython":
     use_binascii()
-elif _fast:
+else:
     try:
+        from ._fast import Viper  # noqa: F401  (This fails wherever the quick path has no viper.)
         from ._fast_tensor import pack as _viper_pack
-    except Exception:  # as for the quick path
+    except Exception:
         pass

@@ -5,8 +5,7 @@ import sys
 from . import const
 from ._log import commit, make_room, put, record, run
 from .gate import rules_of
-from .spans import _repeat_names
-from .tracer import _choose_path
+from .spans import _announce, _flush
 
 if False:
     from typing import Any
@@ -30,7 +29,6 @@ _ACK = const(0x2D)
 _TRACK_FIELD = const(5)
 _FLAGS = const(0)
 _LISTENING_FLAG = const(2)
-_TAIL = const(24)
 _BEFORE_SEND = const(0)
 _SENT = const(2)
 
@@ -41,48 +39,49 @@ _MOST_BYTES = const(256)  # in one poll
 class Control:
     """A service of the root tracer, which `Tracer.enable_control` adds."""
 
-    def __init__(self, tracer: "Any", stream: "Any") -> None:
-        sink = tracer._outlet.sink
+    def __init__(self, log: "Any", stream: "Any") -> None:
+        sink = log.outlet.sink
         if stream is None:
-            stream = sys.stdin if tracer._outlet.is_console else sink
+            stream = sys.stdin if log.outlet.is_console else sink
         self._is_ready = _readiness_test(stream)
         self._stream = getattr(stream, "buffer", stream)
         self._stream = getattr(self._stream, "raw", self._stream)
-        self._tracer = tracer
-        self._outlet = tracer._outlet
+        self._log = log
+        self._outlet = log.outlet
         self._byte = bytearray(1)
         self._digits = bytearray(_DIGITS)
         self._count = -1  # digits since the marker; -1 outside a command
         self._names_wanted = False
         self._may_repeat = True
-        self._rules = rules = rules_of(tracer)
+        self._rules = rules = rules_of(log)
         rules.id_bounds = [0] * MAX_ID_VERDICTS
         rules.id_verdicts = bytearray(MAX_ID_VERDICTS)
         rules.id_count = 0
-        tracer._services = [self] + [s for s in tracer._services if not isinstance(s, Control)]
-        tracer._status[_FLAGS] |= _LISTENING_FLAG
-        tracer._changed = True
+        log.services = [self] + [s for s in log.services if not isinstance(s, Control)]
+        log.status[_FLAGS] |= _LISTENING_FLAG
+        log.empty = 0
         self._expedite()
-        tracer.flush()
+        run(log, _flush)
 
     def feed(self, commands: bytes) -> None:
         """Obey commands as if they had just arrived."""
-        run(self._tracer, self._take_all, commands)
+        run(self._log, self._take_all, commands)
 
-    def _take_all(self, tracer: "Any", commands: bytes, unused: None) -> None:
+    def _take_all(self, log: "Any", commands: bytes, unused: None) -> bool:
         for code in commands:
             if not self._count:
-                make_room(tracer)
+                make_room(log)
             self._take(code)
+        return True
 
     def serve(self, phase: int) -> None:
         """Read the input before each send, so that the frame carries the answers."""
         if phase == _SENT and self._names_wanted:
             self._names_wanted = self._may_repeat = False
-            _repeat_names(self._tracer)
+            _announce(self._log)
             self._may_repeat = True
         left = _MOST_BYTES if phase == _BEFORE_SEND else 0
-        while left and self._tracer._at + 4 + _TAIL < len(self._tracer._log) and self._read():
+        while left and len(self._log.words) + 4 <= self._log.capacity and self._read():
             self._take(self._byte[0])
             left -= 1
 
@@ -120,15 +119,15 @@ class Control:
         return crc
 
     def _finish(self) -> None:
-        tracer = self._tracer
+        log = self._log
         if self._checksum() != self._word(4):
             return
-        if self._word(0) and self._word(0) != tracer._boot:
+        if self._word(0) and self._word(0) != log.boot:
             return  # meant for the tracer before a reset
         word = self._word(1)
         done = self._obey(word >> 6 & 63, word & 63)
-        record(tracer, _ACK, word >> 12, word >> 6 & 63)
-        commit(put(tracer, 1 if done else 0))
+        put(put(record(log, _ACK), word >> 12), word >> 6 & 63)
+        commit(put(log, 1 if done else 0), 0)
         self._expedite()
 
     def _expedite(self) -> None:
@@ -141,9 +140,9 @@ class Control:
             self._rules.paused = command == PAUSE
             self._each_gate(_refresh)
         elif command == DEBUG_LEVEL:
-            return value <= 2 and self._tracer.set_event_tracer_debug_level(value)
+            return value <= 2 and self._set_level(0, value)
         elif command == PROFILING_LEVEL:
-            return value <= 1 and self._tracer.set_event_tracer_profiling_level(value)
+            return value <= 1 and self._set_level(1, value)
         elif command == NAMES:
             self._names_wanted = self._may_repeat  # the sends of a repeat poll too
         elif command == DUMP:
@@ -156,6 +155,10 @@ class Control:
             self._rules.id_count = value
         else:
             return command == HELLO
+        return True
+
+    def _set_level(self, index: int, value: int) -> bool:
+        self._log.levels[index] = value
         return True
 
     def _set_id_verdict(self, index: int) -> None:
@@ -171,12 +174,12 @@ class Control:
 
 
 def _refresh(control: Control, gate: "Any") -> None:
-    _choose_path(gate.track)
+    gate.refresh()
 
 
 def _take_verdicts(control: Control, gate: "Any") -> None:
     """Up to six names' verdicts, from a track's name number on; the value says how many."""
-    if control._word(2) >> 12 == gate.track._head[_TRACK_FIELD]:
+    if control._word(2) >> 12 == gate.log.head[_TRACK_FIELD]:
         index = min(6, control._word(1) & 63)
         while index:
             index -= 1

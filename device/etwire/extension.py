@@ -25,19 +25,18 @@ _LANE = const(0x27)
 _FACT = const(0x2F)
 _SPAN = const(0x70)
 _LANE_FIELD = const(6)
-_TAIL = const(24)
 
 
 def add_service(tracer: "Any", service: "Any") -> None:
     """Have the root call `service.serve(phase)` in each phase. It must ignore unknown ones."""
-    root = tracer._root
-    root._services = root._services + [service]  # the root may be going through the old list
+    root = tracer._log.root
+    root.services = root.services + [service]  # the root may be going through the old list
 
 
 def remove_service(tracer: "Any", service: "Any") -> None:
     """Undo `add_service`."""
-    root = tracer._root
-    root._services = [each for each in root._services if each is not service]
+    root = tracer._log.root
+    root.services = [each for each in root.services if each is not service]
 
 
 def quiet_tracer(sink: "Any", clock: "Any", **caps: "Any") -> "Any":
@@ -51,89 +50,86 @@ def quiet_tracer(sink: "Any", clock: "Any", **caps: "Any") -> "Any":
 
 def boot_id(tracer: "Any") -> int:
     """The number that all of the tracer's frames bear."""
-    return tracer._root._boot
+    return tracer._log.root.boot
 
 
 def open_limit(tracer: "Any") -> int:
     """Its `max_open`."""
-    return tracer._max_open
-
-
-def current_block(tracer: "Any") -> int:
-    """A number that changes with each block."""
-    return tracer._root._block
+    return tracer._log.max_open
 
 
 def is_busy(tracer: "Any") -> bool:
     """Whether it is closed, or the caller has interrupted one of its calls."""
-    return bool(tracer._closed or tracer._busy)
+    return bool(tracer._log.closed or tracer._log.busy)
 
 
 def sending_allocates(tracer: "Any") -> bool:
     """Whether a send makes garbage."""
-    return hasattr(tracer._root._packer, "crc32") or not tracer._root._outlet.is_stream
+    return hasattr(tracer._log.root.packer, "crc32") or not tracer._log.root.outlet.is_stream
 
 
 def register_name(tracer: "Any", name: str) -> None:
     """Announce a name now, so that its first use costs no more than any other."""
-    _log.run(tracer, admit, name)
+    _log.run(tracer._log, admit, name)
 
 
 def set_lane(tracer: "Any", lane: int, name: "str | int | None" = None) -> "Result":
     """Later events belong to this task of the track, and 0 is none. A name may be a number."""
-    return _log.run(tracer, _write_lane, lane, name)
+    return _log.run(tracer._log, _write_lane, lane, name)
 
 
-def _write_lane(tracer: "Any", lane: int, name: "Any") -> "Result":
+def _write_lane(log: "Any", lane: int, name: "Any") -> "Result":
     if not isinstance(name, int):
-        name = admit(tracer, name) and tracer._number or 0
-    tracer._head[_LANE_FIELD] = lane
-    return commit(record(tracer, _LANE, lane, name))
+        name = admit(log, name) and log.number or 0
+    log.head[_LANE_FIELD] = lane
+    return commit(put(put(record(log, _LANE), lane), name), 0)
 
 
 def log_span_since(tracer: "Any", number: int, start: int) -> "Result":
     """Record a span that held no entry, from a reading of `tracer.clock` until now."""
-    return _log.run(tracer, _write_span, number, start)
+    return _log.run(tracer._log, _write_span, number, start)
 
 
-def _write_span(tracer: "Any", number: int, start: int) -> "Result":
-    record(tracer, _SPAN, tracer._now - start, number)
-    return commit(put(tracer, tracer._now < start), 1)  # whether the clock wrapped
+def _write_span(log: "Any", number: int, start: int) -> "Result":
+    put(put(record(log, _SPAN), log.now - start), number)
+    return commit(put(log, log.now < start))  # whether the clock wrapped
 
 
 def write_bytes(tracer: "Any", data: "Any") -> bool:
     """Write a frame of another kind to the tracer's sink. Not within one of its sends."""
-    return tracer._root._outlet.write(data, 0, len(data))
+    return tracer._log.root.outlet.write(data, 0, len(data))
 
 
 def run(tracer: "Any", action: "Any", argument: "Any" = None) -> "Any":
     """Call `action(tracer, argument)` as the one writer, which may use the functions below."""
-    return _log.run(tracer, _perform, action, argument)
+    return _log.run(tracer._log, _perform, action, argument)
 
 
-def _perform(tracer: "Any", action: "Any", argument: "Any") -> "Any":
-    return action(tracer, argument)
+def _perform(log: "Any", action: "Any", argument: "Any") -> "Any":
+    action = action(log.tracer, argument)
+    return action is None or action
 
 
 def has_room(tracer: "Any", payload: int) -> bool:
     """Whether the frame can take a record with so many bytes without being sent first."""
-    return tracer._at + payload // 3 + 6 + _TAIL < len(tracer._log)
+    return len(tracer._log.words) + payload // 3 + 6 <= tracer._log.capacity
 
 
-def make_room(tracer: "Any") -> "Result":
+def make_room(tracer: "Any") -> bool:
     """Send the frame if it is full. Not for the phases of a send."""
-    return _log.make_room(tracer)
+    _log.make_room(tracer._log)
+    return True
 
 
 def write_fact(tracer: "Any", name: str, value: int) -> None:
     """Tell the host a number by a name of up to 48 bytes. It keeps the last one."""
-    count = load(tracer, name, 0, 48)
-    commit(put_bytes(record(tracer, _FACT, value), count))
+    count = load(tracer._log, name, 0, 48)
+    commit(put_bytes(put(record(tracer._log, _FACT), value), count), 0)
 
 
 def write_name(tracer: "Any", number: int, data: "Any", at: int, count: int) -> None:
     """Give a numbered name its text: a part of a buffer, cut to `max_name_length`."""
-    count = min(count, tracer._max_name_length)
+    tracer = tracer._log
+    count = min(count, tracer.max_name_length)
     count = load(tracer, data, at, count)
-    record(tracer, _NAME, number)
-    commit(put_bytes(tracer, count))
+    commit(put_bytes(put(record(tracer, _NAME), number), count), 0)

@@ -3,17 +3,16 @@
 import sys
 
 from . import const
-from ._log import fail, key_of
+from ._log import fail, number_of
 from .error import Error
 from .outlet import set_up
-from .tracer import _choose_path
 
 if False:
     from typing import Any
 
 _BLOCK_FIELD = const(7)
 _INVALID = const(1)
-_FIRST_NUMBERED = const(1024)
+_WINDOW = const(64)
 _AS_SPAN = const(0)
 _AS_OUTPUT = const(2)
 _AS_EVALUE = const(3)
@@ -48,10 +47,8 @@ class Rules:
         self.id_verdicts: Any = ()
         self.id_count = 0
         self.gates: list[Gate] = []
-        Gate(self, root)
-        for service in root._services:
-            if hasattr(service, "track"):
-                Gate(self, service.track)
+        for log in getattr(root, "logs", (root,)):
+            Gate(self, log)
 
     def apply(self) -> None:
         """Judge every known name again."""
@@ -79,20 +76,26 @@ class Rules:
 class Gate:
     """One track's verdicts, by name number."""
 
-    def __init__(self, rules: Rules, track: "Any") -> None:
+    def __init__(self, rules: Rules, log: "Any") -> None:
         self.rules = rules
-        self.track = track
-        self.verdicts = bytearray([_HOST_KEEPS_ALL] * len(track._names))
+        self.log = log
+        self.verdicts = bytearray([_HOST_KEEPS_ALL] * (log.max_names + 1))
+        self.names: list[Any] = [None] * (log.max_names + 1)
         self.instruction = 0  # the verdicts on the current instruction's spans, joined
         self._block = 0  # in which that instruction ran
+        self._quick = dict.fromkeys(self.names)  # It has room for them all.
         rules.gates.append(self)
-        track._gate = self
         self.judge_all()
+        log.gate = self
+        log.quick = self._quick
+        if log.viper:
+            log.viper.quick = self._quick
 
-    def judge(self, number: int) -> None:
+    def _judge(self, name: "str | None") -> None:
         """Match a name against the patterns, once."""
         rules = self.rules
-        name = self.track._names[number]
+        number = number_of(self.log.keys[name])
+        self.names[number] = name
         verdict = _OWN_KEPT if rules.asks_always else rules.own_verdict(name, -1)
         if number and _is_cached(rules.outputs) and rules.outputs.filter(name, -1):
             verdict |= _OWN_OUTPUT_DROPPED
@@ -100,49 +103,50 @@ class Gate:
 
     def _set_verdict(self, number: int, verdict: int) -> None:
         self.verdicts[number] = verdict
-        key = key_of(number)
-        is_kept = verdict & _BOTH_KEEP == _BOTH_KEEP
-        self.track._keys[self.track._names[number]] = key if is_kept else ~key
+        name = self.names[number]
+        self._quick[name] = verdict & _BOTH_KEEP == _BOTH_KEEP and self.log.keys[name]
 
     def judge_all(self) -> None:
         """Judge every known name again."""
-        self._judged = 0
-        self._judge_new()
-        _choose_path(self.track)
+        for name in list(self.log.keys):
+            self._judge(name)
+        self.refresh()
 
-    def _judge_new(self) -> None:
-        while self._judged < len(self.track._keys):
-            self.judge(self._judged)
-            self._judged += 1
+    def follow(self) -> None:
+        """Another instruction has become the current one."""
+        self.instruction = 0
+        self.refresh()
 
-    def is_plain(self) -> bool:
-        """Whether muting names is all that the filters need of the quick path."""
+    def refresh(self) -> None:
+        """Leave the quick path open only if muting names is all that the filters need of it."""
         # Within an instruction, `admit` has to see each span: its values follow them.
-        return self.track._chain == -1 and not (self.rules.paused or self.rules.asks_always)
+        is_plain = self.log.chain == -1 and not (self.rules.paused or self.rules.asks_always)
+        self.log.window = _WINDOW if is_plain else 0
+        self.log.shut()
 
     def take_host_verdict(self, number: int, verdict: int) -> None:
         """Replace what the host has said of a name."""
-        if number < len(self.track._keys):
+        if number < len(self._quick):
             self._set_verdict(number, self.verdicts[number] & ~_HOST_BITS | verdict)
 
-    def admit(self, index: int, delegate_id: int, use: "int | None") -> "bool | Error":
-        """Whether an event is recorded, by its name's number or its id, and by what it is."""
-        self._judge_new()
+    def admit(self, name: "str | None", delegate_id: int, use: "int | None") -> "bool | Error":
+        """Whether an event is recorded, by its name or its id, and by what it is."""
+        if name not in self._quick:
+            self._judge(name)
         if use is None:
             return True
         if self.rules.paused:
             return False
         if use == _AS_ALLOCATION:  # it has no name, so it meets none of the host's inclusions
             return self.verdicts[0] & KEPT != 0
-        if index >= _FIRST_NUMBERED:
-            return True
-        if self._block != self.track._head[_BLOCK_FIELD]:
-            self._block = self.track._head[_BLOCK_FIELD]
+        if self._block != self.log.head[_BLOCK_FIELD]:
+            self._block = self.log.head[_BLOCK_FIELD]
             self.instruction = 0
         if use == _AS_EVALUE and self.instruction:
             return self.instruction & _VALUE_BITS == _VALUE_WANTED
+        index = self.log.number
         verdict = self._verdict(index, delegate_id)
-        if use == _AS_SPAN and self.track._chain != -1:
+        if use == _AS_SPAN and self.log.chain != -1:
             self.instruction |= verdict | _HAS_SPANS
         if use < _AS_OUTPUT:
             return verdict & _BOTH_KEEP == _BOTH_KEEP
@@ -157,16 +161,16 @@ class Gate:
         verdict = self.verdicts[index]
         if rules.asks_always:
             verdict &= ~_OWN_KEPT
-            verdict |= rules.own_verdict(self.track._names[index], -1)
+            verdict |= rules.own_verdict(self.names[index], -1)
         return verdict
 
     def _output_passes(self, index: int, delegate_id: int) -> "bool | Error":
         outputs = self.rules.outputs
         if outputs is None or index and _is_cached(outputs):
             return True
-        answer = outputs.filter(self.track._names[index], delegate_id)
+        answer = outputs.filter(self.names[index], delegate_id)
         if isinstance(answer, Error):
-            fail(self.track, _INVALID)
+            fail(self.log, _INVALID)
             return answer
         return not answer
 
@@ -194,18 +198,17 @@ def _matches(filter: "Any", name: "str | None", delegate_id: int) -> bool:
 _plain_filter: "Any" = None
 
 
-def rules_of(tracer: "Any") -> Rules:
+def rules_of(log: "Any") -> Rules:
     """The rules of a tracer and its tracks, which are made on first use."""
-    root = tracer._root
-    return root._gate.rules if root._gate else Rules(root)
+    return log.root.gate.rules if log.root.gate else Rules(log.root)
 
 
-def _install(tracer: "Any", **filters: "Any") -> "bool | Error":
+def _install(log: "Any", **filters: "Any") -> "bool | Error":
     global _plain_filter
     for filter in filters.values():
         if filter is not None and not hasattr(filter, "filter"):
-            return fail(tracer, _INVALID)
-    rules = rules_of(tracer)
+            return fail(log, _INVALID)
+    rules = rules_of(log)
     for role, filter in filters.items():
         if hasattr(filter, "_users"):
             from .filter import ETDumpFilter
@@ -221,20 +224,20 @@ def _install(tracer: "Any", **filters: "Any") -> "bool | Error":
     return True
 
 
-def set_output_filter(tracer: "Any", filter: "Any") -> "bool | Error":
+def set_output_filter(log: "Any", filter: "Any") -> "bool | Error":
     """Does `Tracer.set_delegation_intermediate_output_filter`."""
-    return _install(tracer, outputs=filter)
+    return _install(log, outputs=filter)
 
 
-def set_event_filter(tracer: "Any", include: "Any", exclude: "Any") -> "bool | Error":
+def set_event_filter(log: "Any", include: "Any", exclude: "Any") -> "bool | Error":
     """Does `Tracer.set_event_filter`."""
     include = _as_filter(include)
     exclude = _as_filter(exclude)
     for filter in (include, exclude):
         if isinstance(filter, Error):
-            fail(tracer, _INVALID)
+            fail(log, _INVALID)
             return filter
-    return _install(tracer, include=include, exclude=exclude)
+    return _install(log, include=include, exclude=exclude)
 
 
 def _as_filter(given: "Any") -> "Any":

@@ -5,8 +5,9 @@ The levels are applied here and not by the tracer's own methods, as in ExecuTorc
 
 from . import const
 from ._log import run
+from ._values import give, log_given
 from .spans import Span
-from .tracer import Tracer, _give, _identity, _log_given
+from .tracer import Tracer
 
 if False:
     from typing import Any
@@ -85,9 +86,11 @@ def event_tracer_log_evalue_output(tracer: "Tracer | None", evalue: "Any") -> "A
 def _level_allows(tracer: Tracer, level: int) -> bool:
     if tracer.event_tracer_debug_level() >= level:
         return True
-    if isinstance(tracer, Tracer) and not tracer._status[_FLAGS] & _WITHHELD_FLAG:
-        tracer._status[_FLAGS] |= _WITHHELD_FLAG  # so that the host can say why there are no values
-        tracer._changed = True
+    if isinstance(tracer, Tracer) and not tracer._log.status[_FLAGS] & _WITHHELD_FLAG:
+        tracer._log.status[_FLAGS] |= (
+            _WITHHELD_FLAG  # so that the host can say why there are no values
+        )
+        tracer._log.empty = 0
     return False
 
 
@@ -121,11 +124,12 @@ def event_tracer_log_profiling_delegate(
         name += (end_time, metadata)
         return _log_with_own_method(tracer, name)
     # Passing on five arguments would put this function's frame on the heap at every call.
-    name = _identity(name, delegate_debug_id)
+    tracer = tracer._log
+    name = tracer.identity(name, delegate_debug_id)
     while True:
-        _give(tracer, start_time, end_time)
-        delegate_debug_id = run(tracer, _log_given, name, metadata)  # the result
-        if delegate_debug_id is not None:
+        give(tracer, start_time, end_time)
+        delegate_debug_id = run(tracer, log_given, name, metadata)  # the result
+        if delegate_debug_id is not give:
             return delegate_debug_id
 
 

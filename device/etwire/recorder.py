@@ -3,14 +3,15 @@
 import io
 
 from . import const
-from ._log import send
+from ._log import run
 from .error import Error
 from .outlet import Outlet
-from .spans import _repeat_names
+from .spans import _announce, _flush
 
 if False:
     from typing import Any
 
+_FRESH_FRAME = const(16)
 _SENT = const(2)
 _FAILING = const(6)
 
@@ -34,19 +35,19 @@ class FlightRecorder(Outlet):
         self._size = size
         self._head = 0
         self._used = 0
-        self._tracer: Any = None
+        self._log: Any = None
         self._passing = False
         self._passing_one = True  # the first frame tells the host that a tracer is running
         self._wanted = self._ending = self._refused = False
 
-    def attach(self, tracer: "Any") -> None:
+    def attach(self, log: "Any") -> None:
         """Called by the tracer that will write here."""
-        if self._tracer:
+        if self._log:
             raise ValueError("a flight recorder serves one tracer")
-        if self._size < tracer._caps[0]:
+        if self._size < (log.full - _FRESH_FRAME) * 5:
             raise ValueError("a flight recorder must be at least the tracer's buffer_size")
-        self._tracer = tracer
-        tracer._services.append(self)
+        self._log = log
+        log.services.append(self)
 
     def write(self, buffer: "Any", at: int, end: int) -> bool:
         """Keep a frame, or a part of one, in place of the oldest bytes."""
@@ -80,15 +81,15 @@ class FlightRecorder(Outlet):
 
     def dump(self) -> "bool | Error":
         """Send what is kept, with all names, and go on recording."""
-        if not self._tracer:
+        if not self._log:
             return Error.InvalidState
         self._refused = False
-        if self._tracer.closed():  # the names and the end record are the last that was kept
-            _pour(self._tracer, self)
+        if self._log.closed:  # the names and the end record are the last that was kept
+            _pour(self._log, self)
             self.sync()
         else:
             self._wanted = True
-            flushed = self._tracer.flush()
+            flushed = Error.InvalidState if self._log.busy else run(self._log, _flush)
             if not flushed:
                 return flushed
         return not self._refused or Error.AccessFailed
@@ -99,9 +100,9 @@ class FlightRecorder(Outlet):
             self._wanted = self._ending = True
         elif phase == _SENT and self._wanted:
             self._wanted = False
-            send(self._tracer, _pour, self)
+            _pour(self._log, self)
             if not self._ending:
-                _repeat_names(self._tracer)
+                _announce(self._log)
                 self._passing = False
 
     def _read_oldest(self, buffer: bytearray) -> int:
@@ -109,8 +110,8 @@ class FlightRecorder(Outlet):
         return min(self._used, self._ring.readinto(buffer))
 
 
-def _pour(tracer: "Any", recorder: FlightRecorder) -> None:
-    buffer = tracer._text
+def _pour(log: "Any", recorder: FlightRecorder) -> None:
+    buffer = log.text
     in_frame = False  # the oldest frame has lost its start
     while recorder._used:
         count = recorder._read_oldest(buffer)

@@ -4,234 +4,315 @@ A track's log is a ring. The track writes it, and the root tracer frames and sen
 number that they share has one writer, so neither ever waits for the other.
 """
 
-from . import _log, const
+from . import _frames, _log, const
+from ._log import put
+from ._words import Words
 from .error import Error
 from .outlet import set_up
-from .tracer import Tracer, _choose_path
+from .spans import _put_block
+from .tracer import Tracer
 
 if False:
     from typing import Any
 
-_BIAS = const(0x1000000)
+_PAGE = const(0x22)
+_TIME = const(0x24)
+_OPEN = const(0x29)
 _COUNT_MASK = const(0xFFFFFFF)
 _EVENTS_FIELD = const(4)
+_BLOCK_FIELD = const(7)
 _LONG_NAME = const(3)
 _TRACK_FULL = const(6)
 _FAILED = const(8)
+_UNSENT = const(9)
+_KEY_BITS = const(0x3FFF0000)
 _DELEGATE_BIT = const(0x10000)
+_DETAIL_NOTE = const(0x4000)
 _AFTER_SEND = const(1)
 _NEW_BLOCK = const(3)
 _ANNOUNCING = const(4)
 _TALLYING = const(7)
 
+_SPARE = const(8)  # words that are kept free for a time, or for a span from the quick path
+
 
 class Track(Tracer):
     """The writer's side. When the ring is full, events are dropped and counted."""
 
-    start_profiling = Tracer.start_profiling
-    end_profiling = Tracer.end_profiling
-
-    _tail: int  # the root has sent everything before this
-    _top: int  # where the records ended when the ring last started over
-    _reserve: int  # the most words that one call writes
-
     def __init__(
         self,
-        root: Tracer,
+        tracer: Tracer,
         name: str,
         buffer_size: int = 1024,
         max_names: int = 32,
         max_open: int = 16,
     ) -> None:
+        root = tracer._log.root
         super().__init__(
-            root,
+            Ring(root),
             root.clock,
             buffer_size=buffer_size,
-            max_age_ms=root._caps[1],
             max_names=max_names,
-            max_name_length=root._max_name_length,
+            max_name_length=root.max_name_length,
             max_open=max_open,
-            max_metadata=root._max_metadata,
+            max_metadata=root.max_metadata,
         )
-        set_up("_set_up_track").start(self, name)
-
-    def _find_room(self, extra: int) -> "bool | Error":
-        """Make sure of unbroken room for a record and `extra` words."""
-        tail = self._tail
-        extra += self._reserve
-        if tail <= self._at > len(self._log) - extra and tail > extra:
-            self._tally = self._tally + self._at & _COUNT_MASK
-            self._top = self._at
-            self._at = 0
-        end = len(self._log) if tail <= self._at else tail - 1
-        # The track leaves the quick path at each quarter of the ring, which is how the root learns
-        # that the ring is filling.
-        if not 0 < self._full - self._at <= self._caps[0] // 20:
-            self._full = self._at + self._caps[0] // 20
-            self.flush()
-        self._full = min(self._full, end - self._reserve - 4)
-        return self._at + extra <= end or _log.fail(self, _TRACK_FULL)
+        set_up("_set_up_track").start(self._log, name)
 
     def flush(self) -> bool:
         """Only the root writes to the sink: this has it do so at its next call."""
-        self._root._due = True
-        _choose_path(self._root)
+        self._log.root.due = True
+        self._log.root.shut()
         return True
 
     def close(self, failed: bool = False) -> "bool | Error":
         """Stop recording on this track. The root goes on, and sends what the track holds."""
-        if self._busy:
+        if self._log.busy:
             return Error.InvalidState
-        self._closed = True
-        _choose_path(self)
+        self._log.closed = True
+        self._log.shut()
         return self.flush()
 
 
+class Ring:
+    """Where a track may write. Its methods take the places of those that send a root's frames."""
+
+    log: "Any"
+    tail: int  # the root has sent everything before this
+    top: int  # where the records ended when the ring last started over
+    mark: int  # The root is asked to send whenever the words pass this,
+    stride: int  # which then moves on by so many.
+    most_words: int  # of a record's tensors
+    longest: int  # and of a whole record
+
+    new_words = Words
+
+    def __init__(self, root: "Any") -> None:
+        self.root = root
+
+    def attach(self, log: "Any", size: int) -> None:
+        """Called by the constructor, before the log has its words."""
+        self.log = log
+        self.tail = self.top = self.mark = 0
+        self.stride = size // 20
+        self.most_words = size // 8 + 12
+        # The longest record must fit before or after any place.
+        self.longest = max(log.capacity - log.full, self.most_words + 16)
+        log.capacity = max(size // 5 + 32, 2 * (self.longest + _SPARE) + 2)
+        log.services = [self]
+        log.ring = self
+        log.enter, log.leave, log.emit, log.room = self.enter, self.leave, self.emit, self.room
+
+    def find_room(self, count: int) -> bool:
+        """Make sure of unbroken room for so many words."""
+        log = self.log
+        tail = self.tail
+        if tail <= log.words.at > log.capacity - count and tail > count:
+            self.top = log.words.at
+            log.tally = log.tally + self.top & _COUNT_MASK
+            log.words.at = 0
+        return log.words.at + count <= self._end(tail)
+
+    def _end(self, tail: int) -> int:
+        return self.log.capacity if tail <= self.log.words.at else tail - 1
+
+    def room(self, log: "Any") -> "bool | Error | None":
+        """None if the record fits. A report of an open span that does not is no lost event."""
+        kind = log.record[0] & 31
+        if kind == _TIME & 31 or self.find_room(len(log.record) + _SPARE):
+            return None
+        return kind == _OPEN & 31 or _log.fail(log, _TRACK_FULL)
+
+    def enter(self, log: "Any") -> "bool | Error":
+        """Begin a call, if there is room for the time and the block."""
+        if not self.find_room(3 * _SPARE):
+            return _log.fail(log, _TRACK_FULL)
+        return enter(log)
+
+    def leave(self, log: "Any") -> None:
+        """Tell the quick path how far it may write."""
+        log.full = min(self.mark, self._end(self.tail) - _SPARE)
+        if self.mark - log.words.at > self.stride:  # The ring has started over.
+            log.due = True
+        _log.leave(log)
+
+    def serve(self, phase: int) -> None:
+        """When this track begins a block, have the others notice it at their next event."""
+        if phase == _NEW_BLOCK:
+            self.root.newest = self.log.block
+            for log in self.root.logs:
+                log.shut()
+
+    def emit(self, log: "Any") -> None:
+        """Ask the root to send."""
+        self.mark = log.words.at + self.stride
+        log.full = min(self.mark, self._end(self.tail) - _SPARE)
+        log.opened = log.now
+        log.due = False
+        self.root.due = True
+        self.root.shut()
+
+
+def enter(log: "Any") -> "bool | Error":
+    """As `_log.enter`, and join any block that another track has begun."""
+    _log.enter(log)
+    key = log.root.newest
+    return log.head[_BLOCK_FIELD] == key or _put_block(log, key, -1, -1)
+
+
 class Cut:
-    """Where a track's log ended between two of its calls. Its fields are named as a tracer's."""
+    """Where a track's log ended between two of its calls. Its fields are named as a log's."""
 
-    _head: "list[int]"
-    _at: int
-    _tally: int
-    _now: int
-    _last: int
-    _epoch: int
+    head: "list[int]"
+    at: int
+    tally: int
+    now: int
+    wraps: int
+    serial: int
 
-    def take(self, track: Track) -> bool:
-        """False if the track was in the middle of a call, or made one meanwhile."""
-        self._at = at = track._at
-        if track._busy:
+    def take(self, log: "Any") -> bool:
+        """False if the track was in the middle of a call."""
+        self.at = log.words.at
+        self.serial = log.serial
+        if log.busy:
             return False
-        self._tally = track._tally
-        self._last = track._last
-        self._epoch = track._epoch
-        for field in range(len(self._head)):
-            self._head[field] = track._head[field]
-        if track._viper and not track._viper.peek(track, self):
+        self.tally = log.tally
+        self.now = log.last
+        self.wraps = log.wraps
+        for index in range(len(self.head)):
+            self.head[index] = log.head[index]
+        if log.viper and not log.viper.peek(self):
             return False
-        self._now = self._last
-        self._head[_EVENTS_FIELD] = self._tally + self._at & _COUNT_MASK
-        return not track._busy and track._at == at
+        self.head[_EVENTS_FIELD] = self.tally + self.at & _COUNT_MASK
+        return not log.busy
 
 
 class Reader:
-    """The root's side of a track: a service that runs between two of the root's own frames.
+    """The root's side of a track: a service that runs between two of the root's own frames."""
 
-    For `report_open`, it stands in for the track, with a copy of its open spans.
-    """
-
-    track: Track
-    _root: "Any"
-    _sent: Cut  # where the last frame ended, which is the next frame's head
-    _next: Cut
-    _sends_all: bool  # the next turn sends everything, with all names
-    _held: "dict[int, int]"
-    _epochs: "dict[int, int]"
-    _ids: "dict[int, int]"  # the delegate ids of those that were open at the last look
-    _last: int
-    _epoch: int
-    _changed: bool  # some of them have yet to be reported
+    log: "Any"
+    sent: Cut  # where the last frame ended, which is the next frame's head
+    next: Cut
+    check: Cut  # taken after `next`, to see that the track has not moved meanwhile
+    young: "list[int]"  # the entry, start and detail of each span that was young at `next`
+    count: int  # the items of that list that are in use
+    owed: int  # names to repeat at once
+    sends_all: bool  # the next turn waits for the track, and sends all of those
 
     def serve(self, phase: int) -> None:
         """Send what the track has written since the last turn."""
-        track = self.track
+        log = self.log
         if phase == _AFTER_SEND:
-            frames = len(track._keys) + track._max_open if self._sends_all else 1
-            while frames and self._take_cut() and self._has_news():
-                self._send_frame()
-                frames -= 1
-            self._sends_all = False
+            while self._take_cut() and (
+                self.next.at != self.sent.at
+                or self.next.serial != self.sent.serial
+                or self.owed
+                or not log.empty
+            ):
+                self._send_frame(log.root)
+                if not self.owed:
+                    break
+            self.sends_all = False
         elif phase == _NEW_BLOCK:
-            _choose_path(track)  # the next event notices the block
-            _choose_path(self._root)
+            log.root.newest = log.root.block
+            log.shut()
         elif phase == _ANNOUNCING:
-            track._owed = len(track._keys) - 1
-            self._sends_all = True
+            self.owed = len(log.keys)
+            self.sends_all = True
         elif phase == _TALLYING:
-            track._closed = self._sends_all = True
-            _choose_path(track)
-            events = (self._next if self._take_cut() else self._sent)._head[_EVENTS_FIELD]
+            log.closed = self.sends_all = True
+            log.shut()
+            count = (self.next if self._take_cut() else self.sent).head[_EVENTS_FIELD]
             for phase in range(_LONG_NAME, _FAILED + 1):  # the causes that drop an event
-                events += track._status[phase] & 0xFFFFFF
-            self._root._others = self._root._others + events & _COUNT_MASK
+                count += log.status[phase] & 0xFFFFFF
+            log.root.others = log.root.others + count & _COUNT_MASK
 
     def _take_cut(self) -> bool:
-        tries = 2000 if self._sends_all else 40
-        while tries and not (self._next.take(self.track) and self._copy_open()):
-            tries -= 1
-        return tries > 0  # if the writer was never between two calls, the next send tries again
-
-    def _has_news(self) -> "Any":
-        if self._next._at != self._sent._at or self.track._changed or self._changed:
-            return True
-        return self._sends_all and self.track._owed
-
-    def _copy_open(self) -> bool:
-        """A span that is open after a cut ends after it too, so its report precedes its record."""
-        self._last = self._next._last
-        self._epoch = self._next._epoch
-        while self._ids:
-            del self._ids[min(self._ids)]
-        try:
-            self._list_open(self.track._held)
-            self._list_open(self.track._young)
-            if self.track._viper:
-                self.track._viper.list_open(self.track, self)
-        except (KeyError, RuntimeError):  # the writer changed a table meanwhile
-            return False
-        self._changed = False
-        while self._drop_ended():
-            pass
-        return True
-
-    def _list_open(self, starts: "dict[int, int]") -> None:
-        for entry in starts:
-            self._see(entry)
-
-    def _see(self, entry: int, start: "Any" = None, detail: int = 0) -> None:
-        if start is None:
-            start = (self.track._young if entry in self.track._young else self.track._held)[entry]
-        if entry & _DELEGATE_BIT:
-            detail = (detail >> 5) + _BIAS if detail else self.track._delegate_id(entry)
-        self._ids[entry] = detail
-        if entry not in self._held and (
-            len(self._held) < self.track._max_open or self._drop_ended()
-        ):
-            detail = self._epoch + ((self._last - start) // self.track._sixteenth + 8 >> 4)
-            detail = self.track._epochs.get(entry, detail)
-            self._epochs[entry] = min(detail, ~detail)
-            self._held[entry] = start
-
-    def _drop_ended(self) -> bool:
-        """Forget one span that has not been seen again. False if there is none."""
-        for entry in self._held:
-            if entry not in self._ids:
-                del self._held[entry], self._epochs[entry]
-                return True
-            self._changed = self._changed or self._epochs[entry] < 0
+        """False if the writer was never between two calls. The next send then tries again."""
+        count = 2000 if self.sends_all else 40
+        while count:
+            count -= 1
+            try:
+                if self.next.take(self.log) and self._copy_young():
+                    return True
+            except Exception:  # The writer has changed a table meanwhile.
+                pass
         return False
 
-    def _delegate_id(self, entry: int) -> int:
-        return self._ids[entry]
+    def _is_still(self) -> bool:
+        cut = self.check
+        return cut.take(self.log) and cut.at == self.next.at and cut.serial == self.next.serial
 
-    def _send_frame(self) -> None:
-        """The head and the notes are put together in the free part of the root's log."""
-        root = self._root
-        root._end = root._at
-        _log.put_head(root, self._sent)
-        root._packer.add(root._packer.start(root, 69), root._log, root._at, root._end)
-        self._add_ring(root, self._sent._at)
-        root._end = root._at
-        _log.put_notes(root, self.track)
-        _log.report_open(root, self)
-        root._packer.add(root, root._log, root._at, root._end)
-        root._packer.finish(root)
-        # Swapped, not copied: a KeyboardInterrupt must find one cut or the other.
-        self._sent, self._next = self._next, self._sent
-        self.track._tail = self._sent._at
+    def _copy_young(self) -> bool:
+        """A span that is open after a cut ends after it too, so its report precedes its record."""
+        self.count = 0
+        for key in self.log.young:  # While the writer is at work a key may be junk, unsafe to use.
+            self.young[self.count] = key
+            self.count += 3
+        if not self._is_still():
+            return False
+        for at in range(0, self.count, 3):
+            key = self.young[at]
+            self.young[at + 1] = self.log.young.get(key, 0) + (key & _KEY_BITS)
+            self.young[at + 2] = self.log.notes.get(key | _DETAIL_NOTE)
+        if self.log.viper:
+            self.log.viper.list_open(self)
+        return self._is_still()
 
-    def _add_ring(self, root: "Any", at: int) -> None:
-        if self._next._at < at:
-            root._packer.add(root, self.track._log, at, self.track._top)
+    def see(self, key: int, start: int, detail: int) -> None:
+        """Viper tells of a span that is on its stack."""
+        self.young[self.count] = key
+        self.young[self.count + 1] = start
+        self.young[self.count + 2] = detail
+        self.count += 3
+
+    def _send_frame(self, root: "Any") -> None:
+        """The records that the track has not written itself are put together in the root's."""
+        log = self.log
+        log.empty = 1
+        _frames.put_head(root, self.sent)
+        if not (_frames.put_next_name(root, log) or self.owed):
+            _frames.put_next_name(root, log)
+        _frames.put_status(root, log.status)
+        _add(_frames.begin(root, root.packer.KIND), root.record, 0, len(root.record))
+        at = self.sent.at
+        if self.next.at < at:
+            _add(root, log.words.array, at, log.ring.top)
             at = 0
-        root._packer.add(root, self.track._log, at, self._next._at)
+        _add(root, log.words.array, at, self.next.at)
+        while self.count:
+            self.count -= 3
+            self._put_open(root, self.count)
+            _add(root, root.record, 0, len(root.record))
+        if root.crc < 0 or not root.packer.finish(root):
+            _log.fail(root, _UNSENT)
+        self.owed = max(0, self.owed - 1)
+        # Swapped, not copied: a KeyboardInterrupt must find one cut or the other.
+        self.sent, self.next = self.next, self.sent
+        log.ring.tail = self.sent.at
+
+    def _put_open(self, root: "Any", at: int) -> None:
+        key = self.young[at]
+        put(_log.record(root, 0), 0, _OPEN)
+        put(root, self.next.now - self.young[at + 1])
+        put(put(root, _log.number_of(key)), 0)
+        at = root.delegate_id(self.young[at + 2]) if key & _DELEGATE_BIT else -1
+        put(put(root, at), key)
+
+
+def _add(root: "Any", words: "Any", at: int, end: int) -> None:
+    """Add to a frame that may be longer than the root's text, and is then written in parts.
+
+    Once the sink has refused a part, the root's `crc` is negative.
+    """
+    while at < end and root.crc >= 0:
+        count = min(end, at + (len(root.text) - root.length) // 6 - 4)
+        if count > at:
+            count += words[count - 1] < 0 and words[count - 1] & 31 == _PAGE & 31  # and its cell
+            root.packer.add(root, words, at, count)
+            at = count
+        else:
+            count, root.length = root.length, 0
+            root.crc = _frames.crc(root.text, count, root.crc)
+            if not root.outlet.write(root.text, 0, count):
+                root.crc = -1

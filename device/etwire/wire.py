@@ -74,20 +74,30 @@ WIDE_FLAG = 4  # the board has 64-bit addresses
 
 # The rest never reaches the host. docs/device-internals.md explains it.
 
-# An entry is a small int: from the top, its name's key, two flags, a spare bit and a serial number.
-CELL_NAME_BITS = 0x3F000000  # the name's low six bits; the six below them are its page
-DETAIL_BIT = 0x20000  # the span has a chain and a handle, or a delegate's id
+# An entry is a small int: from the top, its name's key, two flags, two spare bits and a serial.
+KEY_BITS = 0x3FFF0000  # with the flags
+CELL_NAME_BITS = 0x3F000000  # the name's low six bits
+PAGE_BITS = 0xFC0000  # and its high six
+HANDLE_BIT = 0x20000  # the span has a chain and a handle
 DELEGATE_BIT = 0x10000
-WIDE_BITS = 0xFE0000  # a page or a detail: either needs a word before the span's cell
-OUTER_BIT = 0x8000  # never set in an entry, so flipping it gives a number that is none
 SERIAL_MASK = 0x3FFF
+LAST_SERIAL = 16000
 
-CURRENT = 13  # the word of viper's state that holds the current instruction
+# The keys of a log's `notes`. A held span's start is under its entry, and the wraps before that
+# start under the entry's inverse. With a spare bit set, the entry leads to one of these:
+DETAIL_NOTE = 0x4000
+OUTER_NOTE = 0x8000  # a Span's entry before this one; under the inverse, how often it got none
+
+LARGE = 2  # This bit marks a detail that does not fit a word.
+NO_GOOD = 3  # the detail of an invalid chain or handle
+
+WINDOW = 64  # the most coarse ticks for which the quick path runs without the general one
+FRESH_FRAME = 16  # the words with which every frame begins
+CRC_FACTOR = 0x20408  # a frame's polynomial, reflected, and shifted right by six bits
+CURRENT = 5  # the word of viper's state that holds the current instruction
 NAMED_ALLOCATORS = 8  # an allocation repeats the name of so many in a block
-MOST_YOUNG = 32  # spans that the quick path keeps open at once
-TAIL = 24  # words that are kept free for a status record and an end record
 
-# The first words of a tracer's `_transfer`, which every packer of tensors uses.
+# The first words of a log's `transfer`, which every packer of tensors uses.
 SOURCE = 0
 CRC_LOW = 1
 CRC_HIGH = 2

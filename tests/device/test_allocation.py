@@ -122,6 +122,6 @@ def test_sinks_and_the_built_in_clock_allocate_nothing(micropython_board, sink):
                 tracer.end_profiling(tracer.start_profiling("a"))
                 left -= 1
             assert tracer.log_evalue(tensor) is True
-        print(json.dumps([rig.allocated_by(work), sum(tracer._status[1:])]))
+        print(json.dumps([rig.allocated_by(work), sum(tracer._log.status[1:])]))
     """)
     assert (allocated, errors) == (0, 0)

@@ -8,18 +8,11 @@ import pytest
 
 import etwire
 from etwire import scalar_type, tensor, wire
-from etwire.track import Track
+from etwire.state import State, TracerState
 from support import REPO
 
 PACKAGE = REPO / "device" / "etwire"
-CORE = [
-    PACKAGE / f"{name}.py"
-    for name in (
-        *("_log", "_text", "_base64", "_fast", "_fast_tracer", "_set_up", "_values", "_watch"),
-        *("_tensor_stream", "spans", "tracer", "track", "gate", "control", "hooks", "recorder"),
-        *("extension", "_fast_tensor", "_set_up_track"),
-    )
-]
+CORE = [path for path in PACKAGE.glob("*.py") if not re.match(r"probe|ure|_regex|_file", path.name)]
 
 
 def constants(path):
@@ -44,15 +37,12 @@ def test_tensors_have_the_scalar_types_sizes():
 def test_no_two_of_vipers_words_overlap():
     source = (PACKAGE / "_fast.py").read_text("utf-8")
     words = source[source.index("_MODE = ") : source.index("# An open span on the stack")]
-    at = 0
-    for place, remark in re.findall(r"(?m)^_\w+ = const\((\d+)\)(.*)", words):
-        assert int(place) == at
-        at += 2 if "two words" in remark else 1
-    assert at > 10
+    places = [int(place) for place in re.findall(r"(?m)^_\w+ = const\((\d+)\)", words)]
+    assert places == list(range(len(places))) and len(places) > 10
 
 
 @pytest.mark.parametrize("may_allocate", [False, True])
-def test_every_attribute_is_declared_by_its_class(may_allocate):
+def test_every_attribute_of_a_log_is_declared(may_allocate):
     class Discard:
         def write(self, data):
             pass
@@ -63,8 +53,12 @@ def test_every_attribute_is_declared_by_its_class(may_allocate):
         for each in (tracer, track):
             each.end_profiling(each.start_profiling("a", 0, 1))
             each.log_evalue(etwire.Tensor(bytes(200), 0, (200,)))
-    declared = {name for kind in Track.__mro__ for name in vars(kind).get("__annotations__", ())}
-    assert {*vars(tracer), *vars(track)} - declared - set(dir(Track)) == set()
+    small = etwire.SpanTracer(Discard(), may_allocate=may_allocate)
+    assert {*vars(small._log), "delegate_id"} == set(State.__annotations__)
+    assert {*vars(tracer._log), *vars(track._log), "delegate_id"} == {
+        *State.__annotations__,
+        *TracerState.__annotations__,
+    }
 
 
 @pytest.mark.parametrize("module", ["spans", "tracer", "track", "outlet", "extension", "hooks"])

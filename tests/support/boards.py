@@ -24,7 +24,7 @@ class Board:
 
     def output(self, program, files=None):
         prelude = _PRELUDE.format("" if self.fast else "rig.use_portable_path()\n")
-        check = f"assert bool(etwire.spans._fast) == {self.fast}\n"
+        check = f"assert rig.has_viper() == {self.fast}\n"
         return self.interpreter.run(prelude + check + textwrap.dedent(program), files)
 
     def trace(self, program, files=None):

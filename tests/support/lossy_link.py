@@ -35,8 +35,9 @@ class Recording:
 def record(board, seeds):
     scripts = [random_calls.script(seed, 250, buffer_size=200) for seed in seeds]
     runs = replay.split(board.output(replay.program(*(script.run for script in scripts))))
+    # The host's empty frame, which opens a stream, is none of the board's own.
     return [
-        Recording(script, stream.replace(b"\n", b"\r\n"), stream.split())
+        Recording(script, stream.replace(b"\n", b"\r\n"), re.findall(rb"~[^H][^~\n]*", stream))
         for script, (stream, _) in zip(scripts, runs, strict=True)
     ]
 

@@ -1,14 +1,17 @@
-"""Digits, and the CRC-24 of event frames and commands."""
+"""Digits, and the CRC-24s of event frames and commands."""
 
 from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
+from etwire import wire
+
 from ..model.columns import Column
 
 FRAME_START = 0xFFFFFF
-_POLYNOMIAL = 0xDF3261  # 0x864CFB, reflected
+# Polynomials, reflected. The first is 0x864CFB, and the second x^24 + x^14 + x^7 + 1.
+STANDARD, SPARSE = 0xDF3261, wire.CRC_FACTOR << 6
 _FEW_CHARACTERS = 256
 
 
@@ -24,31 +27,31 @@ def from_digits(digits: bytes) -> int:
     return value
 
 
-def _table_entry(value: int) -> int:
+@cache
+def _table(polynomial: int) -> list[int]:
+    table = list(range(128))
     for _ in range(7):
-        value = value >> 1 ^ (_POLYNOMIAL if value & 1 else 0)
-    return value
+        table = [value >> 1 ^ (polynomial if value & 1 else 0) for value in table]
+    return table
 
 
-_TABLE = [_table_entry(character) for character in range(128)]
-
-
-def crc24(text: bytes, crc: int = FRAME_START) -> int:
+def crc24(text: bytes, crc: int = FRAME_START, polynomial: int = STANDARD) -> int:
     """Over seven bits a character, low bit first."""
+    table = _table(polynomial)
     for character in text:
-        crc = _TABLE[(crc ^ character) & 127] ^ crc >> 7
+        crc = table[(crc ^ character) & 127] ^ crc >> 7
     return crc
 
 
-def crc24_of_each(texts: Sequence[bytes]) -> list[int]:
+def crc24_of_each(texts: Sequence[bytes], polynomial: int = STANDARD) -> list[int]:
     """The `crc24` of many texts at once.
 
     A CRC is linear, so it is the XOR of what each character contributes at its position.
     """
     lengths = np.fromiter(map(len, texts), np.int32, len(texts))
     if lengths.sum() <= _FEW_CHARACTERS:
-        return [crc24(text) for text in texts]
-    shares, starts = _shares(max(1024, 1 << int(lengths.max()).bit_length()))
+        return [crc24(text, FRAME_START, polynomial) for text in texts]
+    shares, starts = _shares(max(1024, 1 << int(lengths.max()).bit_length()), polynomial)
     ends = np.cumsum(lengths, dtype=np.int32)
     index = np.repeat(ends - 1, lengths) - np.arange(ends[-1], dtype=np.int32)
     index <<= 7
@@ -58,11 +61,11 @@ def crc24_of_each(texts: Sequence[bytes]) -> list[int]:
 
 
 @cache
-def _shares(longest: int) -> tuple[Column, Column]:
+def _shares(longest: int, polynomial: int) -> tuple[Column, Column]:
     """What a character adds to a CRC, by how many follow it; and the start value, by length."""
-    table = np.array(_TABLE, np.int32)
+    table = np.array(_table(polynomial), np.int32)
     rows = np.empty((longest, 129), np.int32)
-    rows[0] = (*_TABLE, FRAME_START)
+    rows[0] = (*table, FRAME_START)
     for place in range(1, longest):
         rows[place] = table[rows[place - 1] & 127] ^ rows[place - 1] >> 7
     return rows[:, :128].ravel(), rows[:, 128].copy()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..core.errors import FormatError
-from .checksum import crc24_of_each, from_digits, to_digits
+from .checksum import SPARSE, STANDARD, crc24_of_each, from_digits, to_digits
 
 # The format versions that can be read. The host writes its own frames in version 1.
 VERSIONS = 1, 2
@@ -212,10 +212,16 @@ def _frame(kind: str, header: bytes, body: bytes) -> Frame:
 
 
 def _checked(pieces: list[Piece | bytes]) -> list[Piece]:
-    crcs = iter(crc24_of_each([piece[:-5] for piece in pieces if isinstance(piece, bytes)]))
+    """Version 1 has one polynomial and version 2 another. A later version may have either."""
+    texts = [piece for piece in pieces if isinstance(piece, bytes)]
+    whole = set()
+    for polynomial, other_version in ((STANDARD, ord("2")), (SPARSE, ord("1"))):
+        own = [text for text in texts if text[2] != other_version]
+        crcs = crc24_of_each([text[:-5] for text in own], polynomial) if own else []
+        whole |= {id(t) for t, crc in zip(own, crcs, strict=True) if crc == from_digits(t[-4:])}
 
     def check(text: bytes) -> Piece:
-        if next(crcs) != from_digits(text[-4:]):
+        if id(text) not in whole:
             return Damage()
         return _frame(chr(text[1]), text, text[_HEADER:-5])
 

@@ -193,7 +193,7 @@ def test_a_stalled_reader_costs_counted_events_and_not_the_program(tmp_path, out
                     open("stalled", "w").close()
             with open("count", "w") as file:
                 file.write(str(count))
-            tracer._outlet.wait_ms = tracer._outlet._rest = 10_000
+            tracer._log.outlet.wait_ms = tracer._log.outlet._rest = 10_000
     """
     board = board_with_package(tmp_path, {"main.py": program})
     with board, etwire_process("capture", "-p", board.port, "-o", output, "--strict") as process:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from etwire_host import load
 from etwire_host.core.errors import FormatError
 from etwire_host.wire import host_notes
-from etwire_host.wire.checksum import crc24, crc24_of_each, to_digits
+from etwire_host.wire.checksum import SPARSE, crc24, crc24_of_each, to_digits
 from etwire_host.wire.decoder import Decoder, decode
 from etwire_host.wire.frames import MAX_FRAME, FrameScanner, Text
 from etwire_host.wire.monitor import Monitor
@@ -33,6 +33,7 @@ def recording():
 def test_the_vectorised_crc_is_the_plain_one(texts):
     texts = [text.encode() for text in texts] + [b"x" * 300]
     assert crc24_of_each(texts) == [crc24(text) for text in texts]
+    assert crc24_of_each(texts, SPARSE) == [crc24(text, polynomial=SPARSE) for text in texts]
 
 
 @pytest.mark.parametrize("size", [1, 7, 500])
@@ -165,7 +166,7 @@ def test_a_log_as_people_save_it_decodes_like_a_capture(recording, form, tmp_pat
 
 
 def test_a_file_of_damaged_frames_says_so(recording, tmp_path, etwire_command):
-    (tmp_path / "cut.etw").write_bytes(recording.stream[:25])
+    (tmp_path / "cut.etw").write_bytes(recording.frames[0][:25])
     status, _, said = etwire_command("report", tmp_path / "cut.etw")
     assert status == 1 and said.count("\n") == 1 and "no whole frame" in said
 
@@ -200,7 +201,7 @@ def test_records_that_pass_their_checksum_and_make_no_sense(recording, seed, tmp
                     junk = chance.choice([b"", b"o" * 12 + b"?", b"O", b"ooo?", b"!", b"%"])
                     body[place : place + 1] = junk or bytes([chance.randrange(33, 125)])
                 text = frames[at][:11] + body
-                frames[at] = b"%b}%b" % (text, to_digits(crc24(text)))
+                frames[at] = b"%b}%b" % (text, to_digits(crc24(text, polynomial=SPARSE)))
         Monitor().feed(b"\n".join(frames))
         trace = decode(b"\n".join(frames))
         decoded += len(trace.spans)
@@ -225,7 +226,7 @@ def test_the_capture_of_format_version_1_opens():
 def test_the_format_documents_example():
     page = (REPO / "docs" / "wire-format.md").read_text("utf-8")
     program = re.search(r"```python\n(.*?)```", page, re.S)[1]
-    lines = "".join(re.findall(r"(?m)^~E2.*\n", page))
+    lines = "".join(re.findall(r"(?m)^~[EH]2.*\n", page))
     assert FAST.output("rig.fix_boot(1)\n" + program).decode() == lines
     assert spans_of(decode(lines.encode())) == [("conv", 1000, 1250), ("conv", 1250, 1500)]
 

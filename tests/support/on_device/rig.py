@@ -9,12 +9,20 @@ def use_portable_path():
     sys.modules["etwire._fast"] = sys
 
 
+def has_viper():
+    try:
+        from etwire._fast import Viper
+    except Exception:
+        return False
+    return bool(Viper)
+
+
 def fix_boot(number):
     """Give every later tracer this boot id."""
     import etwire
 
     def on_open(tracer):
-        tracer._boot = number
+        tracer._log.boot = number
 
     etwire.on_open = on_open
 
