@@ -1,8 +1,9 @@
-"""The figures of docs/memory.md: what --memory adds to a profile, as the program times it."""
+"""The figures of docs/memory.md: what --memory adds, and that of docs/hangs.md."""
 
 import argparse
 import json
 import os
+import statistics
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -43,6 +44,17 @@ def main():
 main()
 """
 
+# A function with a loop may hang, so the stack is sent ahead of its first call.
+_FIRST_CALLS = "".join(f"def wait{n}(busy):\n    while busy():\n        pass\n" for n in range(9))
+_FIRST_CALLS += f"""\
+import time
+now = getattr(time, "ticks_us", None) or (lambda: time.monotonic_ns() // 1000)
+def extra(wait):
+    first = now(), wait(int), now(), wait(int), now()
+    return 2 * first[2] - first[0] - first[4]
+print([extra(wait) for wait in ({", ".join(f"wait{n}" for n in range(9))})])
+"""
+
 
 class _Printed(Watcher):
     printed = ""
@@ -62,6 +74,18 @@ def _run(port: str, mode: str, rounds: int, memory: bool, leaks: bool = False) -
     if result.failure:
         raise SystemExit(result.failure)
     return json.loads(watcher.printed.strip().splitlines()[-1])
+
+
+def announcement_ms(port: str) -> float:
+    """How much longer a function's first call takes than its second, in the median."""
+    watcher = _Printed()
+    with tempfile.TemporaryDirectory() as folder:
+        script = Path(folder, "app.py")
+        script.write_text(_FIRST_CALLS)
+        profile_program(
+            script, None, Options(port=port, timeout=600), mode="totals", watcher=watcher
+        )
+    return statistics.median(json.loads(watcher.printed.strip().splitlines()[-1])) / 1000
 
 
 def figures(port: str, modes: list[str], rounds: int, tries: int) -> Iterator[Row]:
@@ -94,6 +118,10 @@ def main() -> None:
         with Repl.connect(Options(port=port, timeout=600)) as repl:
             can_sample = repl.firmware.name != CIRCUITPYTHON
             print(f"What --memory adds, on {repl.firmware}")
+        print(
+            f"  {'a stack sent ahead':24} {announcement_ms(port):.2f} ms, without --memory",
+            flush=True,
+        )
         modes = [mode for mode in arguments.modes if can_sample or mode != "sample"]
         for title, figure in figures(port, modes, rounds, tries):
             print(f"  {title:24} {figure}", flush=True)

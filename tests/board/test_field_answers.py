@@ -1,7 +1,7 @@
 """Hangs, crashes and resets, through `etwire profile`."""
 
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pytest
 import serial
@@ -9,6 +9,7 @@ import serial
 from etwire_host import Options, deploy, load, restore
 from etwire_host.boards.repl import Repl
 from support import field_answers as answers
+from support.emulator import EmulatedPico
 
 WAKES = "\nprint('woke')\njoin_"
 LIST_FILES = """\
@@ -63,10 +64,13 @@ def test_a_cycle_loses_nothing(board, mode):
     answers.check_one_cycle(board.port, "reloads" if is_circuitpython else "sleep_cycle", mode)
 
 
-def test_a_cycle_with_alarms_loses_nothing(board, mode):
+def test_a_cycle_with_alarms_loses_nothing(board, mode, pytestconfig):
     if board.firmware.name != "circuitpython":
         pytest.skip("this program is for CircuitPython")
-    answers.check_one_cycle(board.port, "alarms", mode)
+    uf2 = pytestconfig.getoption("--uf2")
+    # An emulated board does not answer again after this sleep, so the test gets one of its own.
+    with EmulatedPico(uf2, {"lib/empty": b""}) if uf2 else nullcontext(board) as own:
+        answers.check_one_cycle(own.port, "alarms", mode)
 
 
 def test_the_stack_before_a_reset_opens_the_report(board, micropython, mode):

@@ -40,8 +40,8 @@ _loops: "list[Any]" = []  # for each marked loop: whether its locals are due, an
 _locals: "Any" = None
 _looks = 0
 _is_quick = False  # A look takes so little time, as on a desktop, that there may be twice as many.
-_most_live = _most_held = 0
-_unchanged = 0  # looks since either of those rose
+_most_live = _most_held = _most_in_locals = 0
+_unchanged = 0  # looks since any of those rose
 # In ticks of the program's own time, which leaves out the sends.
 _clock = _age = _since_look = _until_look = _until_point = _sent_at = 0
 
@@ -112,7 +112,7 @@ def _at_failure(most: int) -> int:
 
 def _tell(event: int, detail: "Any") -> None:
     global _clock, _age, _until_look, _until_point, _sent_at, _stage, _looks, _since_look
-    global _unchanged, _is_quick
+    global _unchanged, _is_quick, _most_live, _most_in_locals
     began = profiler.ticks()
     if event == _SENT:
         _sent_at = began
@@ -122,7 +122,7 @@ def _tell(event: int, detail: "Any") -> None:
     _sent_at = began  # in case this send fails
     profiler.reserve(_SENDING, 0)
     if event == _SEND and detail is not None:  # A module is being loaded.
-        _unchanged = _looks = 0
+        _unchanged = _looks = _most_live = 0  # The loader's own buffers must not set a record.
         _until_look = 0 if _is_quick else profiler.hz // 50  # by when the next piece is asked for
         return
     _clock = _clock - profiler.mask + passed - 1 & profiler.mask
@@ -135,7 +135,9 @@ def _tell(event: int, detail: "Any") -> None:
             _put_map()
         _stage = _OVER
     elif _locals:
-        walk.locals_of(_clock, *_locals)
+        held = walk.locals_of(_clock, *_locals)
+        if held > _most_in_locals:
+            _most_in_locals, _unchanged = held, 0
     elif _until_look <= 0 or event != _SEND and _since_look > _age // 20:
         _looks += 1
         _since_look = 0

@@ -66,13 +66,14 @@ def globals_of_program(clock: int = 0) -> int:
     return walk.total
 
 
-def locals_of(clock: int, function: str, names: "Any", values: "Any") -> None:
+def locals_of(clock: int, function: str, names: "Any", values: "Any") -> int:
     walk = _Walk()
     for key in walk.seen:
         walk.seen[key] = True
     for name, value in zip(names, values):
         walk.variable(function, name, value)
     walk.end(clock, function)
+    return walk.total
 
 
 class _Walk:

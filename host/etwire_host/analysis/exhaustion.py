@@ -94,9 +94,10 @@ def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
     holders = [(failure.dropped, failure.dropped_bytes)] if failure.dropped else []
     stack = [StackFrame(_qualified(profile, *frame), *frame[1:3]) for frame in failure.frames]
     is_stack_whole = bool(stack) and (failure.in_task or stack[0].name.endswith(TOP_LEVEL))
-    if not stack or not message and len(profile.table(Unwound)):
-        named = {frame.name for frame in stack}
-        stack += [frame for frame in _last_known(profile, failure) if frame.name not in named]
+    if not stack or not message:  # A probe's own failure may have overwritten the innermost frames.
+        named, known = {frame.name for frame in stack}, _last_known(profile, failure)
+        if len(profile.table(Unwound)) or named <= {frame.name for frame in known}:
+            stack += [frame for frame in known if frame.name not in named]
     return MemoryErrorFigures(
         requested_bytes=requested,
         free_bytes=free,

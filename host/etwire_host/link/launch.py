@@ -78,6 +78,8 @@ class Launch:
         self._is_mounted = files_module is not None
         roots = self._choose_roots(board) | ({"etwire"} if harness.sends_package else set())
         self._modules = ServedModules(program, repl.firmware, roots, harness.modules)
+        if harness.modules and not self._is_mounted:
+            self._modules.free_bytes = repl.eval("__import__('gc').mem_free()")
         self._files = ServedFiles(program, repl.eval("os.getcwd()"))
         capacity = link_capacity(board_at(repl.port), repl.serial.baudrate)
         self.server = FileServer(self._answer, uses_base64, is_slow=capacity < USB_BYTES_PER_SECOND)

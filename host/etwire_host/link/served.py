@@ -23,6 +23,7 @@ from .source_parts import source_parts
 MOUNT_POINT = "/etwire-run"
 MAIN_MODULE = "_etwire_main"
 FILES_MODULE = "_etwire_files"
+_HEAP_FOR_A_BYTE = 14  # to compile it, with a wide margin
 _MOST_READ = 1024  # more than fits in an answer
 
 
@@ -45,6 +46,7 @@ class ServedModules:
         """`linked` has the source of the profiler's modules, by their names."""
         self.roots = {*roots, *linked, MAIN_MODULE, FILES_MODULE}
         self._linked = linked
+        self.free_bytes = 0  # of the board's heap, if that is known
         self._program, self._firmware = program, firmware
         self._modules: dict[str, _Module | None] = {}
         self._files: dict[str, tuple[str, bytes]] = {}
@@ -85,7 +87,9 @@ class ServedModules:
             assert module
             package = name if module.is_package else name.rpartition(".")[0]
             text = stripped(module.text)
-            self._parts[name] = list(source_parts(module.path, text, package, self.roots))
+            # Each part keeps a table of names, so the profiler's are as large as the heap allows.
+            size = self.free_bytes // _HEAP_FOR_A_BYTE if name in self._linked else 0
+            self._parts[name] = list(source_parts(module.path, text, package, self.roots, size))
         return self._parts[name]
 
     def module(self, name: str) -> _Module | None:

@@ -10,10 +10,13 @@ from ..program.source import parse
 _PART = 1024  # bytes of source compiled at once: a parse tree takes several times as many
 
 
-def source_parts(path: str, text: str, package: str, roots: Set[str]) -> Iterator[bytes]:
+def source_parts(
+    path: str, text: str, package: str, roots: Set[str], size: int = 0
+) -> Iterator[bytes]:
     """Runs of whole top-level statements, each behind blank lines that keep its line numbers.
 
-    An import of a module under one of `roots` gets a call of `_etwire_load` before it.
+    An import of a module under one of `roots` gets a call of `_etwire_load` before it. `size`
+    asks for larger parts than usual.
     """
     try:
         tree = parse(text)
@@ -28,7 +31,7 @@ def source_parts(path: str, text: str, package: str, roots: Set[str]) -> Iterato
     lines = _lines_with_loads(text, tree, package, roots)
     constants: dict[str, ast.AST] = {}
     first = 0
-    for end, nodes in _groups(tree.body, lines):
+    for end, nodes in _groups(tree.body, lines, max(size, _PART)):
         # const() is folded as a text is compiled, so each part repeats the ones that it uses.
         repeated = "; ".join(map(ast.unparse, _constants_used(nodes, constants))).encode()
         own = b"".join(lines[first:end])
@@ -62,13 +65,15 @@ def _loads(node: ast.Import | ast.ImportFrom, package: str, roots: Set[str]) -> 
     return "".join(f"_etwire_load{each!r}; " for each in local).encode()
 
 
-def _groups(body: list[ast.stmt], lines: list[bytes]) -> Iterator[tuple[int, list[ast.stmt]]]:
+def _groups(
+    body: list[ast.stmt], lines: list[bytes], size: int
+) -> Iterator[tuple[int, list[ast.stmt]]]:
     """Statements that fill a part, and the number of their last line."""
     first = 0
     group: list[ast.stmt] = []
     for node in body:
         end = (group[-1].end_lineno or 0) if group else first
-        if node.lineno > end and sum(map(len, lines[first:end])) >= _PART:
+        if node.lineno > end and sum(map(len, lines[first:end])) >= size:
             yield end, group
             first, group = end, []
         group.append(node)

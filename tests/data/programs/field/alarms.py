@@ -2,7 +2,7 @@ import alarm, time
 def join_network():
     time.sleep(0.06)
 def measure():
-    alarm.light_sleep_until_alarms(alarm.time.TimeAlarm(monotonic_time=time.monotonic() + 0.3))
+    time.sleep(0.02)
 def publish():
     time.sleep(0.04)
 join_network()
