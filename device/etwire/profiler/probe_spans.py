@@ -31,6 +31,7 @@ _NO_TASK = const(-2)  # as a depth
 _STACK_NEEDED = const(11)  # Python frames, for a send
 _COUNT = const(1)  # bits of a probe's code
 _LEAVE = const(2)
+_LEAVE_NOTHING = const(0xFFFFA)  # a token that is deeper than any stack
 _RETURNED = const(2)  # events of the profiler's
 _RAISED = const(3)
 _CLOSE = const(4)
@@ -71,11 +72,12 @@ class Spans:
                 self.entries[depth] = self.begin(_FIRST_NUMBER + site) or 0
         return depth << 3 | _LEAVE
 
-    def leave(self, kept: int) -> None:
-        depth = self._top(kept)
-        while depth > kept:
+    def leave(self, token: int) -> None:
+        probes.probe(_LEAVE_NOTHING)  # This ends the program's stretch.
+        depth = self._top(token >> 3)
+        while depth > token >> 3:
             depth -= 1
-            entry = self.entries[depth]
+            entry = self.entries[depth] or 0
             if entry < 0:
                 extension.log_span_since(self.tracer, _FIRST_NUMBER + self.sites[depth], ~entry)
             elif entry:
@@ -84,6 +86,8 @@ class Spans:
                 self.task_depth = _NO_TASK
                 self.tasks.end(False)
             self.entries[depth] = None
+        skip()
+        probes.probe(token)
 
     def enter_task(self, code: int, task: "Any") -> int:
         """Until this site is left, spans go to the task's track."""
@@ -125,20 +129,27 @@ def _probe_of(spans: Spans) -> "Any":
         entries: "Any" = spans.entries,
         usual_depth: int = min(spans.limit, _TOTALS_DEEPEST),
     ) -> int:
-        token = probes.probe(code)
         if code & _LEAVE:
-            code >>= 3
-            if code < usual_depth and entries[code] and entries[code + 1] is None:
-                spans.end(entries[code])
-                entries[code] = None
+            # A depth is cleared before the totals give it up, as a callback may then take it.
+            depth = code >> 3
+            if depth < usual_depth and entries[depth + 1] is None and depth != spans.task_depth:
+                token = entries[depth]
+                entries[depth] = None
+                probes.probe(code)
+                if token:
+                    spans.end(token)
             else:
                 spans.leave(code)
-        elif code & _COUNT:
-            return token
-        elif token >> 3 < usual_depth and spans.task_depth < 0 and spanned[code >> 2]:
-            entries[token >> 3] = spans.begin(_FIRST_NUMBER + (code >> 2)) or 0
+            token = code
         else:
-            token = spans.enter(code >> 2, token >> 3)
+            token = probes.probe(code)
+            if code & _COUNT:
+                return token
+            depth = token >> 3
+            if depth < usual_depth and spans.task_depth < 0 and spanned[code >> 2]:
+                entries[depth] = spans.begin(_FIRST_NUMBER + (code >> 2)) or 0
+            else:
+                token = spans.enter(code >> 2, depth)
         if facts.HAS_THREADS:  # The other two branches are `skip` too, without its call.
             skip()
         elif facts.HAS_VIPER:

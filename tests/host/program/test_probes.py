@@ -281,6 +281,29 @@ def test_callbacks_are_profiled_after_the_script_has_returned(mode):
     assert calls(trace)["sample"] == 4 and Report(trace).profile.waiting_ns > 250 * MS
 
 
+def test_a_callback_between_any_two_steps_of_a_probe_loses_no_span():
+    text = """
+        import micropython
+        left = [4000]
+        def callback(unused):
+            left[0] -= 1
+        def work():
+            return str(0)
+        def again(unused):
+            callback(0)
+            if left[0]:
+                micropython.schedule(again, 0)
+        again(0)
+        rounds = 0
+        while left[0]:
+            work()
+            rounds += 1
+        print(rounds)
+        """
+    printed, trace = profiled(UNIX, text, mode="trace", functions=["main.(work|callback)"])
+    assert calls(trace) == {"work": int(printed), "callback": 4000} and not trace.incomplete
+
+
 def test_inline_probes_rank_a_very_short_callee_above_its_caller():
     text = """
         import time
@@ -324,12 +347,12 @@ def test_inline_probes_divide_a_shared_callee_among_its_callers():
     assert both >= rows["through"].total_ns >= rows["pause"].total_ns > 0.9 * both
 
 
-def test_inline_probes_keep_their_stack_when_a_module_fails_to_import():
+@pytest.mark.parametrize("importing", ["import bad", "__import__('bad')"])
+def test_inline_probes_keep_their_stack_when_a_module_fails_to_import(importing):
     files = {
-        "main.py": "import time\ndef load():\n try: __import__('bad')\n except OSError: pass\n"
-        "load()\ntime.sleep_ms(300)\n",
+        "main.py": f"if False: import bad\nimport time\ndef load():\n try: {importing}\n"
+        " except OSError: pass\nload()\ntime.sleep_ms(300)\n",
         "bad.py": "def f(): raise OSError(str(1))\nf()\n",
     }
-    files["main.py"] = "if False: import bad\n" + files["main.py"]
     trace = profiled(UNIX, files, mode="totals", for_circuitpython=True)[1]
     assert calls(trace)["bad.f"] == 1 and [("<module>", 7)] in sightings(trace)

@@ -79,6 +79,12 @@ class Scope:
     def resuming(self) -> list[str]:
         return [line for depth in range(len(self.open_sites) + 1) for line in self.entering(depth)]
 
+    def for_import(self, site: int) -> "Scope":
+        """An import gets the plain form, whose token also ends a module that has raised."""
+        is_hidden = self.token.endswith("]")
+        token = f"_etw_tokens[{stand_in(site)}]" if is_hidden else "_etw_began"
+        return Scope(Choice(site, Probe.PLAIN), token)
+
     def _site(self, depth: int) -> int:
         return self.open_sites[depth - 1] if depth else self.choice.site
 

@@ -61,7 +61,11 @@ class Rewriter:
         self._scope: Scope | None = None  # None in code without probes
 
     def write_top_level(self, body: list[ast.stmt], choice: Choice) -> None:
-        """If the module raises, the importer's probes end its site. Inline ones cannot do that."""
+        """If the module raises, the import statement's probes end its site.
+
+        Inline probes around a call of `__import__` cannot do that, so only then has it a `try`.
+        With one, a board that compiles a module in parts has to compile it whole.
+        """
         if choice.probe == Probe.NONE or not body:
             self._block(body)
             return
@@ -70,7 +74,8 @@ class Rewriter:
         scope = self._scope = Scope(choice, token, is_inline, is_long=len(body) > _MOST_TIMED)
         self._add(Scope(choice, token).entering(), body[0].lineno)
         leaving = Scope(choice, token).leaving()
-        is_guarded = is_inline and site and len(list(own_nodes(body))) <= _MOST_GUARDED_NODES
+        is_guarded = is_inline and self._survey.computes_imports and site != 0
+        is_guarded &= len(list(own_nodes(body))) <= _MOST_GUARDED_NODES
         with self._guarded(body[-1], *leaving) if is_guarded else nullcontext():
             for statement in body:
                 if not is_guarded:  # Then no jump leads across the top level's statements.
@@ -393,10 +398,17 @@ class Rewriter:
         if is_free or not self._scope or self._scope.choice.is_native:
             self._out.copy(text, statement.lineno)
             return
-        site = self._site(Kind.IMPORT, statement.lineno, name=f"import {name}")
+        probe = Probe.PLAIN if self._scope.is_inline else Probe.STACKED
+        site = self._site(Kind.IMPORT, statement.lineno, probe, f"import {name}")
         weighing = f"_etw_weigh({stand_in(site)}, {name!r})"
         self._out.add(weighing, statement.lineno)
-        with self._timed(statement, site, weighing):
+        scope = self._scope.for_import(site) if self._scope.is_inline else None
+        self._add(scope.entering() if scope else (), statement.lineno)
+        with (
+            self._guarded(statement, *scope.leaving(), weighing)
+            if scope
+            else self._timed(statement, site, weighing)
+        ):
             self._out.copy(text, statement.lineno)
 
     def _imported_by(self, statement: ast.ImportFrom) -> str:

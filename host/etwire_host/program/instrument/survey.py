@@ -83,6 +83,7 @@ class Survey:
         self.has_threads = not imported.isdisjoint(("_thread", "threading"))
         sizes = [constant_argument(c) for c in calls if last_name(c) == "stack_size" and c.args]
         self.has_small_stacks = any(size is None or 0 < size < _SMALL_STACK for size in sizes)
+        self.computes_imports = any(last_name(c) in ("__import__", "import_module") for c in calls)
         self.has_callbacks = any(last_name(call) in _STARTS_CALLBACKS for call in calls)
         self.hard_handlers = {
             last_name(argument)
