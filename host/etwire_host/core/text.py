@@ -9,6 +9,8 @@ _LISTED = 5
 
 def printable(text: str) -> str:
     """Text from a board with its control characters spelled out, so it cannot drive a terminal."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

@@ -34,9 +34,9 @@ class Names:
 
     def text(self, key: int) -> str:
         boot, key = divmod(key, 1 << BOOT_SHIFT)
+        if key in (sent := self._sent[boot]):
+            return sent[key]
         number, track = divmod(key, 1 << TRACK_BITS)
-        if key in self._sent[boot]:
-            return self._sent[boot][key]
         unknown = f"<unknown:{number}>"
         return unknown if track else self._hosts[boot].get(number, unknown)
 

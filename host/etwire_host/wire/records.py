@@ -151,15 +151,14 @@ class Records:
 
     def payload(self, row: int) -> bytes:
         """The bytes of the PAYLOAD or BYTES records that follow a record."""
-        parts = []
-        while (row := row + 1) < len(self.tags) and self.tags[row] in _CARRIERS:
-            is_text = self.tags[row] == wire.BYTES
-            parts.append(self._digit_bytes(row) if is_text else self._field_bytes(row))
-        return b"".join(parts)
+        payload, tags = b"", self.tags.data  # A memoryview is quicker to index than an array.
+        while (row := row + 1) < len(tags) and (tag := tags[row]) in _CARRIERS:
+            payload += self._digit_bytes(row) if tag == wire.BYTES else self._field_bytes(row)
+        return payload
 
     def _field_bytes(self, row: int) -> bytes:
-        first, count = int(self._first_field[row]), int(self.field_counts[row])
-        size = int(self._fields[first])
+        first, count = self._first_field.item(row), self.field_counts.item(row)
+        size = self._fields.item(first)
         if (size + 2) // 3 != count - 1 or size < 0:
             raise Malformed([self.frame[row]])
         return self._triples[3 * first + 3 : 3 * first + 3 + size]
@@ -170,7 +169,7 @@ class Records:
         return self._fields.astype("<i8").view(np.uint8).reshape(-1, 8)[:, :3].tobytes()
 
     def _digit_bytes(self, row: int) -> bytes:
-        at, length = int(self._at[row]) + 1, int(self._lengths[row])
+        at, length = self._at.item(row) + 1, self._lengths.item(row)
         if length % 4 == 1:
             raise Malformed([self.frame[row]])
         return binascii.a2b_base64(self.text[at : at + length].translate(_TO_BASE64) + b"==")
