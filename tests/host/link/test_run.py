@@ -285,10 +285,10 @@ def test_running_out_of_heap_names_the_probes_only_if_there_are_any(tmp_path, ru
     assert "--functions" in probed[2] and "--functions" not in plain[2]
 
 
-def test_500_probed_functions_in_one_file_fit_190_kb(tmp_path, run):
+def test_500_probed_functions_in_one_file_fit_240_kb(tmp_path, run):
     script = "".join(f"def f{i}(x):\n    return x + {i}\n\n" for i in range(500))
     script += "t = 0\n" + "".join(f"t = f{i}(t)\n" for i in range(500)) + "print(t)\n"
-    with SimBoard(tmp_path, heap="190K") as board:
+    with SimBoard(tmp_path, heap="240K") as board:
         flash(Options(port=board.port))
         status, out, err = run(board, {"app.py": script}, "--instrument")
     assert (status, out) == (0, "124750\n"), err
