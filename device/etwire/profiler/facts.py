@@ -9,7 +9,6 @@ import sys
 IS_CIRCUITPYTHON = sys.implementation.name == "circuitpython"
 IS_MICROPYTHON = sys.implementation.name == "micropython"
 IS_LINUX = sys.platform == "linux"
-IS_ARM = 4 <= getattr(sys.implementation, "_mpy", 0) >> 10 & 15 <= 8
 HAS_VIPER = not IS_CIRCUITPYTHON  # If this is wrong, importing viper code raises an exception.
 HAS_THREADS = True  # The program may start one.
 HAS_PROBES = "etwire.profiler.probes" in sys.modules  # The mode is `totals` or `trace`.

@@ -216,7 +216,6 @@ def _facts(
         "IS_CIRCUITPYTHON": firmware.name == CIRCUITPYTHON,
         "IS_MICROPYTHON": firmware.name != CIRCUITPYTHON,
         "IS_LINUX": is_desktop or firmware.machine.startswith("linux"),
-        "IS_ARM": str(firmware.architecture).startswith("arm"),
         "HAS_VIPER": _has_viper(firmware),
         "HAS_THREADS": starts_threads(program),
         "HAS_PROBES": mode != SAMPLE,
