@@ -38,7 +38,7 @@ _INVALID = const(1)
 _AS_SPAN = const(0)
 
 _NO_GOOD = const(3)  # as a detail
-_DELEGATE_WORD = const((_DELEGATE & 31) - (_BIAS << 5))  # that of the id 0
+_DELEGATE_WORD = const(-0x1FFFFFE7)
 
 _type, _int = type, int  # A global is found much sooner than a built-in.
 
@@ -158,10 +158,10 @@ def detail_of(chain_id: int, debug_handle: int) -> int:
     return _NO_GOOD
 
 
-def open_quickly(log: Log, key: int) -> int:
+def open_quickly(log: Log, key: int) -> "Any":
     """Open a span by its key, on the quick path. 0 if that cannot be done."""
     if log.viper:
-        return log.viper.open(key)
+        return log.viper.open(key, 0)
     return 0 if log.instruction else _open(log, key)
 
 

@@ -144,7 +144,8 @@ def pop(self: object, entry: int) -> bool:
                 word = ptr32(int(word) + 4)
             word[0] = entry & _CELL_NAME_BITS | step << 12 | ticks
         page = int(state) - int(word)
-        state[_UNCOUNTED] += state[_LEFT] - page >> 2
+        step = state[_LEFT] - page >> 2
+        state[_UNCOUNTED] += step
         state[_LEFT] = page
     else:
         word[0] = entry & _CELL_NAME_BITS | step << 12 | ticks
@@ -171,14 +172,38 @@ class Viper(Words):
     # Viper has no default arguments and no keywords, hence the native functions.
 
     @micropython.native
-    def start(self, name: "Any") -> "Any":
-        """Does `SpanTracer.start_profiling`."""
+    def start(self, name: "Any", chain_id: "Any" = -1, debug_handle: "Any" = 0) -> "Any":
+        """Does `start_profiling`."""
         try:
-            key = self.quick[name]
-            if key and (key := push(self, key, 0) or push_again(self, key, 0)) != 0:
-                return key
+            if chain_id == -1:
+                key = self.quick[name]
+                if key:
+                    key = push(self, key, 0)
+                    if key:
+                        return key
+                elif key is False and self.log.window:
+                    return key
         except Exception:  # The general path meets it again, and counts it.
             pass
+        return self.start_slowly(name, chain_id, debug_handle)
+
+    @micropython.native
+    def open(self, key: int, detail: int) -> "Any":
+        """As `push`, but it does not raise, and it may give the general path's refusal.
+
+        That path is asked only for a new window, as a span that it starts has to end there too.
+        """
+        try:
+            entry = push(self, key, detail)
+            if entry or self.log.busy or not self.log.window:
+                return entry
+            return _log.run(self.log, _nothing) and push(self, key, detail)
+        except Exception:
+            return 0
+
+    def start_slowly(self, name: "Any", chain_id: "Any", debug_handle: "Any") -> "Any":
+        if type(name) is str and (key := self.quick.get(name)) and (key := self.open(key, 0)) != 0:
+            return key
         return _log.run(self.log, _log.start_span, name)
 
     @micropython.native
@@ -197,12 +222,15 @@ class Viper(Words):
         count = int(len(record))
         if at + count > int(self.size):
             raise IndexError()
-        self.at = at + count
+        self.at = _boxed(at + count)
         source = ptr32(record)
         target = ptr32(int(ptr32(self.array)) + (at << 2))
         while count:
             count -= 1
-            target[count + 0] = source[count + 0]
+            at = source[0]
+            target[0] = at
+            source = ptr32(int(source) + 4)
+            target = ptr32(int(target) + 4)
 
     def shut(self) -> None:
         """Send the next event down the general path. Any thread may call this."""
@@ -235,16 +263,15 @@ class Viper(Words):
         self.array[self.size + _TOP] -= _ITS_SIZE
 
 
+@micropython.viper
+def _boxed(value: int) -> int:
+    """A call turns a machine's word into an object, which storing it did not do before 1.21."""
+    return value
+
+
 def _restored(near: int, low: int) -> int:
     """The reading that has these low bits."""
     return near + ((low - (near & _LOW_BITS) & _LOW_BITS ^ 0x20000000) - 0x20000000)
-
-
-def push_again(self: Viper, key: int, detail: int) -> "Any":
-    """Have the general path only open a new window, as a span that it starts must end there too."""
-    if self.log.busy or not self.log.window:
-        return 0
-    return _log.run(self.log, _nothing) and push(self, key, detail)
 
 
 def _nothing(log: "Any", name: None, value: None) -> bool:
@@ -260,10 +287,13 @@ def _suspend(log: object) -> object:
         return _log.fail(log, _REENTERED)
     if state[_MODE]:
         state[_MODE] = _SUSPENDED
-        self.at = int(self.size) - (state[_LEFT] >> 2)
-        log.tally = int(log.tally) - state[_UNCOUNTED]
-        log.serial = state[_SERIAL]
-        log.last = _restored(log.last, state[_LAST])
+        count = state[_LEFT] >> 2
+        self.at = _boxed(int(self.size) - count)
+        count = state[_UNCOUNTED]
+        log.tally = _boxed(int(log.tally) - count)
+        log.serial = _boxed(state[_SERIAL])
+        count = state[_LAST]
+        log.last = _restored(log.last, count)
     if state[_TOP] != _STACK:
         self.list_open(self)
     return self.enter(log)
@@ -278,7 +308,7 @@ def _resume(log: object):  # type: ignore[no-untyped-def]
         return
     self.leave(log)
     since = int(log.since)
-    log.since = -_WINDOW  # The log's own quick path stays shut.
+    log.since = _boxed(-_WINDOW)  # The log's own quick path stays shut.
     if int(log.ms) - since >= _WINDOW:
         return
     state[_SINCE] = since & _LOW_BITS
@@ -344,7 +374,7 @@ def add(log: object, words: object, start: int, end: int):  # type: ignore[no-un
             out[3] = 48 + (word >> 6 & 63)
             out[4] = 48 + (word & 63)
             out = ptr8(int(out) + 5)
-    log.length = int(out) - text
+    log.length = _boxed(int(out) - text)
 
 
 @micropython.viper

@@ -101,10 +101,6 @@ class Guard:
             return entry
         return self.log.start_delegate_generally(name)
 
-    def end_delegate(self, entry: "Any", metadata: "Any" = None) -> "Any":
-        """Does `end_profiling_delegate`, which reads the clock only through `end`."""
-        return type(self.log).end_delegate(self.log, entry, metadata)
-
 
 def _start_delegate(log: "Any", who: "Any") -> "Any":
     try:

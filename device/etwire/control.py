@@ -212,9 +212,9 @@ def _readiness_test(stream: "Any") -> "Any":
         raise ValueError("cannot tell when the control stream has input")
     poll = getattr(poller, "ipoll", poller.poll)
 
-    def is_ready() -> bool:
+    def _has_input() -> bool:
         for event in poll(0):
             return event[1] & select.POLLIN
         return False
 
-    return is_ready
+    return _has_input

@@ -133,7 +133,8 @@ class Tracer(SpanTracer):
     def begin(self, number: int) -> "Any":
         """As `start_profiling`, for a name that the host numbers, from 1024 to 4095."""
         key = (number & 63) << 24 | number >> 6 << 18
-        return open_quickly(self._log, key) or run(self._log, _start_numbered, number, key)
+        entry = open_quickly(self._log, key)
+        return run(self._log, _start_numbered, number, key) if entry == 0 else entry
 
     def start_profiling_delegate(self, name: "str | None", delegate_debug_index: int) -> "Any":
         """Open a delegate's event, which has either a name and the id -1, or None and an id."""

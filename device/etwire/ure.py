@@ -18,26 +18,34 @@ from ._regex import (
 
 
 class Match:
+    """What a pattern has matched."""
+
     def __init__(self, text: bytes) -> None:
         self._text = text
 
     def group(self, index: int = 0) -> str:
+        """The matched text. Only group 0 is kept."""
         if index != 0:
             raise IndexError("only group 0 is kept")
         return str(self._text, "utf-8")
 
 
 class Pattern:
+    """A compiled pattern."""
+
     def __init__(self, program: tuple) -> None:
         self._program = program
 
     def match(self, string: str) -> "Match | None":
+        """A match at the start of the string, or None."""
         return self._find(string, AT_START)
 
     def search(self, string: str) -> "Match | None":
+        """The first match anywhere in the string, or None."""
         return self._find(string, 0)
 
     def fullmatch(self, string: str) -> "Match | None":
+        """A match of the whole string, or None."""
         return self._find(string, AT_START | AT_END)
 
     def _find(self, string: str, anchors: int) -> "Match | None":
@@ -134,13 +142,16 @@ def _compile_whole(pattern: str) -> Pattern:
 
 
 def match(pattern: str, string: str, flags: int = 0) -> "Match | None":
+    """As `Pattern.match`."""
     return compile(pattern, flags).match(string)
 
 
 def search(pattern: str, string: str, flags: int = 0) -> "Match | None":
+    """As `Pattern.search`."""
     return compile(pattern, flags).search(string)
 
 
 def fullmatch(pattern: str, string: str, flags: int = 0) -> "Match | None":
+    """As `Pattern.fullmatch`."""
     _refuse_flags(flags)
     return _compile_whole(pattern).fullmatch(string)

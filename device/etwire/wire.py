@@ -89,6 +89,7 @@ DETAIL_NOTE = 0x4000
 OUTER_NOTE = 0x8000  # a Span's entry before this one; under the inverse, how often it got none
 
 LARGE = 2  # This bit marks a detail that does not fit a word.
+DELEGATE_WORD = (DELEGATE & 31) - (BIAS << 5)  # the detail of the id 0
 NO_GOOD = 3  # the detail of an invalid chain or handle
 
 WINDOW = 64  # the most coarse ticks for which the quick path runs without the general one

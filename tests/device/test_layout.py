@@ -61,7 +61,13 @@ def test_every_attribute_of_a_log_is_declared(may_allocate):
     }
 
 
-@pytest.mark.parametrize("module", ["spans", "tracer", "track", "outlet", "extension", "hooks"])
+@pytest.mark.parametrize(
+    "module",
+    [
+        *("spans", "tracer", "track", "outlet", "extension", "hooks", "ure", "filter", "tensor"),
+        *("recorder", "sinks", "clock", "control"),
+    ],
+)
 def test_every_public_function_has_a_docstring(module):
     tree = ast.parse((PACKAGE / f"{module}.py").read_text("utf-8"))
     functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]

@@ -195,3 +195,75 @@ def test_on_zephyr_time_is_right_though_ticks_us_jumps_back():
     lengths = [end - start for _, start, end in spans_of(trace)]
     assert lengths[0] == lengths[11] == 250
     assert lengths[1:11] + lengths[12:] == pytest.approx([10**7] * 10 + [4 * 10**9], abs=1000)
+
+
+@pytest.mark.parametrize("kind", ["SpanTracer", "Tracer"])
+def test_a_span_may_outlast_what_a_cell_can_count_within_one_frame(board, kind):
+    """Its ticks would run into its name's bits, while its children keep each step short."""
+    trace, _ = board.trace(f"""
+        time = rig.FakeTime(period=1 << 30, coarse=True)
+        with etwire.{kind}(clock=time.clock, max_age_ms=100000, buffer_size=8192) as tracer:
+            tracer.mark("outer"), tracer.mark("inner")
+            outer = tracer.start_profiling("outer")
+            for ticks in [1 << 15] * 512 + [5]:
+                inner = tracer.start_profiling("inner")
+                time.advance(ticks)
+                tracer.end_profiling(inner)
+            tracer.end_profiling(outer)
+    """)
+    assert spans_of(trace)[-1] == ("outer", 0, (1 << 24) + 5) and len(trace.spans) == 514
+
+
+def test_a_subclass_may_replace_the_quick_calls(board):
+    trace, _ = board.trace("""
+        class Prefixed(Tracer):
+            def start_profiling(self, name, chain_id=-1, debug_handle=0):
+                return super().start_profiling("my." + name, chain_id, debug_handle)
+            def start_profiling_delegate(self, name, index):
+                return super().start_profiling_delegate("my." + name, index)
+        with Prefixed() as tracer, tracer.span("a"):
+            tracer.end_profiling_delegate(tracer.start_profiling_delegate("b", -1))
+    """)
+    assert names_of(trace) == ["my.b", "my.a"]
+
+
+@pytest.mark.parametrize("may_allocate", [False, True])
+def test_a_tracks_frame_may_be_longer_than_its_roots(board, may_allocate):
+    trace, _ = board.trace(f"""
+        time = rig.FakeTime(coarse=True)
+        with Tracer(clock=time.clock, buffer_size=128, may_allocate={may_allocate}) as tracer:
+            track = tracer.track("long", buffer_size=8192, max_names=80)
+            for n in range(700):
+                with track.span("op%d" % (n % 70)):
+                    time.advance(3)
+    """)
+    assert spans_of(trace) == [(f"op{n % 70}", 3 * n, 3 * n + 3) for n in range(700)]
+    assert not trace.loss
+
+
+def test_the_firmwares_own_clock_takes_the_quick_path_for_every_kind_of_span(micropython_board):
+    """Scripted clocks go through a guard, and so leave the bare path untried."""
+    trace, general = micropython_board.trace("""
+        tracer = Tracer(max_age_ms=100000)
+        def calls():
+            outer = tracer.start_profiling("outer")
+            tracer.end_profiling(tracer.start_profiling("passed", 1, 7))
+            tracer.end_profiling_delegate(tracer.start_profiling_delegate(None, 9))
+            tracer.set_chain_debug_handle(0, 3)
+            tracer.end_profiling(tracer.start_profiling("set"))
+            tracer.end_profiling_delegate(tracer.start_profiling_delegate("named", -1))
+            tracer.set_chain_debug_handle(-1, 0)
+            tracer.end_profiling(outer)
+        calls()
+        general, update = [], tracer._log.update
+        tracer._log.update = lambda log: general.append(update(log))
+        for _ in range(100):
+            calls()
+        tracer.close()
+        print(len(general))
+    """)
+    found = zip(
+        names_of(trace), trace.spans.chain.tolist(), trace.spans.handle.tolist(), strict=True
+    )
+    each = [("passed", 1, 7), ("#9", -1, 0), ("set", 0, 3), ("named", 0, 3), ("outer", -1, 0)]
+    assert list(found) == each * 101 and general < 250  # of 1,000 calls
