@@ -285,9 +285,11 @@ def main() -> None:
     if unknown := set(arguments.parts) - parts.keys():
         parser.error(f"no part is called {unknown.pop()}")
     if arguments.uf2:
-        if arguments.parts != ["sampler"]:
+        if "device" in (arguments.parts or parts):
             show("emulated Pico", emulated(arguments.uf2))
-        return show("emulated Pico, sampled", bench_sampler.on_emulated_pico(arguments.uf2))
+        if "sampler" in (arguments.parts or parts):
+            show("emulated Pico, sampled", bench_sampler.on_emulated_pico(arguments.uf2))
+        return
     with tempfile.TemporaryDirectory() as folder:
         for name in arguments.parts or parts:
             show(name, parts[name](Path(folder)))

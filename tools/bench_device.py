@@ -64,12 +64,14 @@ def entered(context: "Any") -> None:
 def instruction(tracer: etwire.Tracer) -> None:
     tracer.set_chain_debug_handle(0, 7)
     span(tracer)
+    tracer.set_chain_debug_handle(-1, 0)
 
 
 def set_each_time(tracer: etwire.Tracer) -> None:
     for _ in range(SPANS):
         tracer.set_chain_debug_handle(0, 7)
         tracer.end_profiling(tracer.start_profiling("conv"))
+    tracer.set_chain_debug_handle(-1, 0)
 
 
 def passed(tracer: etwire.Tracer) -> None:
@@ -119,20 +121,21 @@ def new_tracer() -> etwire.Tracer:
 
 
 TENSOR = etwire.Tensor(bytes(TENSOR_BYTES), etwire.ScalarType.BYTE, (TENSOR_BYTES,))
+TRACER = new_tracer()
 CASES: "dict[str, tuple[Callable[[Any], Any], Any]]" = {
     "loop": (loop, None),
     "floor": (floor, Floor()),
     "print": (printed, discard),
-    "span": (span, new_tracer()),
-    "span, outside sending": (unsent, new_tracer()),
-    "with span": (entered, new_tracer().span("conv")),
+    "span": (span, TRACER),
+    "span, outside sending": (unsent, TRACER),
+    "with span": (entered, TRACER.span("conv")),
     "muted span": (span, muted_tracer()),
-    "span with a handle": (instruction, new_tracer()),
-    "span with a handle, set each time": (set_each_time, new_tracer()),
-    "span with a handle, passed": (passed, new_tracer()),
-    "delegate event": (delegate, new_tracer()),
-    "counter": (counter, new_tracer()),
-    "tensor byte": (tensor, new_tracer()),
+    "span with a handle": (instruction, TRACER),
+    "span with a handle, set each time": (set_each_time, TRACER),
+    "span with a handle, passed": (passed, TRACER),
+    "delegate event": (delegate, TRACER),
+    "counter": (counter, TRACER),
+    "tensor byte": (tensor, TRACER),
 }
 
 # The cases take turns, and each keeps its best round, so that a busy moment harms none alone.

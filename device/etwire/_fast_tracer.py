@@ -1,13 +1,10 @@
-"""A Tracer's quick calls (_details.py), on top of _fast.py.
-
-Most are bytecode, as machine code would take five times the heap and save only a tenth of the time.
-"""
+"""A Tracer's quick calls (_details.py), on top of _fast.py."""
 
 import micropython
 
 from . import _fast, const
 from ._details import detail_of
-from ._fast import pop
+from ._fast import pop, push
 
 if False:
     from typing import Any
@@ -19,15 +16,13 @@ _OUTER_NOTE = const(0x8000)
 _LARGE = const(2)
 _CURRENT = const(5)
 
-_type, _int, _str = type, int, str  # A global is found much sooner than a built-in.
-
 
 class Viper(_fast.Viper):
     """What this cannot do goes on to the general path."""
 
     def start_slowly(self, name: "Any", chain_id: "Any", debug_handle: "Any") -> "Any":
         """Does `start_profiling` where that has more to do than take the current instruction."""
-        key = _type(name) is _str and self.quick.get(name)
+        key = type(name) is str and self.quick.get(name)
         if key:
             detail = 0 if chain_id == -1 else detail_of(chain_id, debug_handle)
             if not detail & _LARGE:
@@ -36,19 +31,19 @@ class Viper(_fast.Viper):
                     return key
         return self.log.start_generally(name, chain_id, debug_handle)
 
+    @micropython.native
     def start_delegate(self, name: "Any", delegate_debug_index: "Any") -> "Any":
         """Does `start_profiling_delegate`."""
-        key = -1
-        if _type(delegate_debug_index) is _int and not self.log.gate:
-            if name is None:
-                if not delegate_debug_index >> 24:
-                    key = 0
-            elif delegate_debug_index == -1 and _type(name) is _str:
-                key = self.quick.get(name, -1)
-        if key >= 0:
-            key = self.open(key + _DELEGATE_BIT, (delegate_debug_index << 5) + _DELEGATE_WORD)
-            if key != 0:
-                return key and key + _OUTER_NOTE
+        try:
+            word = delegate_debug_index
+            if (not word >> 24 if name is None else word == -1) and not self.log.gate:
+                key = self.quick[name] + _DELEGATE_BIT
+                word = (word << 5) + _DELEGATE_WORD
+                key = push(self, key, word) or self.open(key, word)
+                if key != 0:
+                    return key and key + _OUTER_NOTE
+        except Exception:
+            pass
         return self.log.start_delegate_generally(self.log.identity(name, delegate_debug_index))
 
     @micropython.native
