@@ -75,10 +75,14 @@ class Log(Base):
             return name
         return False if chain_id is False and self.window else _start(self, name, debug_handle)
 
-    def start_generally(self, name: "Any", chain_id: int, debug_handle: int) -> "Any":
-        """The same, without the quick path."""
-        debug_handle = self.instruction if chain_id == -1 else detail_of(chain_id, debug_handle)
-        return _start(self, name, debug_handle)
+    def start_carefully(self, name: "Any", chain_id: int, debug_handle: int) -> "Any":
+        """The same, for a clock that may raise, and for what viper has refused."""
+        detail = self.instruction if chain_id == -1 else detail_of(chain_id, debug_handle)
+        key = detail and detail != _NO_GOOD and _type(name) is str and self.quick.get(name)
+        if key and (key := _open(self, key + _HANDLE_BIT)):
+            self.notes[key + _DETAIL_NOTE] = detail
+            return key
+        return _start(self, name, detail)
 
     def start_delegate(self, name: "Any", delegate_debug_index: "Any") -> "Any":
         """Does `start_profiling_delegate`."""

@@ -262,6 +262,18 @@ class Viper(Words):
             self.log.notes[entry | _DETAIL_NOTE] = detail
         self.array[self.size + _TOP] -= _ITS_SIZE
 
+    def take_back(self, entry: int) -> None:
+        """Undo `see`, so that the span can end quickly. No send may come before the next call."""
+        detail = self.log.notes.get(entry | _DETAIL_NOTE, 0)
+        if not detail & _LARGE:
+            at = self.size + _STACK
+            self.array[at + _ITS_ENTRY] = entry
+            self.array[at + _ITS_DETAIL] = self.log.notes.pop(entry | _DETAIL_NOTE, 0)
+            self.array[at + _ITS_START] = (
+                self.log.young.pop(entry) + (entry & _KEY_BITS) & _LOW_BITS
+            )
+            self.array[self.size + _TOP] = _STACK + _ITS_SIZE
+
 
 @micropython.viper
 def _boxed(value: int) -> int:

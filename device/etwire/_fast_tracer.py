@@ -29,7 +29,7 @@ class Viper(_fast.Viper):
                 key = self.open(key + (detail and _HANDLE_BIT), detail)
                 if key != 0:
                     return key
-        return self.log.start_generally(name, chain_id, debug_handle)
+        return self.log.start_carefully(name, chain_id, debug_handle)
 
     @micropython.native
     def start_delegate(self, name: "Any", delegate_debug_index: "Any") -> "Any":

@@ -9,7 +9,7 @@ from array import array
 from . import const
 from ._frames import begin, digits
 from ._log import commit, enter, fail, load, put, put_bytes, record, run
-from ._values import SEQUENCES
+from ._values import SEQUENCES, reading
 from .error import Error
 
 if False:
@@ -17,6 +17,7 @@ if False:
 
 _LOGGING = const(0x7B)
 _BIAS = const(0x1000000)
+_SERIAL_MASK = const(0x3FFF)
 _TRACK_FULL = const(6)
 _BAD_VALUE = const(10)
 _UNSENT = const(9)
@@ -58,13 +59,12 @@ del _crc_table
 def timed(log: "Any", action: "Any", first: "Any", value: "Any") -> "bool | Error":
     """Log a value, and tell the host how long that took, so that no span is charged for it."""
     if not log.busy:
-        log.entered = _reading(log)
         log.transfer[_BLANK_AT] = 0
     first = run(log, action, first, value)
     value = log.transfer[_BLANK_AT]
-    if first and value and log.entered == log.now:
-        action = _reading(log) - log.now
-        if 0 <= action < _BIAS and _holds_blank(log, value):
+    if first and value and log.entered == log.now and _holds_blank(log, value):
+        action = reading(log) - log.now
+        if 0 <= action < _BIAS:
             log.words[value] = action - _BIAS << 5
     return first
 
@@ -75,13 +75,6 @@ def _holds_blank(log: "Any", at: int) -> bool:
     return at < len(words) and words[at] == _BLANK - _BIAS << 5
 
 
-def _reading(log: "Any") -> int:
-    try:
-        return log.clock.read() | 0
-    except Exception:  # the general path meets it again, and counts it
-        return log.now
-
-
 def _note_time(log: "Any") -> None:
     """Record the time since logging began, or since a send, which has a record of its own."""
     if log.root is log or log.ring.find_room(16):
@@ -90,6 +83,21 @@ def _note_time(log: "Any") -> None:
         commit(put(put(record(log, _LOGGING), ticks), _BLANK), 0)
         log.transfer[_BLANK_AT] = len(log.words) - 1
         log.entered = log.now
+        # The span around the value would be charged for ending on the general path.
+        if log.viper and log.root is log and log.young and not _is_due(log):
+            log.viper.take_back(_newest(log))
+
+
+def _newest(log: "Any") -> int:
+    newest = 0
+    for entry in log.young:
+        if entry & _SERIAL_MASK > newest & _SERIAL_MASK:
+            newest = entry
+    return newest
+
+
+def _is_due(log: "Any") -> bool:
+    return log.due or len(log.words) + len(log.young) >= log.full
 
 
 def send_ahead(log: "Any", value: "Any") -> "bool | Error":

@@ -53,6 +53,14 @@ def log_given(log: "Any", who: "Any", metadata: "Any") -> "Any":
     return commit_with(log, metadata)
 
 
+def reading(log: "Any") -> int:
+    """The clock's, for the time that logging a tensor takes."""
+    try:
+        return log.clock.read() | 0
+    except Exception:  # The general path meets it again, and counts it.
+        return log.now
+
+
 def codec_of(value: "Any") -> "Any":
     """The module that writes a Tensor, or a list of them. This one must not have to load it."""
     first = value[0] if isinstance(value, SEQUENCES) and value else value

@@ -86,7 +86,7 @@ class Guard:
             return entry
         if chain_id == -1 and not hasattr(log, "root"):
             return _log.run(log, _log.start_span, name)
-        return log.start_generally(name, chain_id, debug_handle)
+        return log.start_carefully(name, chain_id, debug_handle)
 
     def end(self, entry: "Any") -> "Any":
         """Does `end_profiling`."""

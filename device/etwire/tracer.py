@@ -166,12 +166,14 @@ class Tracer(SpanTracer):
         self, name: "str | None", delegate_debug_index: int, output: "Any"
     ) -> "Result":
         """Record a delegate's output: a number, a Tensor, or a list of Tensors."""
+        self._log.entered = _values.reading(self._log)
         name = self._log.identity(name, delegate_debug_index)
         codec = _values.codec_of(output)
         return (codec.timed if codec else run)(self._log, _values.log_output, name, output)
 
     def log_evalue(self, evalue: "Any", evalue_type: int = 0) -> "Result":
         """Record a value of the current instruction. Type 1 marks it as a program output."""
+        self._log.entered = _values.reading(self._log)
         codec = _values.codec_of(evalue)
         return (codec.timed if codec else run)(self._log, _values.log_evalue, evalue_type, evalue)
 
