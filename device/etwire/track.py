@@ -240,8 +240,10 @@ class Reader:
         return False
 
     def _is_still(self) -> bool:
+        """A call that writes nothing may still change how the events are counted."""
         cut = self.check
-        return cut.take(self.log) and cut.at == self.next.at and cut.serial == self.next.serial
+        is_same = cut.take(self.log) and cut.at == self.next.at and cut.now == self.next.now
+        return is_same and cut.serial == self.next.serial and cut.head == self.next.head
 
     def _copy_young(self) -> bool:
         """A span that is open after a cut ends after it too, so its report precedes its record."""
