@@ -1,6 +1,5 @@
 """`etwire deploy`, `fetch` and `restore`, on MicroPython for unix."""
 
-import subprocess
 import time
 
 import pytest
@@ -10,6 +9,7 @@ from etwire_host.wire.decoder import decode
 from support import field_answers as answers
 from support import tool
 from support.sim_board import SimBoard
+from support.wine.bridge import run_linux_program
 
 MODES = ["sample", "totals", "trace"]
 OWN = {"main.py": "print('mine')\r\n", "settings.json": "{}", "lib/driver.py": "# \xe9\n"}
@@ -162,10 +162,10 @@ def test_a_drive_is_deployed_to_fetched_from_and_restored(tmp_path, etwire_comma
     script.write_text("import time\ndef step():\n    time.sleep(0.01)\nfor _ in range(7): step()\n")
     status, _, error = etwire_command("deploy", script, "--drive", drive)
     assert status == 0 and "eject the drive" in error
-    search = {"MICROPYPATH": f":{drive / 'lib'}"}
-    subprocess.run(
-        [tool("micropython/bin/micropython"), "code.py"], cwd=drive, env=search, check=True
-    )
+    search = {"MICROPYPATH": f":{drive / 'lib'}", "PYTHONPATH": str(drive / "lib")}
+    command = [tool("micropython/bin/micropython"), "code.py"]
+    done = run_linux_program(command, cwd=drive, env=search)
+    assert done.returncode == 0, done.stdout + done.stderr
     assert etwire_command("fetch", "--drive", drive, "-o", tmp_path / "log.etw")[0] == 0
     rows = answers.figures_of(load(tmp_path / "log.etw"))["functions"]
     assert {row["name"]: row["calls"] for row in rows}["app.step"] == 7

@@ -204,17 +204,23 @@ def test_a_reading_of_the_heap_holds_no_garbage_of_the_profilers(mode):
 
 
 def test_traffic_does_not_grow_with_the_calls():
-    def traffic(count):
+    def traffic(count, least_ms):
+        """The bytes sent, and how long it ran: traffic does grow with the time."""
         text = f"""
             import time
             def f(x): return str(x)
-            for _ in range(4):
+            began, rounds = time.ticks_ms(), 0
+            while rounds < 4 or time.ticks_ms() - began < {least_ms}:
                 for i in range({count}): f(i)
                 time.sleep_ms(100)
+                rounds += 1
+            print("took", time.ticks_ms() - began)
             """
-        return len(UNIX.run("", instrumented(text, mode="totals").program.sources))
+        output = UNIX.run("", instrumented(text, mode="totals").program.sources)
+        return len(output), int(output.partition(b"took ")[2].split()[0])
 
-    assert traffic(20000) < 2 * traffic(2)
+    busy, took = traffic(20000, 0)
+    assert busy < 2 * traffic(2, took)[0]
 
 
 def test_a_total_counts_recursion_once(micropython, mode):

@@ -12,7 +12,8 @@ from pathlib import Path
 def on_linux(path):
     convert = ctypes.cdll.kernel32.wine_get_unix_file_name
     convert.restype = ctypes.c_char_p
-    return convert(ctypes.c_wchar_p(str(path))).decode()
+    found = convert(ctypes.c_wchar_p(str(path))).decode()
+    return found.replace("dosdevices/c:", "drive_c")  # A colon would split a search path.
 
 
 def run_linux_program(command, **settings):
