@@ -16,7 +16,6 @@ from ._words import Words
 
 if False:
     from typing import Any
-    from typing import Any as object  # viper takes only its own type names
 
     from micropython import ptr8, ptr32, uint
 
@@ -65,21 +64,20 @@ _IN_CALL = const(2)
 _SHUT = const(0x10000000)  # as _FULL: more than any log has
 
 
+# The viper functions call nothing, which lets `etwire flash` compile them to a third of the size.
+
+
 @micropython.viper
-def push(self: object, entry: int, detail: int) -> int:
-    """Open a span with a key and a detail, or 0 for the current one. Gives 0 if it cannot."""
-    state = ptr32(int(self.address))
-    # The clocks may raise, so they are read first.
-    ms = int(self.coarse())
-    now = int(self.fine())
+def push(address: int, entry: int, ms: int, now: int) -> int:
+    """Open a span with a key, under the current instruction. Gives its entry, or 0 if it cannot."""
+    state = ptr32(address)
     if state[_MODE] != _READY:
         return 0
     state[_MODE] = _IN_CALL
     ms -= state[_SINCE]
-    if not detail:
-        detail = state[_CURRENT]
-        if detail:
-            entry |= _HANDLE_BIT
+    detail = state[_CURRENT]
+    if detail and not entry & _DELEGATE_BIT:
+        entry |= _HANDLE_BIT
     if (
         ms & _LOW_BITS - _WINDOW + 1
         or detail == _LARGE
@@ -101,13 +99,23 @@ def push(self: object, entry: int, detail: int) -> int:
 
 
 @micropython.viper
-def pop(self: object, entry: int) -> bool:
-    """End the newest span. False if it cannot be done here."""
-    state = ptr32(int(self.address))
-    ms = int(self.coarse())
-    now = int(self.fine()) & _LOW_BITS
+def annotate(address: int, entry: int, detail: int) -> int:
+    """Give the newest span another detail. 0 if a callback has taken it off the stack."""
+    state = ptr32(address)
+    span = ptr32(address + (state[_TOP] - _ITS_SIZE << 2))
+    if state[_TOP] == _STACK or span[_ITS_ENTRY] != entry:
+        return 0
+    span[_ITS_DETAIL] = detail
+    return state[_TOP] - _STACK
+
+
+@micropython.viper
+def pop(address: int, entry: int, ms: int, now: int) -> int:
+    """End the newest span. 0 if it cannot be done here."""
+    state = ptr32(address)
+    now &= _LOW_BITS
     if state[_MODE] != _READY:
-        return False
+        return 0
     state[_MODE] = _IN_CALL
     ms -= state[_SINCE]
     span = ptr32(int(state) + (state[_TOP] - _ITS_SIZE << 2))
@@ -123,7 +131,7 @@ def pop(self: object, entry: int) -> bool:
         and state[_CURRENT] == _LARGE
     ):
         state[_MODE] = _READY
-        return False
+        return 0
     word = ptr32(int(state) - state[_LEFT])
     if (step | ticks | entry >> 4 & 0xFF000) >> 12:
         if entry & _HANDLE_BIT + _DELEGATE_BIT:
@@ -153,7 +161,7 @@ def pop(self: object, entry: int) -> bool:
     state[_LAST] = now
     state[_TOP] -= _ITS_SIZE
     state[_MODE] = _READY
-    return True
+    return 1
 
 
 class Viper(Words):
@@ -178,7 +186,7 @@ class Viper(Words):
             if chain_id == -1:
                 key = self.quick[name]
                 if key:
-                    key = push(self, key, 0)
+                    key = push(self.address, key, self.coarse(), self.fine())
                     if key:
                         return key
                 elif key is False and self.log.window:
@@ -187,19 +195,17 @@ class Viper(Words):
             pass
         return self.start_slowly(name, chain_id, debug_handle)
 
-    @micropython.native
     def open(self, key: int, detail: int) -> "Any":
-        """As `push`, but it does not raise, and it may give the general path's refusal.
+        """Open a span with a key and any detail. Gives 0, or the general path's refusal, if not.
 
         That path is asked only for a new window, as a span that it starts has to end there too.
         """
-        try:
-            entry = push(self, key, detail)
-            if entry or self.log.busy or not self.log.window:
-                return entry
-            return _log.run(self.log, _nothing) and push(self, key, detail)
-        except Exception:
-            return 0
+        entry = _try_push(self, key)
+        if not entry and self.log.window and not self.log.busy:
+            entry = _log.run(self.log, _nothing) and _try_push(self, key)
+        if entry and detail and not annotate(self.address, entry, detail):
+            self.log.notes[entry | _DETAIL_NOTE] = detail
+        return entry
 
     def start_slowly(self, name: "Any", chain_id: "Any", debug_handle: "Any") -> "Any":
         if type(name) is str and (key := self.quick.get(name)) and (key := self.open(key, 0)) != 0:
@@ -210,27 +216,16 @@ class Viper(Words):
     def end(self, entry: "Any") -> "Any":
         """Does `end_profiling`."""
         try:
-            if entry and pop(self, entry):
+            if entry and pop(self.address, entry, self.coarse(), self.fine()):
                 return True
         except Exception:
             pass
         return entry and _log.finish(self.log, entry)
 
-    @micropython.viper
-    def extend(self, record: object):  # type: ignore[no-untyped-def]
-        at = int(self.at)
-        count = int(len(record))
-        if at + count > int(self.size):
-            raise IndexError()
-        self.at = _boxed(at + count)
-        source = ptr32(record)
-        target = ptr32(int(ptr32(self.array)) + (at << 2))
-        while count:
-            count -= 1
-            at = source[0]
-            target[0] = at
-            source = ptr32(int(source) + 4)
-            target = ptr32(int(target) + 4)
+    def extend(self, record: "Any") -> None:
+        if self.at + len(record) > self.size:
+            raise IndexError
+        self.at = _copy(self.array, self.at, record, len(record))
 
     def shut(self) -> None:
         """Send the next event down the general path. Any thread may call this."""
@@ -275,10 +270,11 @@ class Viper(Words):
             self.array[self.size + _TOP] = _STACK + _ITS_SIZE
 
 
-@micropython.viper
-def _boxed(value: int) -> int:
-    """A call turns a machine's word into an object, which storing it did not do before 1.21."""
-    return value
+def _try_push(self: Viper, key: int) -> int:
+    try:
+        return push(self.address, key, (self.coarse)(), (self.fine)())
+    except Exception:  # The general path meets it again, and counts it.
+        return 0
 
 
 def _restored(near: int, low: int) -> int:
@@ -290,56 +286,78 @@ def _nothing(log: "Any", name: None, value: None) -> bool:
     return True
 
 
-@micropython.viper
-def _suspend(log: object) -> object:
+def _suspend(log: "Any") -> "Any":
     """Hand the state to the general path, unless that has interrupted `push` or `pop`."""
     self = log.viper
-    state = ptr32(int(self.address))
-    if state[_MODE] == _IN_CALL:
+    words = self.array
+    state = self.size
+    if words[state + _MODE] == _IN_CALL:
         return _log.fail(log, _REENTERED)
-    if state[_MODE]:
-        state[_MODE] = _SUSPENDED
-        count = state[_LEFT] >> 2
-        self.at = _boxed(int(self.size) - count)
-        count = state[_UNCOUNTED]
-        log.tally = _boxed(int(log.tally) - count)
-        log.serial = _boxed(state[_SERIAL])
-        count = state[_LAST]
-        log.last = _restored(log.last, count)
-    if state[_TOP] != _STACK:
+    if words[state + _MODE]:
+        words[state + _MODE] = _SUSPENDED
+        self.at = state - (words[state + _LEFT] >> 2)
+        log.tally -= words[state + _UNCOUNTED]
+        log.serial = words[state + _SERIAL]
+        log.last += words[state + _LAST] - (log.last & _LOW_BITS)
+    if words[state + _TOP] != _STACK:
         self.list_open(self)
-    return self.enter(log)
+    return (self.enter)(log)
+
+
+def _resume(log: "Any") -> None:
+    """Take the state back."""
+    self = log.viper
+    if self.array[self.size + _MODE] == _IN_CALL:
+        return
+    (self.leave)(log)
+    since, log.since = log.since, -_WINDOW  # The log's own quick path stays shut.
+    if log.ms - since < _WINDOW:
+        _set_time(self.address, since, log.last, _last_free_serial(log))
+        since = self.size - self.at << 16 | self.size - log.full
+        _set_room(self.address, since, min(log.free - len(log.young), _DEEPEST), log.serial)
+
+
+def _last_free_serial(log: "Any") -> int:
+    count = _LAST_SERIAL - log.serial
+    for key in log.notes:
+        count = min(count, key - log.serial - 1 & _SERIAL_MASK)
+    return log.serial + count
 
 
 @micropython.viper
-def _resume(log: object):  # type: ignore[no-untyped-def]
-    """Take the state back."""
-    self = log.viper
-    state = ptr32(int(self.address))
-    if state[_MODE] == _IN_CALL:
-        return
-    self.leave(log)
-    since = int(log.since)
-    log.since = _boxed(-_WINDOW)  # The log's own quick path stays shut.
-    if int(log.ms) - since >= _WINDOW:
-        return
+def _set_time(address: int, since: int, last: int, limit: int) -> int:
+    state = ptr32(address)
     state[_SINCE] = since & _LOW_BITS
-    state[_LAST] = int(log.last) & _LOW_BITS
-    serial = int(log.serial)
-    count = _LAST_SERIAL - serial
-    for key in log.notes:
-        if int(key) - serial - 1 & _SERIAL_MASK < count:
-            count = int(key) - serial - 1 & _SERIAL_MASK
+    state[_LAST] = last & _LOW_BITS
+    state[_LIMIT] = limit
+    return 0
+
+
+@micropython.viper
+def _set_room(address: int, left: int, free: int, serial: int) -> int:
+    """`left` has the words that are left now, above those that will be once the frame is full."""
+    state = ptr32(address)
+    state[_LEFT] = left >> 16 << 2
+    state[_FULL] = (left & 0xFFFF) << 2
+    state[_CEILING] = _STACK + free * _ITS_SIZE
     state[_SERIAL] = serial
-    state[_LIMIT] = serial + count
-    state[_LEFT] = int(self.size) - int(self.at) << 2
-    state[_FULL] = int(self.size) - int(log.full) << 2
     state[_UNCOUNTED] = 0
-    count = int(log.free) - int(len(log.young))
-    if count > _DEEPEST:
-        count = _DEEPEST
-    state[_CEILING] = _STACK + count * _ITS_SIZE
     state[_MODE] = _READY
+    return 0
+
+
+@micropython.viper
+def _copy(words: ptr32, at: int, source: ptr32, count: int) -> int:
+    """Put so many words at a place, and give their end."""
+    target = ptr32(int(words) + (at << 2))
+    at += count
+    while count:
+        count -= 1
+        word = source[0]
+        target[0] = word
+        source = ptr32(int(source) + 4)
+        target = ptr32(int(target) + 4)
+    return at
 
 
 @micropython.viper
@@ -347,15 +365,19 @@ def _address_of(data: ptr8) -> uint:
     return uint(data)
 
 
-@micropython.viper
-def add(log: object, words: object, start: int, end: int):  # type: ignore[no-untyped-def]
+def add(log: "Any", words: "Any", start: int, end: int) -> None:
     """As `_frames.add`."""
-    if words is log.viper:
-        words = words.array
-    source = ptr32(int(ptr32(words)) + (start << 2))
-    end = int(ptr32(words)) + (end << 2)
-    text = int(ptr8(log.text))
-    out = ptr8(text + int(log.length))
+    words = words.array if words is log.viper else words
+    log.length = _encode(log.text, log.length, words, start << 15 | end)
+
+
+@micropython.viper
+def _encode(text: ptr8, length: int, source: ptr32, end: int) -> int:
+    """`end` has the start above its low 15 bits, as a viper function takes only four arguments."""
+    out = ptr8(int(text) + length)
+    length = int(source)
+    source = ptr32(length + (end >> 15 << 2))
+    end = length + ((end & 0x7FFF) << 2)
     tag = 0
     while int(source) != end:
         word = source[0]
@@ -386,7 +408,7 @@ def add(log: object, words: object, start: int, end: int):  # type: ignore[no-un
             out[3] = 48 + (word >> 6 & 63)
             out[4] = 48 + (word & 63)
             out = ptr8(int(out) + 5)
-    log.length = _boxed(int(out) - text)
+    return int(out) - int(text)
 
 
 @micropython.viper

@@ -4,7 +4,7 @@ import micropython
 
 from . import _fast, const
 from ._details import detail_of
-from ._fast import pop, push
+from ._fast import annotate, pop, push
 
 if False:
     from typing import Any
@@ -12,6 +12,7 @@ if False:
 _DELEGATE_WORD = const(-0x1FFFFFE7)
 _HANDLE_BIT = const(0x20000)
 _DELEGATE_BIT = const(0x10000)
+_DETAIL_NOTE = const(0x4000)
 _OUTER_NOTE = const(0x8000)
 _LARGE = const(2)
 _CURRENT = const(5)
@@ -39,7 +40,12 @@ class Viper(_fast.Viper):
             if (not word >> 24 if name is None else word == -1) and not self.log.gate:
                 key = self.quick[name] + _DELEGATE_BIT
                 word = (word << 5) + _DELEGATE_WORD
-                key = push(self, key, word) or self.open(key, word)
+                entry = push(self.address, key, self.coarse(), self.fine())
+                if entry and annotate(self.address, entry, word):
+                    return entry + _OUTER_NOTE
+                if entry:
+                    self.log.notes[entry | _DETAIL_NOTE] = word
+                key = entry or self.open(key, word)
                 if key != 0:
                     return key and key + _OUTER_NOTE
         except Exception:
@@ -50,7 +56,8 @@ class Viper(_fast.Viper):
     def end_delegate(self, entry: "Any", metadata: "Any" = None) -> "Any":
         """Does `end_profiling_delegate`."""
         try:
-            if metadata is None and pop(self, entry ^ _OUTER_NOTE):
+            key = entry ^ _OUTER_NOTE
+            if metadata is None and pop(self.address, key, self.coarse(), self.fine()):
                 return True
         except Exception:
             pass
