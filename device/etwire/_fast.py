@@ -257,10 +257,16 @@ class Viper(Words):
             self.log.notes[entry | _DETAIL_NOTE] = detail
         self.array[self.size + _TOP] -= _ITS_SIZE
 
-    def take_back(self, entry: int) -> None:
-        """Undo `see`, so that the span can end quickly. No send may come before the next call."""
+    def take_back(self) -> None:
+        """Undo `see` for the newest span, so that it can end quickly. Call it last in an action."""
+        entry = 0
+        for at in self.log.young:
+            if at & _SERIAL_MASK > entry & _SERIAL_MASK:
+                entry = at
+        if self.log.due or self.at + len(self.log.young) >= self.log.full:
+            return  # The send that comes next has to find it.
         detail = self.log.notes.get(entry | _DETAIL_NOTE, 0)
-        if not detail & _LARGE:
+        if entry and not detail & _LARGE:
             at = self.size + _STACK
             self.array[at + _ITS_ENTRY] = entry
             self.array[at + _ITS_DETAIL] = self.log.notes.pop(entry | _DETAIL_NOTE, 0)
@@ -365,7 +371,7 @@ def _address_of(data: ptr8) -> uint:
     return uint(data)
 
 
-def add(log: "Any", words: "Any", start: int, end: int) -> None:
+def add(log: "_log.Log", words: "Any", start: int, end: int) -> None:
     """As `_frames.add`."""
     words = words.array if words is log.viper else words
     log.length = _encode(log.text, log.length, words, start << 15 | end)

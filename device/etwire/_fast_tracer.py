@@ -3,13 +3,15 @@
 import micropython
 
 from . import _fast, const
-from ._details import detail_of
 from ._fast import annotate, pop, push
 
 if False:
     from typing import Any
 
 _DELEGATE_WORD = const(-0x1FFFFFE7)
+_INSTRUCTION = const(0x7C)
+_BIAS = const(0x1000000)
+_HANDLE_BITS = const(18)
 _HANDLE_BIT = const(0x20000)
 _DELEGATE_BIT = const(0x10000)
 _DETAIL_NOTE = const(0x4000)
@@ -21,15 +23,25 @@ _CURRENT = const(5)
 class Viper(_fast.Viper):
     """What this cannot do goes on to the general path."""
 
+    @micropython.native
     def start_slowly(self, name: "Any", chain_id: "Any", debug_handle: "Any") -> "Any":
         """Does `start_profiling` where that has more to do than take the current instruction."""
-        key = type(name) is str and self.quick.get(name)
-        if key:
-            detail = 0 if chain_id == -1 else detail_of(chain_id, debug_handle)
-            if not detail & _LARGE:
-                key = self.open(key + (detail and _HANDLE_BIT), detail)
-                if key != 0:
-                    return key
+        try:
+            key = self.quick[name]
+            if key and chain_id == -1:
+                key = self.open(key, 0)
+            elif key and not (debug_handle >> _HANDLE_BITS or chain_id >> 6):
+                word = (chain_id << _HANDLE_BITS | debug_handle) - _BIAS << 5 | _INSTRUCTION & 31
+                entry = push(self.address, key + _HANDLE_BIT, self.coarse(), self.fine())
+                if entry and not annotate(self.address, entry, word):
+                    self.log.notes[entry | _DETAIL_NOTE] = word
+                key = entry or self.open(key + _HANDLE_BIT, word)
+            else:
+                key = 0
+            if key != 0:
+                return key
+        except Exception:
+            pass
         return self.log.start_carefully(name, chain_id, debug_handle)
 
     @micropython.native
@@ -41,9 +53,7 @@ class Viper(_fast.Viper):
                 key = self.quick[name] + _DELEGATE_BIT
                 word = (word << 5) + _DELEGATE_WORD
                 entry = push(self.address, key, self.coarse(), self.fine())
-                if entry and annotate(self.address, entry, word):
-                    return entry + _OUTER_NOTE
-                if entry:
+                if entry and not annotate(self.address, entry, word):
                     self.log.notes[entry | _DETAIL_NOTE] = word
                 key = entry or self.open(key, word)
                 if key != 0:

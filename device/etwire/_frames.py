@@ -49,12 +49,12 @@ def emit(log: "Log") -> None:
     log.tally = count - len(log.record)
     log.last = log.now
     _log.serve(log, _AFTER_SEND)
-    # Names are repeated for a host that comes late: in 2% of a full frame, and more in an old one.
+    # Names are repeated for a host that comes late: in 1% of a full frame, and more in an old one.
     if sequence != log.sequence:
-        log.credit += 20 if log.now - log.opened >= log.max_age else (log.full >> 6) + 1
+        log.credit += 100 if log.now - log.opened >= log.max_age else log.full // 17
     while log.credit > 0 and len(log.words) < 32:
         if put_next_name(record(log, 0), log):
-            log.credit -= len(log.record)
+            log.credit -= 5 * len(log.record)
             commit(log, 0)
         else:
             log.credit = 0

@@ -17,7 +17,6 @@ if False:
 
 _LOGGING = const(0x7B)
 _BIAS = const(0x1000000)
-_SERIAL_MASK = const(0x3FFF)
 _TRACK_FULL = const(6)
 _BAD_VALUE = const(10)
 _UNSENT = const(9)
@@ -83,21 +82,8 @@ def _note_time(log: "Any") -> None:
         commit(put(put(record(log, _LOGGING), ticks), _BLANK), 0)
         log.transfer[_BLANK_AT] = len(log.words) - 1
         log.entered = log.now
-        # The span around the value would be charged for ending on the general path.
-        if log.viper and log.root is log and log.young and not _is_due(log):
-            log.viper.take_back(_newest(log))
-
-
-def _newest(log: "Any") -> int:
-    newest = 0
-    for entry in log.young:
-        if entry & _SERIAL_MASK > newest & _SERIAL_MASK:
-            newest = entry
-    return newest
-
-
-def _is_due(log: "Any") -> bool:
-    return log.due or len(log.words) + len(log.young) >= log.full
+        if log.viper and log.root is log:  # or the span around it would end on the general path
+            log.viper.take_back()
 
 
 def send_ahead(log: "Any", value: "Any") -> "bool | Error":

@@ -68,7 +68,7 @@ class State:
     max_names: int
     max_name_length: int
     cursor: int  # the place in `keys` of the name that was repeated last
-    credit: int  # the words that may be spent on repeating names
+    credit: int  # the characters that may be spent on repeating names
     stream: "Any"  # the BytesIO that copies the bytes of any buffer to `text`
 
     # Sending. A track has only `text`, for those copies.

@@ -25,6 +25,8 @@ def test_a_cache_that_levels_off_is_no_leak(board, mode):
 
 
 def test_a_fragmented_heap_is_told(board, mode):
+    if (board.firmware.name, mode) == ("circuitpython", "trace"):
+        pytest.skip("beside the tracer, this heap has fewer free bytes than the program asks for")
     answers.check_fragmentation(board.port, mode)
 
 

@@ -3,7 +3,7 @@
 import sys
 
 from etwire import profiler
-from etwire.profiler import collector, failure
+from etwire.profiler import failure
 
 now = 0
 
@@ -13,7 +13,7 @@ def start():
 
     profiler.start(2, clock=(lambda: now, 1000000, 30))
     heap.start()
-    heap_setup.start(collector)
+    heap_setup.start()
 
 
 def rounds(step, count=60):
