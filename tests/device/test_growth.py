@@ -189,7 +189,9 @@ def test_the_bait_tells_each_collection_and_no_other_stretch(unix):
     program = """
         import gc
         from etwire import profiler
-        from etwire.profiler import probes, collector, heap_setup
+        from etwire.profiler import facts
+        facts.HAS_PROBES = True
+        from etwire.profiler import collector, heap_setup
         profiler.write = len
         profiler.start(2)
         heap_setup.start()

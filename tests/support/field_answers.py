@@ -36,9 +36,11 @@ class Onlooker(Watcher):
 
     def status(self, status):
         self.statuses.append(status)
-        if self._since is None and self._enough(status):
+        if not self._enough(status):  # A slow emulator's silence may pass for a stall at first.
+            self._since = None
+        elif self._since is None:
             self._since = status.seconds
-        if self._since is not None and status.seconds > self._since + 1:
+        elif status.seconds > self._since + 1:
             self.stop.set()
 
 

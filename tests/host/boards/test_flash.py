@@ -231,7 +231,7 @@ def test_a_profile_and_flags_set_the_tracers_defaults(board, tmp_path, etwire_co
             repl.exec("from etwire import Tracer\na, b = Tracer(), Tracer(buffer_size=128)") == b""
         )
         assert repl.eval("machine.made") == [((2, 921600), {"tx": 7, "rx": 5})]
-        assert repl.eval("(a._caps[0], b._caps[0])") == (2048, 128)
+        assert repl.eval("(a._log.full, b._log.full)") == (2048 // 5 + 16, 65)  # the least
         assert repl.exec("import sys\nTracer(sys.stdout)")
     flash(Options(port=board.port))
     assert "_board.py" not in installed(board)
