@@ -130,7 +130,7 @@ class Log(Base):
     def shut(self) -> None:
         """Send the next event down the general path. Any thread may call this."""
         self.since = -_WINDOW
-        if self.viper:
+        if self.viper is not None:
             self.viper.shut()
 
     def delegate_id(self, detail: "int | None") -> int:
@@ -164,7 +164,7 @@ def detail_of(chain_id: int, debug_handle: int) -> int:
 
 def open_quickly(log: Log, key: int) -> "Any":
     """Open a span by its key, on the quick path. 0 if that cannot be done."""
-    if log.viper:
+    if log.viper is not None:
         return log.viper.open(key, 0)
     return 0 if log.instruction else _open(log, key)
 

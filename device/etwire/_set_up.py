@@ -180,7 +180,10 @@ def start(
     if tracer.__class__.end_profiling is type.end_profiling:
         tracer.end_profiling = log.end
     if not is_small:
-        log.start_delegate, log.end_delegate = front.start_delegate, (log.viper or log).end_delegate
+        log.start_delegate, log.end_delegate = (
+            front.start_delegate,
+            (front if viper else log).end_delegate,
+        )
         if tracer.__class__.start_profiling_delegate is type.start_profiling_delegate:
             tracer.start_profiling_delegate = log.start_delegate
         if tracer.__class__.end_profiling_delegate is type.end_profiling_delegate:

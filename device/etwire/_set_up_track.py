@@ -19,7 +19,7 @@ def start(log: "Any", name: str) -> None:
         raise ValueError("bad track name")
     if not hasattr(root, "logs"):
         root.newest, root.logs = root.head[_BLOCK_FIELD], [root]
-        (root.viper or root).enter = enter
+        (root if root.viper is None else root.viper).enter = enter
     if len(root.logs) > _MAX_TRACKS:
         raise ValueError("too many tracks")
     log.head[_TRACK_FIELD] = log.block = len(root.logs)

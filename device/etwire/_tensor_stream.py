@@ -82,7 +82,9 @@ def _note_time(log: "Any") -> None:
         commit(put(put(record(log, _LOGGING), ticks), _BLANK), 0)
         log.transfer[_BLANK_AT] = len(log.words) - 1
         log.entered = log.now
-        if log.viper and log.root is log:  # or the span around it would end on the general path
+        if (
+            log.viper is not None and log.root is log
+        ):  # or the span around it would end on the general path
             log.viper.take_back()
 
 

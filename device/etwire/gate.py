@@ -88,7 +88,7 @@ class Gate:
         self.judge_all()
         log.gate = self
         log.quick = self._quick
-        if log.viper:
+        if log.viper is not None:
             log.viper.quick = self._quick
 
     def _judge(self, name: "str | None") -> None:

@@ -95,7 +95,7 @@ class State:
     room: "Any"  # None, or gives a result if the record cannot be added
     delegate_id: "Any"  # a method of a Tracer's log: the id in a detail
     gate: "Any"  # None, or this track's part of the filters
-    viper: "Any"  # None, or the _fast.Viper
+    viper: "Any"  # None, or the _fast.Viper, which is falsy while it holds no words
     services: "list[Any]"  # each is called with a phase, such as that of a send
 
 

@@ -77,7 +77,7 @@ class Tracer(SpanTracer):
         log.handle = debug_handle
         if detail != log.instruction:
             log.instruction = detail
-            if log.viper:
+            if log.viper is not None:
                 log.viper.follow(detail)
             if log.gate:
                 log.gate.follow()

@@ -181,7 +181,7 @@ class Cut:
         self.wraps = log.wraps
         for index in range(len(self.head)):
             self.head[index] = log.head[index]
-        if log.viper and not log.viper.peek(self):
+        if log.viper is not None and not log.viper.peek(self):
             return False
         self.head[_EVENTS_FIELD] = self.tally + self.at & _COUNT_MASK
         return not log.busy
@@ -257,7 +257,7 @@ class Reader:
             key = self.young[at]
             self.young[at + 1] = self.log.young.get(key, 0) + (key & _KEY_BITS)
             self.young[at + 2] = self.log.notes.get(key | _DETAIL_NOTE)
-        if self.log.viper:
+        if self.log.viper is not None:
             self.log.viper.list_open(self)
         return self._is_still()
 

@@ -104,6 +104,6 @@ def test_a_fast_path_that_fails_to_load_gives_way_to_the_portable_one(micropytho
         import etwire
         with etwire.Tracer() as tracer:
             logged = tracer.end_profiling(tracer.start_profiling("a"))
-        print(json.dumps([logged, not tracer._log.viper]))
+        print(json.dumps([logged, tracer._log.viper is None]))
     """
     assert micropython.result(program) == [True, True]

@@ -260,3 +260,17 @@ def test_a_track_refuses_events_once_the_root_has_closed(board):
             track.end_profiling(track.start_profiling("a"))
         print(json.dumps(track.start_profiling("a") is Error.InvalidState))
     """)
+
+
+def test_a_new_track_follows_the_filters_that_were_set_before_it(board):
+    trace, _ = board.trace("""
+        with Tracer(clock=rig.FakeTime(coarse=True).clock) as tracer:
+            tracer.set_event_filter(exclude="b")
+            track = tracer.track("task")
+            for name in "abab":
+                track.end_profiling(track.start_profiling(name))
+            tracer.set_event_filter(exclude="a")
+            for name in "abab":
+                track.end_profiling(track.start_profiling(name))
+    """)
+    assert names_of(trace) == [*"aabb"]

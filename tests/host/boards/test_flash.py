@@ -27,7 +27,7 @@ USERS = {"boot.py": b"mine = 1\n", "main.py": b"pass\n", "lib/other.py": b"x = 1
 BOOT_OUT = (
     "Adafruit CircuitPython 10.2.1 on 2026-05-13; Raspberry Pi Pico with rp2040\r\nUID:E6\r\n"
 )
-IS_FAST = "bool(__import__('etwire').Tracer(__import__('io').BytesIO())._log.viper)"
+IS_FAST = "__import__('etwire').Tracer(__import__('io').BytesIO())._log.viper is not None"
 
 
 @pytest.fixture
