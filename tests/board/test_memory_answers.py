@@ -13,7 +13,7 @@ def mode(request, board):
 
 
 def test_a_leak_is_named_and_garbage_is_not(board, mode):
-    answers.check_leak(board.port, mode)
+    answers.check_leak(board.port, mode, (board.firmware.name, mode) == ("circuitpython", "trace"))
 
 
 def test_a_leak_into_a_main_loops_locals_is_named(board, mode):

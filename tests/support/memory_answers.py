@@ -21,14 +21,15 @@ def named(rows, name):
     return row
 
 
-def check_leak(port, mode):
+def check_leak(port, mode, clock_allocates=False):
     opening, figures = profiled(port, "leak", mode, memory=True)
     assert opening.startswith("Memory leaks into leak.history")
     (row,) = figures["growth"]
     assert 25_000 < row["bytes"] < 45_000 and figures["heap"][0]["runs_out_in_ns"] > 0
     if mode != "sample":  # On a desktop the whole run is shorter than two samples.
         assert figures["garbage"][0]["name"] == "leak.format_page"
-        assert 30_000 < named(figures["garbage"], "leak.remember")["total_bytes"] < 50_000
+        most = 90_000 if clock_allocates else 50_000  # docs/memory.md states this limit.
+        assert 30_000 < named(figures["garbage"], "leak.remember")["total_bytes"] < most
 
 
 def check_local_leak(port, mode):

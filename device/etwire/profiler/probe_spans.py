@@ -173,16 +173,18 @@ class Streams:
     def write(self, line: "Any") -> None:
         extension.write_bytes(self.tracer, line)
 
-    def send(self) -> None:
+    def send(self, is_guarded: "Any" = not facts.HAS_THREADS) -> None:
+        """One after the other, since a board's stack has no room for one send inside another.
+
+        CircuitPython's has none to spare for the guard either, which only threads need.
+        """
         try:
             probes.find_room(_STACK_NEEDED)
         except Exception:
             return
-        self.guard(self._send_both, None)
-
-    def _send_both(self, unused: None) -> None:
-        """One after the other, since a board's stack has no room for one send inside another."""
-        if not self.is_sending and (self.tracer.closed() or not extension.is_busy(self.tracer)):
+        if not is_guarded:
+            self.guard(self.send, True)
+        elif not self.is_sending and (self.tracer.closed() or not extension.is_busy(self.tracer)):
             self.is_sending = True
             try:
                 self.tracer.flush()
