@@ -76,8 +76,10 @@ def _busiest(rows: list[FunctionFigures], whole: ProfileSummary) -> str:
     *others, last = [f"{row.name} ({_share(row, whole)})" for row in tied[:_MOST_TIED]]
     if len(tied) > _MOST_TIED:
         others, last = [*others, last], f"{len(tied) - _MOST_TIED} more"
+    is_close = (first.self_ns or 0) < 2 * (tied[1].self_ns or 0)
+    why = "They are too close to rank" if is_close else "The error bounds are too wide to rank them"
     return Sentence(
-        f"{', '.join(others)} and {last} take the most running time. They are too close to rank.",
+        f"{', '.join(others)} and {last} take the most running time. {why}.",
         place,
     )
 

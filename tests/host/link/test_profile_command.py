@@ -21,8 +21,14 @@ from support.sim_board import SimBoard
 
 in_each_mode = pytest.mark.parametrize("mode", ["sample", "totals", "trace"])
 
-# Each function works by the clock, so a loaded machine does not change the shares much.
-SPIN = "    end = time.ticks_add(time.ticks_ms(), {})\n    while time.ticks_diff(end, time.ticks_ms()) > 0:\n        pass\n"  # noqa: E501
+# Each function works by the clock, so a loaded machine does not change the shares much. A `while`
+# loop would get a probe in each round, and then consist of little but the price that is taken off.
+SPIN = """\
+    end = time.ticks_add(time.ticks_ms(), {})
+    for _ in range(10**9):
+        if time.ticks_diff(end, time.ticks_ms()) <= 0:
+            break
+"""
 SENSOR = f"import time\ndef read():\n{SPIN.format(40)}"
 APP = f"""\
 import time
@@ -92,7 +98,7 @@ def test_json_has_the_same_keys_and_shares_in_each_mode(mode, board, script, etw
     assert read["self_ns"] > 2 * functions["app.draw"]["self_ns"] > 0
     assert functions["app.<module>"]["self_ns"] < whole["waiting_ns"] / 2
     sleep = max(report["lines"], key=lambda row: row["waiting_ns"])
-    assert (sleep["file"], sleep["line"]) == ("app.py", 11)
+    assert (sleep["file"], sleep["line"]) == ("app.py", 12)
     assert "sensor" in [row["name"] for row in report["imports"]]
 
 

@@ -130,6 +130,18 @@ def test_top_level_lines_waiting_and_the_main_loop(micropython, mode):
     assert (loop.line, loop.rounds) == (3, 20)
 
 
+def test_a_delay_that_watches_the_clock_keeps_its_whole_length(mode):
+    text = """
+        import time
+        def spin(ms):
+            end = time.ticks_add(time.ticks_ms(), ms)
+            while time.ticks_diff(end, time.ticks_ms()) > 0: pass
+        for _ in range(3):
+            spin(30)
+        """
+    assert functions(profiled(UNIX, text, mode=mode)[1])["spin"].self_ns > 80 * MS
+
+
 def test_lines_of_chosen_functions(mode):
     text = """
         import time
@@ -147,7 +159,7 @@ def test_lines_of_chosen_functions(mode):
     )
     lines = {row.line: row for row in report.lines if row.function == "main.work"}
     assert {line: row.calls for line, row in lines.items()} == {7: 1, 8: 3, 9: 3}
-    assert lines[7].total_ns >= lines[9].self_ns > 80 * MS
+    assert lines[7].total_ns + MS >= lines[9].self_ns > 80 * MS  # Prices are good to a few us.
 
 
 def test_imports_have_their_time_and_heap(mode):

@@ -23,6 +23,7 @@ from .syntax import (
 )
 
 _PROPERTIES = {"property", "setter", "getter", "deleter"}
+_CLOCKS = {"ticks_diff", "ticks_ms", "ticks_us", "ticks_cpu", "monotonic", "monotonic_ns", "time"}
 _BLOCKS = ("body", "orelse", "finalbody")
 _LISTINGS = {"dir", "globals", "locals", "vars", "help", "__dict__"}
 _STARTS_CALLBACKS = {"Timer", "irq", "callback", "ExtInt", "schedule"}
@@ -221,7 +222,14 @@ def _yields(loop: ast.AST) -> bool:
 
 
 def is_counted(loop: ast.While) -> bool:
-    """Whether its body does arithmetic on a variable that its test reads, as a computation does."""
+    """Whether its body does arithmetic on a variable that its test reads, as a computation does.
+
+    A delay that only watches the clock ends by itself too. It would last as long with a probe as
+    without, so taking the probe's price off would make it look shorter than it is.
+    """
+    called = {last_name(node) for node in ast.walk(loop.test) if isinstance(node, ast.Call)}
+    if called and called <= _CLOCKS and all(isinstance(each, ast.Pass) for each in loop.body):
+        return True
     tested = {node.id for node in ast.walk(loop.test) if isinstance(node, ast.Name)}
     for statement in statements(loop.body):
         match statement:
