@@ -1,10 +1,8 @@
 """What an optional part, such as the probes, may do with a tracer beyond its public methods.
 
-docs/device-internals.md describes this interface. None of it allocates, but for `add_service`,
-`remove_service` and `quiet_tracer`.
+docs/device-internals.md describes this interface. None of it allocates, but for `add_service`
+and `prepare_tracks`.
 """
-
-import etwire
 
 from . import _log, const
 from ._log import admit, commit, load, put, put_bytes, record
@@ -22,7 +20,6 @@ CLOSED = const(8)  # the stream has ended
 
 _NAME = const(0x26)
 _LANE = const(0x27)
-_FACT = const(0x2F)
 _SPAN = const(0x70)
 _LANE_FIELD = const(6)
 
@@ -33,19 +30,10 @@ def add_service(tracer: "Any", service: "Any") -> None:
     root.services = root.services + [service]  # the root may be going through the old list
 
 
-def remove_service(tracer: "Any", service: "Any") -> None:
-    """Undo `add_service`."""
-    root = tracer._log.root
-    root.services = [each for each in root.services if each is not service]
-
-
-def quiet_tracer(sink: "Any", clock: "Any", **caps: "Any") -> "Any":
-    """A Tracer of which `etwire.on_open` is not told, such as one that measures a cost."""
-    on_open, etwire.on_open = etwire.on_open, None
-    try:
-        return etwire.Tracer(sink, clock, **caps)
-    finally:
-        etwire.on_open = on_open
+def prepare_tracks() -> None:
+    """Load all that `track` needs, and keep it. A thread's stack may be too small for an import."""
+    for name in ("track", "_set_up", "_set_up_clock", "_set_up_track"):
+        __import__("etwire." + name, None, None, ("",)).is_kept = True  # type: ignore[attr-defined]
 
 
 def boot_id(tracer: "Any") -> int:
@@ -61,16 +49,6 @@ def open_limit(tracer: "Any") -> int:
 def is_busy(tracer: "Any") -> bool:
     """Whether it is closed, or the caller has interrupted one of its calls."""
     return bool(tracer._log.closed or tracer._log.busy)
-
-
-def sending_allocates(tracer: "Any") -> bool:
-    """Whether a send makes garbage."""
-    return hasattr(tracer._log.root.packer, "crc32") or not tracer._log.root.outlet.is_stream
-
-
-def register_name(tracer: "Any", name: str) -> None:
-    """Announce a name now, so that its first use costs no more than any other."""
-    _log.run(tracer._log, admit, name)
 
 
 def set_lane(tracer: "Any", lane: int, name: "str | int | None" = None) -> "Result":
@@ -119,12 +97,6 @@ def make_room(tracer: "Any") -> bool:
     """Send the frame if it is full. Not for the phases of a send."""
     _log.make_room(tracer._log)
     return True
-
-
-def write_fact(tracer: "Any", name: str, value: int) -> None:
-    """Tell the host a number by a name of up to 48 bytes. It keeps the last one."""
-    count = load(tracer._log, name, 0, 48)
-    commit(put_bytes(put(record(tracer._log, _FACT), value), count), 0)
 
 
 def write_name(tracer: "Any", number: int, data: "Any", at: int, count: int) -> None:

@@ -76,6 +76,7 @@ class Outlet:
 def set_up(name: str = "_set_up") -> "Any":
     """A module of code that only constructors and setters run. Its heap is freed after them."""
     module = __import__("etwire." + name, None, None, ("",))
-    sys.modules.pop(module.__name__, None)
-    setattr(sys.modules["etwire"], name, None)
+    if not hasattr(module, "is_kept"):
+        sys.modules.pop(module.__name__, None)
+        setattr(sys.modules["etwire"], name, None)
     return module

@@ -29,7 +29,7 @@ def prepare() -> "Any":
     probe_spans.spanned = bytes(facts.SITES)
     spans = probe_spans.Spans(_tracer)
     if facts.HAS_THREADS:
-        __import__("etwire.track")  # A thread's stack may be too small for an import.
+        extension.prepare_tracks()
         spans_threads.adapt(spans)
     if facts.HAS_TASKS:
         probe_tasks.enter_task = spans_threads.enter_task if facts.HAS_THREADS else spans.enter_task

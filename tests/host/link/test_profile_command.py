@@ -285,3 +285,21 @@ def test_a_sampled_copy_profiles_itself(script, tmp_path, etwire_command):
     assert "time.sleep_ms(30)" in report.to_text()
     callers = {time.frames[:2] for time in report.profiles[0].times if len(time.frames) > 1}
     assert all(outer.function != inner.function for outer, inner in callers)
+
+
+def test_a_thread_loads_nothing_for_its_track(board, script, tmp_path):
+    """Each module would come from the host, while the main thread's time ran on."""
+    text = """
+        import _thread, time
+        done = []
+        def worker():
+            done.append(1)
+        for count in range(1, 4):
+            _thread.start_new_thread(worker, ())
+            while len(done) < count:
+                time.sleep_ms(5)
+        """
+    options = Options(port=board.port)
+    profile_program(script(text), tmp_path / "a.etw", options, mode="trace", linger=False)
+    before, _, after = (tmp_path / "a.etw").read_bytes().partition(b"_etwire_main")
+    assert b"_set_up_track" in before and b"_set_up_track" not in after

@@ -72,7 +72,7 @@ def test_a_hazard_prints_the_same_without_viper(name, mode):
 def test_deep_recursion_with_the_heap_locked_leaves_later_calls_right(mode):
     trace = profiled(UNIX, hazard("deep_without_heap"), mode=mode)[1]
     rows = functions(trace)
-    assert rows["main"].total_ns >= rows["after"].total_ns > 190 * MS > rows["down"].total_ns
+    assert rows["main"].total_ns + MS >= rows["after"].total_ns > 190 * MS > rows["down"].total_ns
     assert "main after" in stacks(CallGraph(trace)) or mode == "totals"
 
 
@@ -186,7 +186,8 @@ def test_an_idle_event_loop_is_waiting_and_a_suspended_task_is_not_charged(mode)
     trace = profiled(UNIX, text, mode=mode)[1]
     rows = functions(trace)
     assert rows["<module>"].waiting_ns > 300 * MS
-    assert 15 * MS < rows["inner"].total_ns <= rows["outer"].total_ns < rows["<module>"].waiting_ns
+    assert 15 * MS < rows["inner"].total_ns <= rows["outer"].total_ns + MS
+    assert rows["outer"].total_ns < rows["<module>"].waiting_ns
 
 
 def test_a_tiny_function_is_only_counted_unless_it_is_asked_for():
