@@ -59,10 +59,15 @@ def check_fragmentation(port, mode, memory=False):
 
 
 def check_full_heap(port, mode, memory=False):
-    opening, figures = profiled(port, "full_heap", mode, memory=memory)
-    error = figures["memory_error"]
-    assert "the heap is full" in opening and "held by full_heap.Log" in opening
-    assert error["free_bytes"] < 5000 and error["stack"][-1]["name"] == "full_heap.Log.fill"
+    """Now and then a stale pointer on the C stack keeps the chain alive, and hides its holder."""
+    for _ in range(3):
+        opening, figures = profiled(port, "full_heap", mode, memory=memory)
+        error = figures["memory_error"]
+        assert "the heap is full" in opening
+        assert error["free_bytes"] < 5000 and error["stack"][-1]["name"] == "full_heap.Log.fill"
+        if "held by full_heap.Log" in opening:
+            return
+    raise AssertionError(opening)
 
 
 def check_error_in_task(port, mode):
