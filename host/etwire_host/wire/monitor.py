@@ -1,6 +1,6 @@
 """Running totals of a live stream. It keeps no events, and does no I/O."""
 
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
@@ -16,12 +16,11 @@ from .frames import EVENTS, PROFILE, FrameScanner, Piece, Text
 from .kinds import FURTHER_KINDS
 from .ledger import BootAccount, Entry, Ledger
 from .live_profile import LiveProfile
-from .raw import TRACK_BITS, Ack, RawOpens, RawSpans, Status, track_of
-from .unended import unended
+from .raw import TRACK_BITS, Ack, Status, track_of
+from .unended import OpenSpans
 
 # This many boots keep their totals, as the frames of several tracers may be interleaved.
 _MOST_BOOTS = 16
-_RECENT_SPANS, _NO_SPANS = 128, RawSpans.of()
 _MOST_IDS = 4096  # This many of a delegate's integer ids get a total of their own.
 
 
@@ -39,8 +38,6 @@ class LiveBoot:
     block: int | None = None
     in_run: bool = False
     position: Position = Position()
-    last_decoded: int = -1  # The highest number of an event frame so far.
-    recent_spans: RawSpans = _NO_SPANS
 
     @property
     def id(self) -> int:
@@ -72,7 +69,7 @@ class Monitor:
         self._ledger = Ledger()
         self._boots: dict[BootAccount, LiveBoot] = {}
         self._fallen_silent: set[BootAccount] = set()
-        self._open_spans: dict[BootAccount, RawOpens] = {}
+        self._open_spans: dict[BootAccount, OpenSpans] = defaultdict(OpenSpans)
 
     @property
     def boots(self) -> int:
@@ -129,7 +126,7 @@ class Monitor:
             replace(a.summary(), terminated=True) if a.joins and a.joins in ids else a.summary()
             for a in self._ledger.boots
         ]
-        return describe_losses(boots, sum(map(len, self._open_spans.values())))
+        return describe_losses(boots, sum(each.count() for each in self._open_spans.values()))
 
     def feed(self, data: bytes, is_last: bool = False) -> bytes:
         """Returns the text among these bytes. `is_last`: the link has ended or broken off."""
@@ -169,13 +166,13 @@ class Monitor:
     def _take(self, account: BootAccount, entries: list[Entry]) -> None:
         boot = self._boots.get(account)
         if boot is None:
-            if self.boot:
-                self.boot.recent_spans = _NO_SPANS
             self._fallen_silent |= {old for old in self._boots if old.statuses and not old.ended}
             boot = self._boots[account] = LiveBoot(account)
             self.listener = None  # The board was reset, unless the listener is heard again.
             if len(self._boots) > _MOST_BOOTS:
-                del self._boots[next(iter(self._boots))]
+                oldest = next(iter(self._boots))
+                del self._boots[oldest]
+                self._open_spans[oldest].settle()
         self.boot = boot
         self._fallen_silent.discard(account)
         self.frames += len(entries)
@@ -189,7 +186,7 @@ class Monitor:
         bodies = sorted((n, frame.body) for _, n, frame in entries if frame.kind == EVENTS)
         if batch := read_frames(account, bodies, boot.position):
             boot.position = Position(batch.next_item, batch.clock)
-            self._follow_open_spans(boot, batch)
+            self._open_spans[account].add(batch)
             self.events += int(batch.frames.events.sum())
             self.sending_ns += int(
                 (batch.sends.tick - batch.sends.start).sum() / batch.clock.hz * 1e9
@@ -202,18 +199,6 @@ class Monitor:
             self._count_runs(boot, batch)
         if boot.is_listening and self.listener in (None, boot):
             self.listener = None if boot.ended else boot
-
-    def _follow_open_spans(self, boot: LiveBoot, batch: Batch) -> None:
-        opens, numbers = batch.opens, batch.frames.sequence
-        if numbers[0] < boot.last_decoded:  # A late frame may report a span that has since ended.
-            recent = boot.recent_spans
-            opens = unended(opens, replace(recent, item=recent.item + batch.next_item))
-        boot.last_decoded = max(boot.last_decoded, int(numbers[-1]))
-        kept = RawSpans.concatenate([boot.recent_spans, batch.spans])
-        boot.recent_spans = kept.take(np.arange(len(kept))[-_RECENT_SPANS:])
-        earlier = self._open_spans.pop(boot.account, None)
-        if len(opens := RawOpens.concatenate([earlier, opens] if earlier else [opens])):
-            self._open_spans[boot.account] = unended(opens, batch.spans)
 
     def _add_totals(self, boot: LiveBoot, batch: Batch) -> None:
         """Adds a batch's spans to the totals. A delegate's integer id N has the key ~N."""

@@ -323,14 +323,15 @@ def test_a_callback_between_any_two_steps_of_a_probe_loses_no_span():
     assert calls(trace) == {"work": int(printed), "callback": 4000} and not trace.incomplete
 
 
-def test_inline_probes_rank_a_very_short_callee_above_its_caller():
+def test_inline_probes_rank_a_short_callee_above_its_caller():
+    """A desktop's prices are too unsteady for a shorter one, which tests/board has."""
     text = """
         import time
         def work(n):
             total = 0
             for i in range(n):
                 total += i
-        def heavy(): work(30), work(30), work(30)
+        def heavy(): work(600), work(600), work(600)
         def steps():
             while True:
                 yield heavy()

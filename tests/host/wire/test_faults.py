@@ -36,3 +36,8 @@ def test_each_lost_frame_costs_only_its_own_events(recordings):
             if at < len(frames) - 25:  # the last frames repeat the names
                 remaining = iter(expected)
                 assert all(event in remaining for event in events)
+
+
+@pytest.mark.parametrize("seed", [5128, 5202])
+def test_the_live_view_counts_open_spans_rightly_when_frames_come_late(recordings, seed):
+    assert lossy_link.trial(seed, recordings) > 0
