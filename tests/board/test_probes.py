@@ -56,3 +56,16 @@ def test_a_program_prints_the_same_with_every_line_timed(board, tmp_path):
         run_on(repl, program, tmp_path / "plain.etw", Harness(), watcher=plain)
     profile_program(program, None, board.options, mode="totals", lines=[".*"], watcher=probed)
     assert "the end" in plain.said and probed.said == plain.said
+
+
+def test_a_very_short_callee_ranks_above_its_caller(board, tmp_path):
+    if "linux" in board.firmware.machine.lower():
+        pytest.skip("a desktop's prices are too unsteady for this")
+    (tmp_path / "app.py").write_text(
+        "def work(n):\n    total = 0\n    for i in range(n):\n        total += i\n"
+        "def heavy(): work(30), work(30), work(30)\n"
+        "for _ in range(1500):\n    heavy()\n"
+    )
+    trace = profile_program(tmp_path / "app.py", None, board.options, mode="totals").trace
+    first = Report(trace).functions[0]
+    assert (first.name, first.calls) == ("app.work", 4500)
