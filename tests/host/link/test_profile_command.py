@@ -152,7 +152,7 @@ def test_a_script_that_raises_still_gets_its_report(mode, board, script, etwire_
     path = script(ENDING | {"app.py": ENDING["app.py"] + "{}['key']\n"})
     status, out, err = etwire_command("profile", path, "-p", board.port, "--mode", mode)
     assert status == 1 and "the script raised KeyError" in err.splitlines()[-1]
-    assert 'File "app.py", line 13' in out and "\nsensor.read  " in out, out
+    assert 'File "app.py", line 14' in out and "\nsensor.read  " in out, out
 
 
 TIMER = f"""
