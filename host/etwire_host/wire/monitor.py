@@ -169,10 +169,10 @@ class Monitor:
             self._fallen_silent |= {old for old in self._boots if old.statuses and not old.ended}
             boot = self._boots[account] = LiveBoot(account)
             self.listener = None  # The board was reset, unless the listener is heard again.
+            for old in list(self._boots)[-3:-2]:  # Only the latest two may still get late frames.
+                self._open_spans[old].settle()
             if len(self._boots) > _MOST_BOOTS:
-                oldest = next(iter(self._boots))
-                del self._boots[oldest]
-                self._open_spans[oldest].settle()
+                del self._boots[next(iter(self._boots))]
         self.boot = boot
         self._fallen_silent.discard(account)
         self.frames += len(entries)
