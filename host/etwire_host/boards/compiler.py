@@ -35,6 +35,11 @@ def compiled(
     return None
 
 
+def runs_native(firmware: Firmware, source: str = "") -> bool:
+    """Whether the board, or else this host, can compile native code such as `source`."""
+    return firmware.compiles_viper or bool(compiled("-", source.encode(), firmware, native=True))
+
+
 @cache
 def _programs() -> list[Path]:
     """The current compiler, then the older ones that its package carries."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..boards.compiler import compiled
+from ..boards.compiler import runs_native
 from ..boards.firmware import Firmware
 from ..boards.profiles import CIRCUITPYTHON
 from ..core.errors import UsageError
@@ -120,7 +120,7 @@ def choose_mode(
     program: Program, firmware: Firmware, settings: ProfileSettings, is_desktop: bool = False
 ) -> Choice:
     """The lightest mode that may work. Only the board can tell whether sampling does."""
-    if firmware.name == CIRCUITPYTHON or not _has_viper(firmware):
+    if firmware.name == CIRCUITPYTHON or not runs_native(firmware):
         why = "CircuitPython has no timer interrupt to sample from"
         if firmware.name != CIRCUITPYTHON:
             why = "this firmware lacks viper, which the sampler needs"
@@ -142,10 +142,6 @@ def choose_mode(
             "a desktop does the work between this script's sleeps too quickly to sample"
         )
     return Choice(SAMPLE, "Sample mode was chosen, as it is the lightest and passed its self-test.")
-
-
-def _has_viper(firmware: Firmware) -> bool:
-    return firmware.compiles_viper or bool(compiled("-", b"", firmware, native=True))
 
 
 def fall_back(why: str) -> Choice:
@@ -216,7 +212,7 @@ def _facts(
         "IS_CIRCUITPYTHON": firmware.name == CIRCUITPYTHON,
         "IS_MICROPYTHON": firmware.name != CIRCUITPYTHON,
         "IS_LINUX": is_desktop or firmware.machine.startswith("linux"),
-        "HAS_VIPER": _has_viper(firmware),
+        "HAS_VIPER": runs_native(firmware),
         "HAS_THREADS": starts_threads(program),
         "HAS_PROBES": mode != SAMPLE,
         "MEMORY": settings.memory,

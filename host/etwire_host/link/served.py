@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from ..boards.compiler import compiled
+from ..boards.compiler import compiled, runs_native
 from ..boards.firmware import Firmware
 from ..boards.package import is_native, package_sources
 from ..boards.stripping import stripped
@@ -103,7 +103,7 @@ class ServedModules:
             return _Module("<stdin>.py", on_board("files"))
         if name in self._linked:
             text = self._linked[name]
-            can_run = not is_native(text) or self._runs_native(text)
+            can_run = not is_native(text) or runs_native(self._firmware, text)
             return _Module(linked_file(name), text) if can_run else None
         if name.partition(".")[0] == "etwire":
             return self._of_the_package(name)
@@ -126,14 +126,10 @@ class ServedModules:
         for path in ("/".join([*stem, "__init__.py"]), "/".join(stem) + ".py"):
             if path in self._package:
                 text = self._package[path].read_text("utf-8")
-                if is_native(text) and not self._runs_native(text):
+                if is_native(text) and not runs_native(self._firmware, text):
                     return None  # the package does without its fast paths
                 return _Module(f"etwire/{path}", text)
         return None
-
-    def _runs_native(self, text: str) -> bool:
-        firmware = self._firmware
-        return firmware.compiles_viper or bool(compiled("-", text.encode(), firmware, True))
 
     @cached_property
     def _package(self) -> dict[str, Path]:

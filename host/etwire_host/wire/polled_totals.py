@@ -14,7 +14,7 @@ from ..model.sites import FIRST_SITE, OUTSIDE, SITE_BITS, Kind, Probe, Site
 Path = tuple[int, ...]  # sites, outermost first
 
 MILLISECOND = 1e6
-_MARKERS = (Kind.ROUND, Kind.POLL, Kind.BLOCKING)  # These are passed, and call nothing.
+MARKERS = (Kind.ROUND, Kind.POLL, Kind.BLOCKING)  # These are passed, and call nothing.
 # The part of a plain probe's cost that lies outside the site's own two readings of the clock.
 _PLAIN_OUTSIDE = 0.4
 # A tiny function's body runs about a third as many instructions as the line that counts it.
@@ -159,7 +159,7 @@ class PolledPricing:
         is_inline = prices.inline_call and site.probe != Probe.PLAIN
         if site.probe == Probe.COUNT:
             inline = prices.inline_call - prices.inline_outside
-            inline = inline if site.kind in _MARKERS else prices.inline_counting
+            inline = inline if site.kind in MARKERS else prices.inline_counting
             return (inline, inline) if is_inline else (prices.counting, prices.counting)
         if not is_inline:
             return prices.call, prices.call * _PLAIN_OUTSIDE
@@ -200,7 +200,7 @@ class PolledPricing:
         return row.site >= FIRST_SITE and row.self_ns > 0 and is_working
 
     def _may_have_passed(self, number: int, counted: Site) -> bool:
-        if counted.kind not in _MARKERS:
+        if counted.kind not in MARKERS:
             return number in counted.callers
         site = self._site_of(number)
         return counted.owner == number or site.kind != Kind.FUNCTION and counted.owner == site.owner

@@ -27,7 +27,7 @@ from ..model.sites import (
     Probe,
     Site,
 )
-from .polled_totals import MILLISECOND, Path, PolledPricing, Prices, Row, sampled_paths
+from .polled_totals import MARKERS, MILLISECOND, Path, PolledPricing, Prices, Row, sampled_paths
 from .probe_records import ProbesReader
 from .profile_records import RAISED, RETURNED, FrameHead, RecordReader, StreamBuilder
 
@@ -233,7 +233,7 @@ class TotalsReader(RecordReader):
         own, total = round(row.self_ns), self._settled(row, "total", row.total_ns)
         figures = {"calls": row.calls, "self_ns": own, "total_ns": total}
         figures["error_ns"] = self._error(row)
-        if site.kind in (Kind.ROUND, Kind.POLL, Kind.BLOCKING):
+        if site.kind in MARKERS:
             return total
         if site.probe == Probe.COUNT and not row.doubt_ns:
             figures = {"calls": row.calls}
