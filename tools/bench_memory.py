@@ -3,16 +3,20 @@
 import argparse
 import json
 import os
+import shutil
 import statistics
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from etwire_host import Options, Watcher, profile_program
+from etwire_host import Options, Watcher, load_program, profile_program
 from etwire_host.boards.profiles import CIRCUITPYTHON
 from etwire_host.boards.repl import Repl
-from support import tool
+from etwire_host.link.launch import Harness
+from etwire_host.link.run import run_on
+from etwire_host.model.profile import MODES
+from support import DATA, tool
 
 Row = tuple[str, str]
 
@@ -55,6 +59,15 @@ def extra(wait):
 print([extra(wait) for wait in ({", ".join(f"wait{n}" for n in range(9))})])
 """
 
+_LIBRARIES = "leds", "drawing", "positions"
+_STEPS = """\
+import supervisor, {work}
+began = supervisor.ticks_ms()
+for _ in range({rounds}):
+    {work}.step()
+print([supervisor.ticks_ms() - began & 0xFFFFFFF])
+"""
+
 
 class _Printed(Watcher):
     printed = ""
@@ -63,29 +76,45 @@ class _Printed(Watcher):
         self.printed += text
 
 
+def _printed(port: str, text: str, mode: str | None, memory: bool = False) -> list[int]:
+    """The list that a script prints last. With no `mode`, it runs without the profiler."""
+    watcher, options = _Printed(), Options(port=port, timeout=600)
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(DATA / "programs" / "bench", folder, dirs_exist_ok=True)
+        shutil.copytree(tool("adafruit"), Path(folder, "lib"))
+        Path(folder, "app.py").write_text(text)
+        program, capture = load_program(Path(folder, "app.py")), Path(folder, "app.etw")
+        if mode:
+            done = profile_program(
+                program, None, options, mode=mode, memory=memory, watcher=watcher
+            )
+        else:
+            with Repl.connect(options) as repl:
+                done = run_on(repl, program, capture, Harness(), force=True, watcher=watcher)
+    if done.failure:
+        raise SystemExit(done.failure)
+    return json.loads(watcher.printed.strip().splitlines()[-1])
+
+
 def _run(port: str, mode: str, rounds: int, memory: bool, leaks: bool = False) -> list[int]:
     """The run's milliseconds, its quickest batch's microseconds, and the bytes first in use."""
-    watcher = _Printed()
-    with tempfile.TemporaryDirectory() as folder:
-        script = Path(folder, "app.py")
-        script.write_text(_PROGRAM.replace("ROUNDS", str(rounds)).replace("LEAKS", str(leaks)))
-        options = Options(port=port, timeout=600)
-        result = profile_program(script, None, options, mode=mode, memory=memory, watcher=watcher)
-    if result.failure:
-        raise SystemExit(result.failure)
-    return json.loads(watcher.printed.strip().splitlines()[-1])
+    text = _PROGRAM.replace("ROUNDS", str(rounds)).replace("LEAKS", str(leaks))
+    return _printed(port, text, mode, memory)
 
 
 def announcement_ms(port: str) -> float:
     """How much longer a function's first call takes than its second, in the median."""
-    watcher = _Printed()
-    with tempfile.TemporaryDirectory() as folder:
-        script = Path(folder, "app.py")
-        script.write_text(_FIRST_CALLS)
-        profile_program(
-            script, None, Options(port=port, timeout=600), mode="totals", watcher=watcher
-        )
-    return statistics.median(json.loads(watcher.printed.strip().splitlines()[-1])) / 1000
+    return statistics.median(_printed(port, _FIRST_CALLS, "totals")) / 1000
+
+
+def library(port: str, name: str, milliseconds: int) -> Row:
+    """One of the programs that use Adafruit's libraries, against its time without the profiler."""
+    (one,) = _printed(port, _STEPS.format(work=name, rounds=1), None)
+    text = _STEPS.format(work=name, rounds=milliseconds // one + 1)
+    (bare,), (plain,), (watched,) = (
+        _printed(port, text, *settings) for settings in ((None,), ("totals",), ("totals", True))
+    )
+    return name, f"{watched / bare:.2f} times {bare} ms; without --memory, {plain / bare:.2f} times"
 
 
 def figures(port: str, modes: list[str], rounds: int, tries: int) -> Iterator[Row]:
@@ -104,7 +133,8 @@ def figures(port: str, modes: list[str], rounds: int, tries: int) -> Iterator[Ro
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--uf2", help="measure an emulated Pico with this firmware")
-    parser.add_argument("modes", nargs="*", default=["sample", "totals", "trace"])
+    parser.add_argument("--seconds", type=float, default=1.5, help="of each library's work")
+    parser.add_argument("parts", nargs="*", default=[*MODES, *_LIBRARIES])
     arguments = parser.parse_args()
     with ExitStack() as stack:
         if arguments.uf2:
@@ -122,8 +152,11 @@ def main() -> None:
             f"  {'a stack sent ahead':24} {announcement_ms(port):.2f} ms, without --memory",
             flush=True,
         )
-        modes = [mode for mode in arguments.modes if can_sample or mode != "sample"]
+        modes = [mode for mode in arguments.parts if mode in MODES[not can_sample :]]
         for title, figure in figures(port, modes, rounds, tries):
+            print(f"  {title:24} {figure}", flush=True)
+        for name in () if can_sample else filter(_LIBRARIES.__contains__, arguments.parts):
+            title, figure = library(port, name, round(arguments.seconds * 1000))
             print(f"  {title:24} {figure}", flush=True)
 
 

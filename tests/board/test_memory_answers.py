@@ -13,7 +13,15 @@ def mode(request, board):
 
 
 def test_a_leak_is_named_and_garbage_is_not(board, mode):
-    answers.check_leak(board.port, mode, (board.firmware.name, mode) == ("circuitpython", "trace"))
+    answers.check_leak(board.port, mode)
+
+
+def test_each_function_is_charged_its_own_garbage(board, mode):
+    if mode == "sample":
+        pytest.skip("its shares are by chance, and need a longer run")
+    _, figures = answers.profiled(board.port, "garbage", mode, memory=True)
+    sizes = {row["name"]: row["total_bytes"] for row in figures["garbage"]}
+    answers.check_garbage(sizes, "garbage", block=32 if "linux" in board.firmware.machine else 16)
 
 
 def test_a_leak_into_a_main_loops_locals_is_named(board, mode):

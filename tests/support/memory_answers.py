@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from etwire_host import Options, Report, profile_program
 from support import DATA
 
@@ -21,15 +23,14 @@ def named(rows, name):
     return row
 
 
-def check_leak(port, mode, clock_allocates=False):
+def check_leak(port, mode):
     opening, figures = profiled(port, "leak", mode, memory=True)
     assert opening.startswith("Memory leaks into leak.history")
     (row,) = figures["growth"]
     assert 25_000 < row["bytes"] < 45_000 and figures["heap"][0]["runs_out_in_ns"] > 0
     if mode != "sample":  # On a desktop the whole run is shorter than two samples.
         assert figures["garbage"][0]["name"] == "leak.format_page"
-        most = 90_000 if clock_allocates else 50_000  # docs/memory.md states this limit.
-        assert 30_000 < named(figures["garbage"], "leak.remember")["total_bytes"] < most
+        assert 30_000 < named(figures["garbage"], "leak.remember")["total_bytes"] < 50_000
 
 
 def check_local_leak(port, mode):
@@ -93,3 +94,13 @@ def check_slow_round(port, mode):
     row = named(figures["intervals"], "slow_save.<module>:12")
     assert row["count"] == 59 and 19e6 < row["p50_ns"] < 100e6 and row["max_ns"] > 400e6
     return opening, row
+
+
+def check_garbage(sizes, module, block):
+    """`sizes` has the bytes of garbage.py's functions. A bytearray takes one block more."""
+    rounds = 500
+    truth = {"large": 640, "middle": 320, "parent": 128, "small": 64}
+    truth = {name: rounds * (size + block) for name, size in truth.items()}
+    truth |= {"rare": rounds // 50 * (3200 + block), "nothing": 0, "main": 0}
+    found = {name: sizes.get(f"{module}.{name}", 0) for name in truth}
+    assert found == pytest.approx(truth, rel=0.05, abs=2000), found

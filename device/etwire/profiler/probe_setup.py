@@ -47,9 +47,9 @@ def start() -> None:
     _prepare_recorder()
     if facts.HAS_THREADS:
         totals_threads.adapt()
+    probes.program_probe = spans_setup.prepare() if facts.IS_TRACE else probes.probe
     if facts.MEMORY:
         garbage.start()
-    probes.program_probe = spans_setup.prepare() if facts.IS_TRACE else probes.probe
     measure()
     profiler.parts.insert(0, probes.part)
     if facts.NAMES:

@@ -16,6 +16,8 @@ if facts.HAS_THREADS:
     from . import totals_threads
 if facts.MEMORY:
     from . import garbage, heap
+if facts.MEMORY and facts.IS_INLINE:
+    from .garbage_sparing import end_watched, enter_watched, leaf_watched, watched
 if facts.IS_TRACE:
     from . import probe_spans
 if facts.IS_TRACE and facts.HAS_THREADS:

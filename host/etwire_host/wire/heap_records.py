@@ -1,8 +1,7 @@
-"""Reads the profiler's records about the heap, collections and intervals: kinds 80 to 92."""
+"""Reads the profiler's records about the heap, collections and intervals: kinds 80 to 93."""
 
 import re
 import struct
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from ..model import heap
 from ..model.columns import NONE
 from ..model.sites import HOUSEKEEPING, MAIN_MODULE, OUTSIDE, SENDING
+from .measured_calls import MeasuredCalls
 from .profile_records import FrameHead, RecordReader, StreamBuilder
 from .sampled_allocation import SampledAllocation
 
@@ -25,7 +25,7 @@ _PROFILERS_FILE = re.compile(r"^<|(?:^|/)(?:etwire/|_etwire)")
 
 
 class HeapReader(RecordReader):
-    kinds = tuple(range(80, 93))
+    kinds = tuple(range(80, 94))
 
     def __init__(self, profile: StreamBuilder) -> None:
         super().__init__(profile)
@@ -38,8 +38,7 @@ class HeapReader(RecordReader):
         self._program_ticks = 0
         self._by_site: list[tuple[type, int, dict[str, Any]]] = []
         self._holders: list[dict[str, Any]] = []
-        self._stretches: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        self._bytes_a_stretch: dict[int, float] = {}
+        self.measured = MeasuredCalls()  # The reader of totals tells it the counts of calls.
         self._sampling = SampledAllocation()
         self._readers: dict[int, Callable[[bytes, FrameHead], None]] = {
             80: self._slow_calls,
@@ -55,6 +54,7 @@ class HeapReader(RecordReader):
             90: self._holder,
             91: lambda data, frame: self._sampling.add_send(frame.time),
             92: lambda data, frame: self._failure(data, frame, in_task=True),
+            93: lambda data, frame: self.measured.add_stretches(data),
         }
 
     def read(self, kind: int, data: bytes, frame: FrameHead) -> None:
@@ -74,18 +74,14 @@ class HeapReader(RecordReader):
             self.profile.facts[heap.FAILURE] = self._add_traceback(failure)
             for site in reversed(self._unwound):
                 self._by_site.append((heap.Unwound, site, {"time": failure.time}))
+        for time, site, size in self.measured.estimates(self.profile.facts.get("sites")):
+            values = {"time": time, "bytes": size, "is_estimate": True}
+            self._by_site.append((heap.Allocated, site, values))
         for table, site, values in self._by_site:
             if site in _OWN_SITES or site == OUTSIDE and table is heap.Allocated:
                 continue
             stack = NONE if site == _NO_SITE else self.stack_of_site(site)
             self.profile.add_row(table, stack=stack, **values)
-        for site, periods in self._stretches.items():
-            for time, count in () if site in _OWN_SITES else periods:
-                size = round(count * self._bytes_a_stretch.get(site, 0))
-                stack = self.stack_of_site(site)
-                self.profile.add_row(
-                    heap.Allocated, time=time, stack=stack, bytes=size, is_estimate=True
-                )
         for time, stack, size in self._sampling.shares():
             self.profile.add_row(
                 heap.Allocated, time=time, stack=stack, bytes=size, is_estimate=True
@@ -242,14 +238,8 @@ class HeapReader(RecordReader):
                 )
 
     def _garbage(self, data: bytes, frame: FrameHead) -> None:
-        site, unit, amount, stretches, measured = struct.unpack("<HB3I", data)
-        if unit > 1:
-            self._by_site.append(
-                (heap.Allocated, site, {"time": frame.time, "bytes": amount * unit})
-            )
-        else:
-            self._stretches[site].append((frame.time, stretches))
-            self._bytes_a_stretch[site] = amount / measured if measured else 0
+        site, unit, blocks = struct.unpack_from("<HBI", data)
+        self._by_site.append((heap.Allocated, site, {"time": frame.time, "bytes": blocks * unit}))
 
     def _age(self, clock: int, frame: FrameHead) -> int:
         self._program_ticks += (clock - self._program_ticks) % frame.period

@@ -27,6 +27,7 @@ from ..model.sites import (
     Probe,
     Site,
 )
+from .heap_records import HeapReader
 from .polled_totals import MARKERS, MILLISECOND, Path, PolledPricing, Prices, Row, sampled_paths
 from .probe_records import ProbesReader
 from .profile_records import RAISED, RETURNED, FrameHead, RecordReader, StreamBuilder
@@ -58,6 +59,7 @@ class TotalsReader(RecordReader):
         super().__init__(profile)
         self._probes = profile.reader(ProbesReader)
         self._table = self._probes.table
+        self._measured = profile.reader(HeapReader).measured
         self._rows: list[Row] = []
         self._path_words: list[tuple[int, ...]] = []  # the tree's keys, and then its values
         self._waiting: list[_Period] = []  # for the names of their sites
@@ -142,6 +144,7 @@ class TotalsReader(RecordReader):
     ) -> None:
         start = self._starts.get(thread, self._starts.get(0, self.profile.start))
         is_after = self._has_ended
+        self._measured.add_calls(time, ((row.site, row.calls) for row in self._rows))
         self._waiting.append(
             _Period(start, time, self._rows, is_after, dropped_ns, self._prices, samples or {})
         )

@@ -116,13 +116,13 @@ def instrument_program(
     patterns = Patterns(functions), Patterns(skip_functions), Patterns(lines)
     if for_circuitpython is None:
         for_circuitpython = program.main == "code.py"
-    planner = Planner(program, *patterns, mode == TOTALS, for_circuitpython and not memory)
+    planner = Planner(program, *patterns, mode == TOTALS, for_circuitpython)
     plan = planner.plan()
     rewritten = {}
     for path, tree in planner.trees.items():
         text, package = program.sources[path], _package(program, path)
         top_level = planner.top_levels[path]
-        if result := rewrite_module(text, tree, package, plan, top_level, standalone):
+        if result := rewrite_module(text, tree, package, plan, top_level, standalone, memory):
             rewritten[path] = result
     if plan.is_inline:
         planner.name_callers()
@@ -152,7 +152,7 @@ def instrument_program(
     if mode == TRACE:
         spanned = bytes(number in spans for number in range(numbers.ranges[3]))
         facts |= {"SPANNED": spanned, "MAX_TASKS": max_tasks}
-    if memory:
+    if memory and not plan.is_inline:
         frames = (each for path in rewritten for each in heap_frames(sources[path]).items())
         facts["FRAMES"] = {code >> CODE_SHIFT: size for code, size in frames}
     sources[PROBES_PATH] = copy_entry(used, survey.is_introspective, facts)

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterable
 
 from ...model.sites import Site
+from ..watching import with_watched_probes
 from .forms import Choice
 from .rewriter import Plan, Rewriter
 from .syntax import is_docstring
@@ -19,6 +20,7 @@ _OFFERED = {
     **dict.fromkeys(("hand_over", "inherit", "pause", "resume"), "HAS_DELEGATION"),
     **dict.fromkeys(("watch_loop", "end_loop"), "HAS_TASKS"),
     **dict.fromkeys(("begin_script", "end_script"), ""),
+    **dict.fromkeys(("watched", "enter_watched", "leaf_watched", "end_watched"), ""),
     "weigh": "HAS_IMPORTS",
     "before_reset": "HAS_RESETS",
 }
@@ -40,7 +42,13 @@ _LONGEST_NAME = 96  # bytes: what the board's tracer sends of a name
 
 
 def rewrite_module(
-    text: str, tree: ast.Module, package: str, plan: Plan, top_level: Choice, standalone: bool
+    text: str,
+    tree: ast.Module,
+    package: str,
+    plan: Plan,
+    top_level: Choice,
+    standalone: bool,
+    memory: bool,
 ) -> tuple[str, list[int]] | None:
     """The new text and each line's origin, or None if the module needs no probes."""
     output = NewText(marks_lines=standalone)
@@ -59,7 +67,7 @@ def rewrite_module(
         _write_script(rewriter, output, body, top_level, plan)
     else:
         rewriter.write_top_level(body, top_level)
-    new = str(output)
+    new = with_watched_probes(str(output)) if memory else str(output)
     used = [f"_etw_{name}" for name in used_names(new)]
     return (new.replace(_PROBES_HERE, ", ".join(used)), output.origins) if used else None
 

@@ -1,0 +1,41 @@
+"""The garbage of each function, against what the program is known to allocate."""
+
+import pytest
+
+from etwire_host import Report
+from support import memory_answers as answers
+from support.interpreters import UNIX
+from support.profiled import decoded, instrumented
+
+WITHOUT_THE_COUNTER = "from etwire.profiler import allocator\nallocator.counter = int\n"
+# How much is measured must not depend on how long a loaded machine takes to count the heap.
+TIME_TO_SPARE = """
+import builtins, sys
+def give_time(n):
+    if sparing := sys.modules.get("etwire.profiler.garbage_sparing"):
+        if n % 100 == 99:
+            sparing.probes.send()
+        sparing._credit = 10**6
+builtins._etwire_give_time = give_time
+"""
+
+
+@pytest.mark.parametrize(
+    ("start", "settings"),
+    [
+        ("", {"mode": "totals"}),
+        (WITHOUT_THE_COUNTER, {"mode": "totals"}),
+        (WITHOUT_THE_COUNTER, {"mode": "trace"}),
+        ("", {"mode": "totals", "for_circuitpython": True}),
+    ],
+    ids=["counted", "measured", "measured in a trace", "measured with inline probes"],
+)
+def test_each_function_is_charged_its_own_bytes(start, settings):
+    text = (answers.PROGRAMS / "garbage.py").read_text()
+    text = text.replace("        parent(n)", "        _etwire_give_time(n)\n        parent(n)")
+    files = instrumented(text, memory=True, **settings).program.sources
+    files = {"app.py" if path == "main.py" else path: text for path, text in files.items()}
+    _, trace = decoded(UNIX.run(f"{start}{TIME_TO_SPARE}import app", files))
+    rows = Report(trace).garbage
+    assert {row.is_estimate for row in rows} == {bool(start) or "for_circuitpython" in settings}
+    answers.check_garbage({row.name: row.total_bytes for row in rows}, "main", block=32)
