@@ -1,8 +1,12 @@
 """The commands, and control from the host, over this board's real ports."""
 
+import time
+
 import pytest
+import serial
 
 from etwire_host import load
+from etwire_host.boards.repl import Repl
 from support.boards import names_of
 
 APP = """
@@ -103,3 +107,33 @@ def test_a_full_heap_does_not_stop_the_next_run(run):
     status, shown, _ = run("import etwire\netwire.Tracer().flush()\nx = None\nwhile 1: x = (x,)\n")
     assert status == 1 and "MemoryError" in shown
     assert run(APP.format(sink="", end=""), "--force")[0] == 0
+
+
+OWN_PROGRAM = b"import time\nwhile True: time.sleep(0.1)\n"
+
+
+@pytest.mark.parametrize(
+    ("ending", "told"),
+    [
+        ("time.sleep(999)", ""),
+        ("machine.reset()", "was reset while"),
+        ("machine.WDT(timeout=100); time.sleep(999)", "main.py is left running"),
+    ],
+)
+def test_a_silent_reset_leaves_main_py_running(board, run, pytestconfig, monkeypatch, ending, told):
+    if not pytestconfig.getoption("--uf2") or board.firmware.name != "micropython":
+        pytest.skip("only the emulator's MicroPython keeps its port and restarts without a word")
+    monkeypatch.setattr("etwire_host.link.running_script.CLEAN_UP_LIMIT_SECONDS", 5)
+    with Repl.connect(board.options) as repl:
+        repl.write_file("main.py", OWN_PROGRAM)
+    try:
+        status, shown, _ = run(f"import machine, time\n{ending}\n", "--duration", 5)
+        assert status == bool(told) and told in shown
+        if told:
+            with serial.Serial(board.port, timeout=60) as link:
+                time.sleep(3)  # for it to start
+                link.write(b"\x03")
+                assert b'"main.py", line' in link.read_until(b">>> ")
+    finally:
+        with Repl.connect(board.options) as repl:
+            repl.exec("import os\nos.remove('main.py')")

@@ -8,12 +8,16 @@ import sys
 import textwrap
 import threading
 import time
+from functools import partial
+
+import pytest
 
 from etwire_host import Watcher, capture
 from etwire_host.boards.package import package_sources
 from etwire_host.cli.live_view import PlainView
 from etwire_host.core.options import Options
 from support.sim_board import SimBoard
+from support.wine.bridge import borrow
 
 PATIENCE = 60  # seconds before a test gives up; nothing should take that long
 
@@ -105,7 +109,7 @@ class Capturing(Watcher):
         wait_until(lambda: not self._thread.is_alive())
 
 
-class BarePort:
+class PortOnLinux:
     """A pseudo-terminal with the test at its other end."""
 
     def __enter__(self):
@@ -155,6 +159,27 @@ class BarePort:
             done.set()
             thread.join()
             os.close(pipe)
+
+
+class PortFromWine:
+    """The same terminal, held by the Linux side, as a COM port."""
+
+    def __enter__(self):
+        self._use = borrow(f"{__name__}:BarePort")
+        self._use("__enter__")
+        self._com = borrow("support.wine.bridge:ComPort", self._use("name"))
+        self.name = self._com("name")
+        self.read, self.write = partial(self._use, "read"), partial(self._use, "write")
+        return self
+
+    def __exit__(self, *exception):
+        self._use("__exit__")
+
+    def __getattr__(self, name):
+        pytest.skip(f"it needs Unix: a terminal's {name}")
+
+
+BarePort = PortFromWine if sys.platform == "win32" else PortOnLinux
 
 
 @contextlib.contextmanager

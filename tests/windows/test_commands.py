@@ -11,7 +11,8 @@ from etwire_host import load
 from etwire_host.core.resources import EXAMPLES
 from support.links import ENDLESS, board_with_package, labels_of
 from support.sim_board import SimBoard
-from support.wine.python import attach, on_windows, start
+from support.wine.bridge import ComPort
+from support.wine.python import on_windows, start
 
 PATIENCE = 300  # Wine's first start makes its folders
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "encoding": "cp1252"}
@@ -52,11 +53,11 @@ def test_the_demo_and_what_reads_it(tmp_path, etwire):
 
 def test_flash_then_run(tmp_path, etwire):
     with SimBoard(tmp_path) as board:
-        attach(board.port, "COM7")
-        status, out, err = etwire("flash", "-p", "COM7")
+        com = ComPort(board.port)
+        status, out, err = etwire("flash", "-p", com.name)
         assert status == 0 and ".mpy" in out and "it imports" in out, err
         status, out, err = etwire(
-            "run", on_windows(EXAMPLES / "digits.py"), "-p", "COM7", "-o", "a.etw"
+            "run", on_windows(EXAMPLES / "digits.py"), "-p", com.name, "-o", "a.etw"
         )
     assert status == 0 and len(out.splitlines()) == 20, err
     assert labels_of(load(tmp_path / "a.etw")).count("inference") == 20
@@ -72,15 +73,15 @@ def test_a_program_saved_on_windows_gets_its_modules_and_files(tmp_path, etwire)
         (tmp_path / "app" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "app" / name).write_bytes(text.encode())
     with board_with_package(tmp_path) as board:
-        attach(board.port, "COM7")
-        status, out, err = etwire("run", r"app\app.py", "-p", "COM7", "-o", "a.etw")
+        com = ComPort(board.port)
+        status, out, err = etwire("run", r"app\app.py", "-p", com.name, "-o", "a.etw")
     assert status == 1 and out.startswith("é\n") and '"lib/pkg/part.py", line 3' in out, err
 
 
 def test_a_capture_outlives_a_closed_pipe(tmp_path):
     with board_with_package(tmp_path, {"main.py": ENDLESS + "        print('text')"}) as board:
-        attach(board.port, "COM7")
-        words = "capture", "-p", "COM7", "-o", "a.etw", "--runs", 500
+        com = ComPort(board.port)
+        words = "capture", "-p", com.name, "-o", "a.etw", "--runs", 500
         process = start("-m", "etwire_host", *words, "--duration", 60, cwd=tmp_path, **PIPES)
         process.stdout.readline()
         process.stdout.close()

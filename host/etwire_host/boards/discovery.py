@@ -18,7 +18,9 @@ from .profiles import MICROPYTHON, Profile, load_profile, profiles, usb_match
 from .simulated import is_simulated
 
 USB_BYTES_PER_SECOND = 1e6
-_BRIDGE_VENDORS = ("0403", "067b", "10c4", "1a86")  # FTDI, Prolific, Silicon Labs, WCH
+# How the ids of chips between USB and a UART begin: FTDI, Prolific, Silicon Labs and WCH, and then
+# the debug probes ST-Link, DAPLink and J-Link.
+_BRIDGES = ("0403", "067b", "10c4", "1a86", "0483:37", "0d28:0204", "1366")
 _USB_DEVICES = Path("/sys/bus/usb/devices")
 
 
@@ -112,9 +114,14 @@ def in_bootloader(board: Board) -> str:
     )
 
 
+def has_own_usb(board: Board) -> bool:
+    """Whether the port is the microcontroller's own, and not a bridge to its UART."""
+    return board.usb_id is not None and not board.usb_id.startswith(_BRIDGES)
+
+
 def link_capacity(board: Board, baud: int) -> float:
     """The bytes a second that a board can send to its port without waiting."""
-    if board.usb_id and not board.usb_id.startswith(_BRIDGE_VENDORS):
+    if has_own_usb(board):
         copy = board.profile.console_copy_baud if board.profile else None
         return copy / 10 if copy else USB_BYTES_PER_SECOND
     return USB_BYTES_PER_SECOND if is_simulated(board.port or "") else baud / 10

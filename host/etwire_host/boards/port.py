@@ -47,6 +47,11 @@ def set_lines(link: serial.Serial, dtr: bool, rts: bool) -> None:
     link.dtr = dtr
 
 
+def limit_writes(link: serial.Serial, seconds: float) -> None:
+    if not str(link.port).lower().startswith("rfc2217:"):  # Such a port refuses the setting.
+        link.write_timeout = seconds
+
+
 def _open_keeping_input(link: serial.Serial) -> None:
     """pyserial discards what has arrived, and a socket's first frames arrive at once."""
     vars(link)["reset_input_buffer"] = lambda: None

@@ -16,8 +16,11 @@ from ..core.errors import EtwireError
 from ..core.options import Options
 from .discovery import NoBoard, board_at, choose_port, in_bootloader, profile_for
 from .firmware import QUESTION, Firmware
-from .port import PortError, acknowledge, close_port, open_port
+from .port import PortError, acknowledge, close_port, limit_writes, open_port
 from .profiles import Profile
+
+CTRL_C = b"\x03"
+OTHER_INTERRUPT = b"\x1c"  # Ctrl-\, which `run` may give a script in place of Ctrl-C
 
 _BANNER = b"raw REPL; CTRL-B to exit\r\n"
 _AFTER_INTERRUPT_S = 0.1
@@ -140,15 +143,14 @@ class Repl:
     def interrupt(self) -> None:
         """Sends Ctrl-C by itself, as CircuitPython discards whatever shares its USB packet."""
         with self._talking():
-            self.serial.write(b"\x03")
+            self.serial.write(CTRL_C)
         time.sleep(_AFTER_INTERRUPT_S)
 
     def enter(self, soft_reset: bool = True) -> None:
         """Reach the raw prompt from any state. A soft reset there runs boot.py, but not main.py."""
         with self._talking():
             self.serial.timeout = self.timeout
-            if not self.port.startswith("rfc2217:"):  # Such a port has no time-out for writes.
-                self.serial.write_timeout = self.timeout
+            limit_writes(self.serial, self.timeout)
             self._reach_prompt()
             self._is_raw = True
             if soft_reset:
@@ -179,6 +181,13 @@ class Repl:
     def eval(self, expression: str) -> Any:
         """The value of an expression that gives a literal."""
         return self._parsed(self.exec(f"print(repr({expression}))"))
+
+    def has(self, module: str, name: str) -> bool:
+        try:
+            self.exec(f"__import__({module!r}).{name}")
+        except BoardError:
+            return False
+        return True
 
     def start(self, code: str | bytes) -> serial.Serial:
         """Start code, and hand over the port: output, 0x04, any traceback and 0x04 will follow.
@@ -222,6 +231,7 @@ class Repl:
             if heard.endswith(_BANNER):
                 return self._skip_stale_prompts()
             wait *= 1.5
+            self.serial.write(OTHER_INTERRUPT)  # A run that was killed may have left its script.
         raise NoAnswer(self._why_no_prompt(heard))
 
     def _skip_stale_prompts(self) -> None:

@@ -109,6 +109,8 @@ def _interpreter() -> str:
 
 
 class SimulatedBoard:
+    farewell = b"MPY: soft reboot\r\n"  # what it says as it restarts
+
     def __init__(
         self,
         root: Path,
@@ -242,20 +244,16 @@ class SimulatedBoard:
         causes = {-number: cause for number, cause in hard_resets.items()}
         cause = causes.get(self._process.returncode, _SOFT_RESET)
         if cause == _SOFT_RESET:
-            self._to_host += self._farewell()
+            self._to_host += self.farewell
         else:  # machine.reset(), the watchdog, or the end of a deep sleep
             self._raw = False
             if self._keeps_port:
-                self._to_host += self._farewell()
+                self._to_host += self.farewell
             else:
                 self._disconnect()
                 time.sleep(_ENUMERATION_SECONDS)
                 self.connect()
         self._boot(self._raw, cause)
-
-    def _farewell(self) -> bytes:
-        """What the board says as it restarts."""
-        return b"MPY: soft reboot\r\n"
 
     def _from_host(self, data: bytes) -> None:
         if b"\x03" in data and self._ctrl_c.strike(at_prompt=self._recent.endswith(_PROMPTS)):

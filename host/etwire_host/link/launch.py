@@ -7,6 +7,7 @@ it, and for each data file that the board lacks.
 import os
 import re
 import textwrap
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import islice
@@ -21,6 +22,7 @@ from .board_modules import BoardModules
 from .file_server import FileServer
 from .on_board import on_board
 from .served import MAIN_MODULE, MOUNT_POINT, ServedFiles, ServedModules
+from .silent_resets import SilentResets
 from .source_parts import with_loads
 
 # The board gets a list of the names worth asking for. It has at most this many characters.
@@ -67,13 +69,16 @@ class Launch:
     def __init__(self, repl: Repl, program: Program, harness: Harness) -> None:
         self.notes: list[str] = []  # for the user; more come while the script runs
         self.has_begun = False  # the set-up is over
+        self.loaded_at = time.monotonic()  # when the board last fetched code
         self.was_interrupted = False
         self.exit_status: str | None = None  # what the script gave to sys.exit, unless it is 0
-        self._repl, self._program = repl, program
         self._text = "\n".join(program.sources.values())
         self._board_folders: dict[str, str] = {}
         board = BoardModules(repl)
-        uses_base64 = self._has("binascii", "a2b_base64")
+        self.resets = SilentResets(repl, board, program)
+        program = self.resets.program
+        self._repl, self._program = repl, program
+        uses_base64 = self._repl.has("binascii", "a2b_base64")
         files_module = self._mounting_module() if uses_base64 else None
         self._is_mounted = files_module is not None
         roots = self._choose_roots(board) | ({"etwire"} if harness.sends_package else set())
@@ -105,18 +110,11 @@ class Launch:
         self._send([*steps, "_etwire_error=_etwire_caught=None"])
         self.statement = self._start_statement(harness, "\n".join(restore))
 
-    def _has(self, module: str, name: str) -> bool:
-        try:
-            self._repl.exec(f"__import__({module!r}).{name}")
-        except BoardError:
-            return False
-        return True
-
     def _mounting_module(self) -> str | None:
-        if self._repl.firmware.name != MICROPYTHON or not self._has("io", "IOBase"):
+        if self._repl.firmware.name != MICROPYTHON or not self._repl.has("io", "IOBase"):
             return None
-        name = "vfs" if self._has("vfs", "__name__") else "os"
-        return name if self._has(name, "mount") else None
+        name = "vfs" if self._repl.has("vfs", "__name__") else "os"
+        return name if self._repl.has(name, "mount") else None
 
     def _choose_roots(self, board: BoardModules) -> set[str]:
         """The top-level names that the host serves. The board finds all others by itself."""
@@ -222,7 +220,7 @@ class Launch:
             return textwrap.indent(code or "pass", " " * depth)
 
         statement = _START.format(
-            set_up=block(harness.set_up, 1),
+            set_up=block(self.resets.set_up + harness.set_up, 1),
             main=MAIN_MODULE,
             tear_down=block(harness.tear_down, 2),
             restore=block(restore, 1),
@@ -252,13 +250,14 @@ class Launch:
         return b""
 
     def _read(self, key: str, start: int) -> bytes:
-        if key.startswith("/"):
-            return self._modules.read(key)[start:]
         kind, is_path, path = key.partition(":")
         if kind == "file":
             return self._files.read(path, start)
         if is_path:
             return self._files.look_up(kind, path)[start:]
+        self.loaded_at = time.monotonic()
+        if key.startswith("/"):
+            return self._modules.read(key)[start:]
         name, _, number = key.partition(" ")
         if not self._modules.module(name):
             return b""

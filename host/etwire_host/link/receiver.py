@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import serial
 
+from ..boards.port import limit_writes
 from .file_server import REQUEST_END
 
 _MOST_WAITING = 8 << 20  # bytes; past this the port is left to hold the board back
@@ -23,8 +24,7 @@ class Receiver:
     def __init__(self, port: serial.Serial, keep: Callable[[bytes], None] | None) -> None:
         with suppress(OSError):
             port.timeout = 0  # a read that waits throws away what it has if the port then vanishes
-            if not str(port.port).startswith("rfc2217:"):  # Such a port has no time-out for writes.
-                port.write_timeout = _WRITE_SECONDS
+            limit_writes(port, _WRITE_SECONDS)
             if hasattr(port, "set_buffer_size"):  # Windows queues only 4 kB unless asked
                 port.set_buffer_size(rx_size=1 << 20)
         self.port = port

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import serial
 
 from ..boards.discovery import Board
-from ..boards.repl import NoAnswer, Repl
+from ..boards.repl import CTRL_C, NoAnswer, Repl
 from ..wire.monitor import Monitor
 from .launch import Launch
 from .receiver import Receiver
@@ -20,9 +20,11 @@ _CLEAN_UP_SECONDS = 2.0  # after which the user is told why the script has not e
 _DRAIN_SECONDS = 0.3  # of silence on a second port, after the script has ended
 _RESET_SECONDS = 5.0  # for the last frames of a script that resets the board
 _LAST_CHANCE_SECONDS = 2.0
+_STARTING_SECONDS = 10.0  # after its latest import from the host, for which a script is starting
 _NEXT_SEND_SECONDS = 0.4  # A profiler that is running sends more often than this.
 _QUIET_SECONDS = 0.015  # without a byte, after which a send is over
 CLEAN_UP_LIMIT_SECONDS = 30.0  # so that a run which nobody watches still ends
+_WAS_RESET = "the board was reset while the script ran"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class RunResult:
     status: LiveStatus
     failure: str | None  # one line, if the script raised, exited with an error or was cut off
     was_interrupted: bool  # by a limit, `stop` or Ctrl-C; that is no failure
+    was_starting: bool = False  # it ended soon after it had loaded its modules
 
 
 class PauseBetweenSends:
@@ -65,7 +68,7 @@ class RunningScript:
         self._interrupted_at: float | None = None
         self._insisted_at: float | None = None
         self._reset_at: float | None = None
-        self._by_hand = self._has_said_why = False
+        self._by_hand = self._has_said_why = self._has_sent_ctrl_c = False
         self._pause = PauseBetweenSends()
 
     def follow(self, link: serial.Serial, board: Board) -> RunResult:
@@ -93,7 +96,8 @@ class RunningScript:
         if self._output.has_restarted:
             self._leave_to_its_own_program()
         failure = self._tell_of_end() or cut_off
-        return RunResult(session.status(), failure, self._interrupted_at is not None)
+        was_starting = time.monotonic() - self._launch.loaded_at < _STARTING_SECONDS
+        return RunResult(session.status(), failure, self._interrupted_at is not None, was_starting)
 
     def why_no_frames(self) -> str:
         if self._console_monitor.frames:
@@ -116,8 +120,11 @@ class RunningScript:
                 if self._has_gone_to_sleep():
                     self._repl.let_go()
                     return "the board was reset, or is in a deep sleep"
+                if self._launch.resets.shows_one(self._session.monitor):
+                    self._repl.let_go()
+                    return _WAS_RESET
                 if not self._bring_to_an_end():
-                    return "the script ignores Ctrl-C, and is still running: reset the board"
+                    return self._give_up()
                 self._step()
             except KeyboardInterrupt:
                 if self._insisted_at is not None:
@@ -125,12 +132,21 @@ class RunningScript:
                 if self._interrupted_at is None:
                     self._by_hand = True
                 else:
-                    self._insist()
+                    self._insist(by_hand=True)
         if self._output.has_restarted:
-            return "the board was reset while the script ran"
+            return _WAS_RESET
         if self._insisted_at is not None:
             return "the script was interrupted again, so its clean-up may not have finished"
         return None
+
+    def _give_up(self) -> str:
+        if self._has_sent_ctrl_c:
+            return "the script ignores Ctrl-C, and is still running: reset the board"
+        self._repl.let_go()
+        return (
+            "the script does not answer: either the board was reset without a word, and its "
+            "main.py is left running, or the script ignores interrupts"
+        )
 
     def _has_gone_to_sleep(self) -> bool:
         """A port on a USB bridge stays open through a deep sleep, which may last for hours."""
@@ -149,29 +165,34 @@ class RunningScript:
             is_due = self._by_hand or (session.is_over and self._launch.has_begun)
             if is_due and self._pause.has_come(session.monitor, now):
                 self._interrupt()
-        elif now - self._interrupted_at >= CLEAN_UP_LIMIT_SECONDS or (
-            session.is_stopped and not self._by_hand
-        ):
-            self._insist()
+        elif session.is_stopped and not self._by_hand:
+            self._insist(by_hand=True)
+        elif now - self._interrupted_at >= CLEAN_UP_LIMIT_SECONDS:
+            self._insist(by_hand=False)
         elif now - self._interrupted_at >= _CLEAN_UP_SECONDS and not self._has_said_why:
             self._has_said_why = True
+            doubt = ", unless the board was reset without a word, and now runs its main.py"
             self._watcher.notice(
                 f"waiting up to {CLEAN_UP_LIMIT_SECONDS:g} s for the script to finish its "
-                "clean-up: Ctrl-C interrupts that too"
+                f"clean-up{'' if self._has_sent_ctrl_c else doubt}: Ctrl-C interrupts that too"
             )
         return True
 
-    def _interrupt(self) -> None:
+    def _interrupt(self, whatever_runs: bool = False) -> None:
         self._session.note_the_stop()
         self._session.stop_steering()  # CircuitPython drops what shares a packet with Ctrl-C
         self._launch.server.abandon()
         self._launch.was_interrupted = True
-        self._send(b"\x03")
+        keys = {self._launch.resets.interrupt}
+        if whatever_runs or not self._launch.has_begun:  # The script may not have its key yet.
+            keys.add(CTRL_C)
+        self._has_sent_ctrl_c |= CTRL_C in keys
+        self._send(b"".join(sorted(keys)))
         self._interrupted_at = self._interrupted_at or time.monotonic()
 
-    def _insist(self) -> None:
+    def _insist(self, by_hand: bool) -> None:
         self._insisted_at = time.monotonic()
-        self._interrupt()
+        self._interrupt(whatever_runs=by_hand)
 
     def _send(self, data: bytes) -> None:
         if console := self._console or self._session.receiver:
@@ -217,7 +238,7 @@ class RunningScript:
 
     def _leave_to_its_own_program(self) -> None:
         """A board can restart without a word, and then it was its main.py that Ctrl-C stopped."""
-        if self._output.is_at_prompt and self._interrupted_at is not None:
+        if self._output.is_at_prompt and self._has_sent_ctrl_c:
             with suppress(NoAnswer):
                 self._repl.enter(soft_reset=False)
                 self._repl.restart_program()

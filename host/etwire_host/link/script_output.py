@@ -11,6 +11,7 @@ from collections.abc import Callable
 from ..program.program import Program
 from ..program.source import parse
 from .served import MAIN_MODULE, MOUNT_POINT
+from .silent_resets import RESETTING
 
 RealLine = Callable[[str, int], int]
 """Given a path in a program and a line of the text that was sent, the line in the user's file."""
@@ -29,6 +30,7 @@ _RESTART = re.compile(
     rb"raw REPL; CTRL-B to exit"
     rb"|MPY: soft reboot"
     rb"|\nrst:0x\w+ \(|\bets \w+ +\d+ \d{4},rst cause"  # the ROMs of the ESP32s and the ESP8266
+    rb"|" + re.escape(RESETTING)
 )
 _STARTS_CODE = re.compile(
     rb"\n%b(?:code|main)\.(?:py|txt) \S+ ?:\r\n" % _TITLE

@@ -87,8 +87,9 @@ class ServedModules:
             assert module
             package = name if module.is_package else name.rpartition(".")[0]
             text = stripped(module.text)
-            # Each part keeps a table of names, so the profiler's are as large as the heap allows.
-            size = self.free_bytes // _HEAP_FOR_A_BYTE if name in self._linked else 0
+            # Each part keeps a table of names, so etwire's own are as large as the heap allows.
+            is_ours = name in self._linked or name.partition(".")[0] == "etwire"
+            size = self.free_bytes // _HEAP_FOR_A_BYTE if is_ours else 0
             self._parts[name] = list(source_parts(module.path, text, package, self.roots, size))
         return self._parts[name]
 

@@ -1,9 +1,8 @@
 """The REPL session, and the simulated board that it is tried on."""
 
-import os
 import socket
+import sys
 import threading
-import tty
 from contextlib import suppress
 
 import pytest
@@ -11,6 +10,7 @@ import serial
 
 from etwire_host import EtwireError, Options
 from etwire_host.boards.repl import BoardError, Repl
+from support.links import BarePort, wait_until
 from support.sim_board import SimBoard
 
 STUBBORN = """
@@ -40,13 +40,8 @@ def test_a_session_stops_a_stubborn_program_and_asks_the_firmware(tmp_path):
             assert repl.eval("booted") == 1
 
 
-class InGerman(SimBoard):
-    def _farewell(self):
-        return b"weicher reboot\r\n"
-
-
 def test_a_soft_reset_is_seen_in_any_language(tmp_path):
-    with InGerman(tmp_path, {"main.py": "print('main')"}) as board:
+    with SimBoard(tmp_path, {"main.py": "print('main')"}, farewell=b"weicher reboot\r\n") as board:
         with Repl.connect(Options(port=board.port)) as repl:
             repl.restart_program()
             assert repl.serial.readline() == b"main\r\n"
@@ -66,8 +61,9 @@ def test_a_board_that_hangs_or_goes_away_ends_the_wait(tmp_path):
         with pytest.raises(EtwireError, match="stopped answering"):
             repl.exec("while True: print(1)", timeout=0.2)
         repl.enter()
-        with pytest.raises(EtwireError, match="is busy"):
-            Repl.connect(Options(port=board.port))
+        if sys.platform != "win32":  # Wine lets two programs open a terminal.
+            with pytest.raises(EtwireError, match="is busy"):
+                Repl.connect(Options(port=board.port))
         board.unplug()
         with pytest.raises(EtwireError, match="lost"):
             repl.exec("pass")
@@ -108,12 +104,13 @@ def test_a_session_works_over_a_url(tmp_path):
     ],
 )
 def test_a_port_without_python_is_explained(answer, told):
-    board, host = os.openpty()
-    tty.setraw(host)
-    answering = threading.Thread(target=lambda: os.read(board, 1) and os.write(board, answer))
-    answering.start()
-    with pytest.raises(EtwireError, match=told):
-        Repl.connect(Options(port=os.ttyname(host), timeout=0.6))
-    answering.join()
-    os.close(board)
-    os.close(host)
+    def answer_once():
+        wait_until(port.read)
+        port.write(answer)
+
+    with BarePort() as port:
+        answering = threading.Thread(target=answer_once)
+        answering.start()
+        with pytest.raises(EtwireError, match=told):
+            Repl.connect(Options(port=port.name, timeout=0.6))
+        answering.join()

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from etwire_host import flash, instrument_program, load, load_program, run_program
+from etwire_host import Report, flash, instrument_program, load, load_program, run_program
 from etwire_host.core.options import Options
 from etwire_host.core.resources import EXAMPLES
 from etwire_host.link.script_output import ScriptOutput
@@ -283,6 +283,19 @@ def test_running_out_of_heap_names_the_probes_only_if_there_are_any(tmp_path, ru
         plain, probed = (run(board, sources, "--force", *more) for more in ([], ["--instrument"]))
     assert plain[0] == probed[0] == 1 and "MemoryError" in plain[2]
     assert "--functions" in probed[2] and "--functions" not in plain[2]
+    assert labels_of(load(tmp_path / "out.etw")) == ["app.f"]  # not the attempt in totals mode
+
+
+def test_a_program_with_no_room_for_the_tracer_is_profiled_in_totals_mode(tmp_path, run, boot):
+    script = "def fill(size): return [bytearray(900) for _ in range(size // 1000)]\n"
+    with SimBoard(tmp_path, boot, heap="400K") as board:
+        flash(Options(port=board.port))
+        free = int(run(board, {"app.py": "import gc\ngc.collect()\nprint(gc.mem_free())"})[1])
+        sources = {"app.py": f"{script}kept = fill({free - 40_000})\nprint('fits')"}
+        status, out, err = run(board, sources, "--instrument", "--force")
+    assert status == 0 and out.endswith("fits\n") and "again in totals mode" in err
+    calls = {row.name: row.calls for row in Report(load(tmp_path / "out.etw")).functions}
+    assert calls["app.fill"] == 1
 
 
 def test_500_probed_functions_in_one_file_fit_240_kb(tmp_path, run):

@@ -12,7 +12,7 @@ from etwire_host.link.file_server import FileServer
 from etwire_host.link.launch import Harness
 from etwire_host.link.run import run_on
 from etwire_host.link.script_output import ScriptOutput
-from support.links import PATIENCE, board_with_package, etwire_process, wait_until, when_printed
+from support.links import PATIENCE, board_with_package, etwire_process
 from support.sim_board import SimBoard
 
 LIB = {"lib/keep": ""}
@@ -312,40 +312,3 @@ def test_a_script_that_ignores_ctrl_c_does_not_hold_the_command(tmp_path, run, m
     with board_with_package(tmp_path) as board:
         status, _, err = run(board, {"app.py": script}, "--duration", 1)
     assert status == 1 and "still running" in err
-
-
-OWN_PROGRAM = """
-import time
-with open("log", "a") as log:
-    log.write("started ")
-try:
-    while True:
-        time.sleep_ms(5)
-finally:
-    with open("log", "a") as log:
-        log.write("stopped ")
-"""
-WAITING = {"app.py": "import time\nprint('running')\nwhile True: time.sleep_ms(5)"}
-
-
-@pytest.mark.parametrize(
-    "banner", [b"MPY: soft reboot\r\n", b"ets Jul 29 2019\r\n\r\nrst:0x1 (POWERON_RESET)\r\n", b""]
-)
-def test_a_reset_that_keeps_the_port_leaves_the_boards_program_running(
-    tmp_path, run, monkeypatch, banner
-):
-    def reset():
-        log.unlink(missing_ok=True)
-        board._farewell = lambda: banner
-        board.soft_reset()
-        del board._farewell
-        wait_until(lambda: log.exists() and log.read_text())
-
-    with board_with_package(tmp_path, {"main.py": OWN_PROGRAM}) as board:
-        log = board.root / "log"
-        when_printed(monkeypatch, "running", reset)
-        status, _, err = run(board, WAITING, *["--duration", 2] * (not banner))
-        expected = "started " if banner else "started stopped started "
-        wait_until(lambda: log.read_text() == expected)
-    assert status == 1 and "was reset while the script ran" in err
-    assert ("is restarted" in err) == (not banner)

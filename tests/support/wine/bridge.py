@@ -1,12 +1,82 @@
-"""Lets a test under Wine run a Linux program, so that it too reads real MicroPython's streams."""
+"""Lends a test under Wine what only Linux has: its programs, a simulated board and terminals.
 
+The Linux process that starts Wine keeps these objects. The test calls them over the loopback
+interface, with a key that only those two processes know.
+"""
+
+import contextlib
 import ctypes
-import shlex
+import itertools
+import os
 import subprocess
 import sys
-import tempfile
-import time
+import threading
+import weakref
+from functools import cache
+from multiprocessing.managers import BaseManager
 from pathlib import Path
+from pkgutil import resolve_name
+
+from support import TOOLCHAIN
+
+PREFIX = TOOLCHAIN / "windows" / "prefix"
+_VARIABLE = "WINE_BRIDGE"
+
+
+class _Lent:
+    """An object on the Linux side."""
+
+    def __init__(self, name, arguments, settings):
+        self._object = resolve_name(name)(*arguments, **settings)
+
+    def use(self, name, *arguments):
+        """Reads an attribute, or calls a method."""
+        found = getattr(self._object, name)
+        found = found(*arguments) if callable(found) else found
+        return None if found is self._object else found
+
+
+class _Bridge(BaseManager):
+    pass
+
+
+_Bridge.register("lend", _Lent)
+
+
+def serve():
+    """On Linux. Gives the environment variable that leads a process under Wine here."""
+    key = os.urandom(16)
+    server = _Bridge(("127.0.0.1", 0), key).get_server()
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return {_VARIABLE: f"{server.address[1]} {key.hex()}"}
+
+
+@cache
+def _bridge():
+    port, key = os.environ[_VARIABLE].split()
+    bridge = _Bridge(("127.0.0.1", int(port)), bytes.fromhex(key))
+    bridge.connect()
+    return bridge
+
+
+def borrow(name, *arguments, **settings):
+    """Under Wine. Calls `module:function` on Linux, and gives the `use` method of the result."""
+    return _bridge().lend(name, arguments, settings).use
+
+
+class ComPort:
+    """On Linux. Makes a terminal a COM port for as long as this object lives.
+
+    Wine must be running, as it makes its folders and forgets such ports when it starts.
+    """
+
+    def __init__(self, terminal):
+        for number in itertools.count(100):
+            self.name, link = f"COM{number}", PREFIX / "dosdevices" / f"com{number}"
+            with contextlib.suppress(FileExistsError):
+                link.symlink_to(terminal)
+                break
+        weakref.finalize(self, link.unlink, missing_ok=True)
 
 
 def on_linux(path):
@@ -24,28 +94,10 @@ def run_linux_program(command, **settings):
 
 
 def _run_from_wine(command, cwd=".", env=None, timeout=120):
-    """Wine can start such a program but not wait for it, so files tell."""
-    import _winapi
-
     words = [on_linux(each) if Path(each).is_absolute() else each for each in command]
     libraries = filter(None, env["PYTHONPATH"].split(";")) if env else ()
-    search = ":".join(["", ".frozen", *map(on_linux, libraries)])
-    with tempfile.TemporaryDirectory() as folder:
-        there = shlex.quote(on_linux(folder))
-        script = (
-            f"cd {shlex.quote(on_linux(cwd))}\n"
-            f"MICROPYPATH={shlex.quote(search)} {shlex.join(words)} </dev/null >{there}/out "
-            f"2>{there}/err\necho $? >{there}/draft\nmv {there}/draft {there}/status\n"
-        )
-        Path(folder, "script").write_bytes(script.encode())
-        line = subprocess.list2cmdline([r"Z:\bin\sh", on_linux(Path(folder, "script"))])
-        # Popen would fail on the handles, which Wine does not give for such a program.
-        _winapi.CreateProcess(
-            None, line, None, None, False, 0, None, None, subprocess.STARTUPINFO()
-        )
-        deadline = time.monotonic() + timeout
-        while not Path(folder, "status").exists():
-            assert time.monotonic() < deadline, f"{command} did not end"
-            time.sleep(0.01)
-        status, out, err = (Path(folder, name).read_bytes() for name in ("status", "out", "err"))
-    return subprocess.CompletedProcess(command, int(status), out, err)
+    env = {"MICROPYPATH": ":".join(["", ".frozen", *map(on_linux, libraries)])}
+    done = borrow(
+        f"{__name__}:run_linux_program", words, cwd=on_linux(cwd), env=env, timeout=timeout
+    )
+    return subprocess.CompletedProcess(command, *map(done, ("returncode", "stdout", "stderr")))

@@ -6,9 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support import REPO, TOOLCHAIN, tool
+from support import REPO, tool
+from support.wine.bridge import PREFIX, serve
 
-PREFIX = TOOLCHAIN / "windows" / "prefix"
 _REMARK = re.compile(rb"wine: Read access denied for device .*\n")  # made by every process
 
 
@@ -30,14 +30,8 @@ def start(*arguments, **settings):
     return subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, **settings)
 
 
-def attach(port, name):
-    """Make a terminal a COM port. Wine must have run once, to make its folders."""
-    link = PREFIX / "dosdevices" / name.lower()
-    link.unlink(missing_ok=True)
-    link.symlink_to(port)
-
-
 if __name__ == "__main__":
+    os.environ |= serve()
     with start(*sys.argv[1:], stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as python:
         while output := python.stdout.read1():  # Python under Wine needs pipes for its streams
             sys.stdout.buffer.write(_REMARK.sub(b"", output))

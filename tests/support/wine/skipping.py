@@ -14,6 +14,7 @@ from support import REPO
 _UNIX_ONLY = re.compile(
     r"No module named '(termios|fcntl|resource)'"
     r"|module '(os|signal|time|select)'.* has no attribute '\w+'"
+    r"|Unsupported signal"
 )
 
 
@@ -29,7 +30,7 @@ def _skip_if_for_unix(error):
 @pytest.fixture(autouse=True)
 def _no_simulated_board(monkeypatch):
     def skip():
-        pytest.skip("the simulated board needs Unix")
+        pytest.skip("-p sim needs Unix")
 
     monkeypatch.setattr("etwire_host.boards.simulated._interpreter", skip)
 
