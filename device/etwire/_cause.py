@@ -7,7 +7,7 @@ def cause() -> str:
     """The firmware's own names, with spaces between them, or "" if it does not tell."""
     del sys.modules[__name__]
     if "." in __name__:  # A linked profiler has a copy that is in no package.
-        del sys.modules["etwire"]._cause
+        delattr(sys.modules[__name__[:-7]], __name__[-6:])  # Literal names would stay interned.
     try:
         if sys.implementation.name == "circuitpython":
             import microcontroller
@@ -19,7 +19,7 @@ def cause() -> str:
 
         number = machine.reset_cause()
         for name in dir(machine):
-            if name.endswith("_RESET") and getattr(machine, name) == number:
+            if name.encode().endswith(b"_RESET") and getattr(machine, name) == number:
                 return name
         return str(number)
     except Exception:

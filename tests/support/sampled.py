@@ -16,8 +16,8 @@ import gc, sys, time
 from etwire import profiler
 from etwire.profiler import sampler
 def spin(work, sends=4):
-    until = profiler.sends + sends
-    while profiler.sends < until:
+    until = sampler.sends + sends
+    while sampler.sends < until:
         work()
 """
 

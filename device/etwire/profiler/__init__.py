@@ -35,32 +35,28 @@ _RECORDS_AT = const(38)
 parts: "list[Any]" = []
 buffer: "Any" = None  # None unless a session is running
 write: "Any" = None
-sends = 0
 
 # `opening` sets these.
 ticks: "Any" = None
 hz = mask = 0
-encode: "Any" = None
-b2a_base64: "Any" = None
-crc32: "Any" = None
+binascii: "Any" = None
 _milliseconds: "Any" = None
 _lock: "Any" = None
 _state: "Any" = None
 
-# The words of `_state`. One list takes less heap than a global for each.
-_AT = const(0)
-_END = const(1)
-_SEQUENCE = const(2)
-_BUSY = const(3)
-_MODE = const(4)  # from here on, the fields of a frame's head
-_EVENT = const(5)
-_FAULTS = const(7)
-_NOW = const(9)
-_COARSE = const(10)
-_SPENT = const(11)
+# The words of `_state`, which is an array. The first six are a frame's head.
+_NOW = const(2)
+_COARSE = const(3)
+_SPENT = const(4)
+_AT = const(6)
+_END = const(7)
+_SEQUENCE = const(8)
+_BUSY = const(9)
+_EVENT = const(10)
+_FAULTS = const(11)
 
 
-def start(mode: int, size: int = 384, clock: "Any" = None, tie: int = 0) -> None:
+def start(mode: int, size: int = facts.FRAME_BYTES, clock: "Any" = None, tie: int = 0) -> None:
     """Open the session. `clock` is (read, hz, bits), and wraps at 2 to the power `bits`.
 
     `tie` is the boot id of a tracer that uses the same clock.
@@ -72,39 +68,41 @@ def start(mode: int, size: int = 384, clock: "Any" = None, tie: int = 0) -> None
         send(_START)
 
 
-def send(event: int = _SEND, detail: "Any" = None) -> bool:
-    """Send a frame. Returns False if no session is running, or if this interrupted another send."""
-    global sends
-    if not buffer or _state[_BUSY] or facts.NEEDS_LOCK and _lock and not _lock.acquire(0):
-        return False
+def send(event: int = _SEND, detail: "Any" = None, job: "Any" = None) -> "Any":
+    """Send a frame. Returns False if no session is running, or if this interrupted another send.
+
+    `job(detail)` runs after the parts, may add records too, and gives this call's result.
+    """
     state = _state
+    if not buffer or state[_BUSY] or facts.NEEDS_LOCK and _lock and not _lock.acquire(0):
+        return False
+    result = True
     try:
         state[_BUSY] = 1
         state[_NOW] = ticks() & mask
         state[_COARSE] = _milliseconds() & 0x1FFFFFFF
         state[_EVENT] = event
-        sends = sends + 1 & 0xFFFFFF
         _tell(event, detail)
-        if event == _RETURNED and detail:  # It names the call with which the board will reset.
-            put(_RESETTING, detail)
-        elif event == _RAISED and not isinstance(detail, MemoryError):
-            try:
-                from .ending import tell
-
-                tell(detail)
-            except Exception:
-                pass  # The frame matters more than the traceback.
+        try:
+            if event == _RAISED and not isinstance(detail, MemoryError):
+                from .ending import tell as job
+            if job:
+                result = job(detail)
+            elif event == _RETURNED and detail:  # It names the call that will reset the board.
+                put(_RESETTING, detail)
+        except Exception:
+            state[_FAULTS] += event != _RAISED  # The frame matters more than a traceback.
         state[_EVENT] |= 128  # this send's last frame
         _flush()
         _tell(_SENT, None)
         state[_SPENT] = state[_SPENT] - mask + (ticks() - state[_NOW] & mask) - 1 & mask
     except Exception:
-        state[_FAULTS] += state[_FAULTS] < 255
+        state[_FAULTS] += 1
     finally:
         state[_BUSY] = 0
         if facts.NEEDS_LOCK and _lock:
             _lock.release()
-    return True
+    return result
 
 
 def close() -> None:
@@ -122,14 +120,15 @@ def close() -> None:
 
 def reserve(kind: int, size: int) -> int:
     """Add a record, and give the offset in `buffer` at which to fill in its `size` bytes."""
-    if _state[_AT] + 3 + size > _state[_END]:
+    state = _state
+    if state[_AT] + size > state[_END]:
         _flush()
-        if _RECORDS_AT + 3 + size > _state[_END]:
+        if _RECORDS_AT + size > state[_END]:
             raise ValueError
-    at = _state[_AT]
-    pack_into("<BH", buffer, at, kind, size)
-    _state[_AT] = at + 3 + size
-    return at + 3
+    at = state[_AT] + 3
+    pack_into("<BH", buffer, at - 3, kind, size)
+    state[_AT] = at + size
+    return at
 
 
 def put(kind: int, data: "Any", size: "int | None" = None) -> None:
@@ -140,7 +139,8 @@ def put(kind: int, data: "Any", size: "int | None" = None) -> None:
 
 
 def digits(at: int, value: int) -> None:
-    for shift in (18, 12, 6, 0):
+    """Writes 24 bits as four characters."""
+    for shift in range(18, -1, -6):
         buffer[at] = 48 + (value >> shift & 63)
         at += 1
 
@@ -150,29 +150,29 @@ def _tell(event: int, detail: "Any") -> None:
         try:
             part(event, detail)
         except Exception:
-            _state[_FAULTS] += _state[_FAULTS] < 255
+            _state[_FAULTS] += 1
 
 
 def _flush() -> None:
-    s = _state
-    end = s[_AT]
-    s[_AT] = _RECORDS_AT
-    digits(7, s[_SEQUENCE])
-    # This comes first, so that a frame that fails counts as lost.
-    s[_SEQUENCE] = s[_SEQUENCE] + 1 & 0xFFFFFF
-    pack_into("<BH4B", buffer, _HEAD_AT, 0, 24, s[_MODE], s[_EVENT], s[6], s[_FAULTS])
-    pack_into("<5I", buffer, _HEAD_AT + 7, s[8], s[_NOW], s[_COARSE], s[_SPENT], s[12])
+    state = _state
+    end = state[_AT]
+    state[_AT] = _RECORDS_AT
+    digits(7, state[_SEQUENCE])
+    state[_SEQUENCE] += 1  # This comes first, so that a frame that fails counts as lost.
+    pack_into("<BH24s", buffer, _HEAD_AT, 0, 24, bytes(state) if facts.IS_CPYTHON else state)
+    buffer[_HEAD_AT + 4] = state[_EVENT]
+    buffer[_HEAD_AT + 6] = min(state[_FAULTS], 255)
     while end % 3 != _HEAD_AT % 3:  # whole groups of three bytes need no padding in base64
         buffer[end] = 0
         end += 1
     encode(end)
 
 
-def encode_with_binascii(end: int) -> None:
+def encode(end: int) -> None:
     """Turn the bytes up to `end` into a line of text, in place, and write it."""
     view = memoryview(buffer)
-    crc = crc32(view[:end])
-    text = b2a_base64(view[_HEAD_AT:end])
+    crc = binascii.crc32(view[:end])
+    text = binascii.b2a_base64(view[_HEAD_AT:end])
     end = _HEAD_AT + len(text)
     view[_HEAD_AT:end] = text
     view[end - 1] = 125  # a closing brace takes the place of the line feed

@@ -6,6 +6,7 @@ This module stays on the heap for the whole run, so whatever can wait is done on
 """
 
 from etwire import profiler
+from etwire.profiler import facts
 
 if False:
     from typing import Any
@@ -28,6 +29,13 @@ _STARVED = const(2)
 log: "Any" = None
 read: "Any" = None  # read(address, size), or something that always gives the same
 last: "Any" = None  # the bait's address, and the bytes that were there
+
+if facts.IS_CIRCUITPYTHON:
+
+    def read(address: int, size: int) -> bytes:  # noqa: F811
+        from memorymap import AddressRange
+
+        return AddressRange(start=address, length=size)[:]
 
 
 def slow(site: int, ticks: int) -> None:

@@ -8,6 +8,7 @@ import sys
 
 IS_CIRCUITPYTHON = sys.implementation.name == "circuitpython"
 IS_MICROPYTHON = sys.implementation.name == "micropython"
+IS_CPYTHON = sys.implementation.name == "cpython"
 IS_LINUX = sys.platform == "linux"
 HAS_VIPER = not IS_CIRCUITPYTHON  # If this is wrong, importing viper code raises an exception.
 HAS_THREADS = True  # The program may start one.
@@ -15,6 +16,7 @@ HAS_PROBES = "etwire.profiler.probes" in sys.modules  # The mode is `totals` or 
 MEMORY = "etwire.profiler.heap" in sys.modules  # --memory
 NEEDS_LOCK = True  # Two threads may send. On the unix port, a callback may run in any thread.
 NEEDS_ENCODER = True  # The mode has not set `profiler.encode` to one of its own.
+FRAME_BYTES = 384  # the most that a record can hold
 MAY_LINGER = True  # The script may leave callbacks running when it returns.
 
 # The host sets the rest for a program that has probes.

@@ -15,7 +15,7 @@ if False:
     from typing import Any
 
 _OWN_COLLECTION = 81  # a kind of record
-_SENT = 5
+_SEND = 1
 _LOG_WORDS = 28
 
 
@@ -24,15 +24,16 @@ def start() -> int:
 
     Gives the ticks below which a stretch of code cannot have met a collection.
     """
-    try:
-        # With a full heap, this keeps the MemoryError's message and its innermost two frames.
-        from micropython import alloc_emergency_exception_buf
+    if not facts.IS_CIRCUITPYTHON:
+        try:
+            # With a full heap, this keeps the MemoryError's message and its innermost two frames.
+            from micropython import alloc_emergency_exception_buf
 
-        alloc_emergency_exception_buf(112)
-    except ImportError:
-        pass
+            alloc_emergency_exception_buf(112)
+        except ImportError:
+            pass
     if facts.HAS_PROBES:
-        collector.log = array("I", bytearray(4 * _LOG_WORDS))
+        collector.log = array("i", bytearray(4 * _LOG_WORDS))
         collector.read = _reader() or min  # `min` gives the size each time
         collector.last = [id(collector.log) + 8, None]
         collector.slow(0, 0)
@@ -44,35 +45,35 @@ def start() -> int:
 
 def _reader() -> "Any":
     """The function that reads RAM. The usual one is had without loading `ram`, and its names."""
-    try:
-        from uctypes import bytes_at
+    if facts.IS_CIRCUITPYTHON:
+        try:
+            return collector.read(id([]), 1) and collector.read
+        except (ImportError, ValueError):
+            return None
+    else:
+        try:
+            from uctypes import bytes_at
 
-        if id([]) > 0:
-            return bytes_at
-    except ImportError:
-        pass
-    from etwire.profiler import ram
+            if id([]) > 0:
+                return bytes_at
+        except ImportError:
+            pass
+        from etwire.profiler import ram
 
-    if not facts.MEMORY:
-        del sys.modules[ram.__name__]
-    return ram.read
+        if not facts.MEMORY:
+            del sys.modules[ram.__name__]
+        return ram.read
 
 
 def time_a_collection() -> int:
     """The host compares this with the pauses that it has to infer."""
-    taken: list[int] = []
-
-    def part(event: int, detail: "Any") -> None:
-        if event != _SENT:
-            began = profiler.ticks()
-            gc.collect()
-            taken.append(profiler.ticks() - began & profiler.mask)
-            profiler.put(_OWN_COLLECTION, taken[0].to_bytes(4, "little"))
-
     sys.modules.pop(__name__, None)
-    profiler.parts.append(part)
-    try:
-        profiler.send()
-    finally:
-        profiler.parts.remove(part)
-    return sum(taken)
+    return int(profiler.send(_SEND, None, _collect))
+
+
+def _collect(_: None) -> int:
+    began = profiler.ticks()
+    gc.collect()
+    taken: int = profiler.ticks() - began & profiler.mask
+    profiler.put(_OWN_COLLECTION, taken.to_bytes(4, "little"))
+    return taken

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from array import array
 
 from etwire import profiler
 from etwire._cause import cause
@@ -28,7 +29,7 @@ def open(mode: int, size: int, clock: "Any", tie: int) -> None:
         profiler.write(_NEEDS_FORMAT_2)
     except Exception:
         pass  # If the sink has failed, the frames that follow are counted as lost.
-    if facts.NEEDS_ENCODER and not profiler.encode:
+    if facts.NEEDS_ENCODER:
         _choose_encoder()
     if facts.NEEDS_LOCK:
         try:
@@ -37,21 +38,8 @@ def open(mode: int, size: int, clock: "Any", tie: int) -> None:
             profiler._lock = allocate_lock()
         except ImportError:
             pass
-    profiler._state = [
-        _RECORDS_AT,
-        _RECORDS_AT + 3 + size,
-        0,
-        0,
-        mode,
-        0,
-        bits,
-        0,
-        hz,
-        0,
-        0,
-        0,
-        tie,
-    ]
+    head = [mode | bits << 16, hz, 0, 0, 0, tie]
+    profiler._state = array("i", head + [_RECORDS_AT, _RECORDS_AT + size, 0, 0, 0, 0])
     boot = read()
     try:
         boot ^= int.from_bytes(os.urandom(3), "little")
@@ -66,11 +54,11 @@ def open(mode: int, size: int, clock: "Any", tie: int) -> None:
 
 def _choose_encoder() -> None:
     try:
-        from binascii import b2a_base64, crc32
+        import binascii
 
-        profiler.b2a_base64, profiler.crc32 = b2a_base64, crc32
-        profiler.encode = profiler.encode_with_binascii
-    except ImportError:
+        binascii.crc32(binascii.b2a_base64(b""))
+        profiler.binascii = binascii
+    except (ImportError, AttributeError):
         from .portable import encode
 
         profiler.encode = encode

@@ -9,6 +9,8 @@ from etwire.profiler import facts, failure
 if False:
     from typing import Any
 
+_etwire_ask: "Any" = None  # The loader puts its function here, and uses `timed_ask` instead.
+
 
 def finish(error: "BaseException | None", lingers: "Any") -> None:
     """While `lingers()` holds, the script's callbacks are profiled until the host interrupts."""
@@ -33,6 +35,21 @@ def finish(error: "BaseException | None", lingers: "Any") -> None:
         profiler.close()
 
 
+def timed_ask(request: str) -> "Any":
+    """Makes the wait for a module from the host part of a send, and so overhead."""
+    answer = profiler.send(1, request, _ask_during_a_send)
+    return _etwire_ask(request) if type(answer) is bool else answer
+
+
+def _ask_during_a_send(request: str) -> "Any":
+    profiler.reserve(2 if request == "begin" else 1, 0)  # BEGINNING or LOADING
+    answer = _etwire_ask(request)
+    gc.collect()  # Otherwise what is loaded would lie among holes.
+    if not answer:
+        _fill_holes(request)
+    return answer
+
+
 def _fill_holes(request: str) -> None:
     """Puts garbage into the holes that loading has left, which the next collection frees again.
 
@@ -46,27 +63,3 @@ def _fill_holes(request: str) -> None:
     for count in range(2000):
         if id((count,)) > top:
             break
-
-
-def as_overhead(ask: "Any") -> "Any":
-    """Makes the wait for a module from the host part of a send, which probes do not count."""
-
-    def asking(request: str) -> "Any":
-        answer: list[Any] = []
-
-        def part(event: int, detail: "Any") -> None:
-            if detail is answer:
-                profiler.reserve(2 if request == "begin" else 1, 0)  # BEGINNING or LOADING
-                answer.append(ask(request))
-                gc.collect()  # Otherwise what is loaded would lie among holes.
-                if not answer[0]:
-                    _fill_holes(request)
-
-        profiler.parts.append(part)
-        try:
-            profiler.send(1, answer)
-        finally:
-            profiler.parts.remove(part)
-        return answer[0] if answer else ask(request)
-
-    return asking

@@ -43,6 +43,7 @@ skipped: "Any" = None  # the names whose import is not worth two collections
 seed = 1
 
 is_running = False
+sends = 0
 overdue = 0  # how many samples have been taken since a send was asked for
 _age = 0  # how old the last sample was when this send began
 
@@ -118,7 +119,7 @@ def flush(_: "Any") -> None:
 
 def part(event: int, detail: "Any") -> None:
     """No sample is taken during a send, and its time is left out of the next one."""
-    global is_running, _age
+    global is_running, sends, _age
     state = core.state
     if event == _SENT:
         core.sample(state, 0)  # so that a collection of our own does not show
@@ -145,8 +146,9 @@ def part(event: int, detail: "Any") -> None:
         profiler.put(_IMPORT_RECORD, b"%d %d %s %s" % ((len(sys.modules), gc.mem_alloc()) + detail))
     while state[core.NEW] > 1:
         _describe(state, core.held)
-    if profiler.sends & 1:  # In time, every function is described again, for a host that came late.
-        state[core.SEEN + (profiler.sends >> 1 & 31)] = 0
+    sends = sends + 1 & 0xFFFFFF
+    if sends & 1:  # In time, every function is described again, for a host that came late.
+        state[core.SEEN + (sends >> 1 & 31)] = 0
 
 
 def _describe(state: "Any", held: "Any") -> None:

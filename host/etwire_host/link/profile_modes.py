@@ -33,11 +33,11 @@ CANNOT_SAMPLE = "etwire cannot sample here: "
 
 # These lines make up the module `_etwire_probes`, from which the profiler is linked.
 # What the REPL calls has names that the loader has interned already, so they take no heap.
-_RAISED, _FINISH, _TIMED = "_etwire_caught", "_etwire_error", "_etwire_ask"
+_RAISED, _FINISH, _TIMED = "_etwire_caught", "_etwire_error", "_etwire_import"
 _EXPORTS = f"""\
 from etwire.profiler import tidy
 from etwire.profiler.failure import raised as {_RAISED}
-from etwire.profiler.runner import as_overhead as {_TIMED}, finish as {_FINISH}
+from etwire.profiler.runner import timed_ask as {_TIMED}, finish as {_FINISH}
 """
 _START_SAMPLER = f"""\
 from etwire import profiler
@@ -48,7 +48,6 @@ def load_set_up():
     return sampler_setup.__name__
 try:
     tidy.load_high(load_set_up)
-    del load_set_up
     sampler.start{{arguments}}
 except Exception as error:
     raise ValueError({CANNOT_SAMPLE!r} + (str(error) or repr(error)))
@@ -63,10 +62,13 @@ def start_last():
     start()
 start_last()
 """
-_SETTLE = "from etwire import profiler\nprofiler.start = None\ntidy.settle()\n"
+_SETTLE = "from etwire import profiler\ndel profiler.start\ntidy.settle()\n"
 
 # These run among the REPL's globals.
-_SET_UP = f"import {PROBES_MODULE}\n_etwire_ask={PROBES_MODULE}.{_TIMED}(_etwire_ask)\n"
+_SET_UP = f"""\
+import {PROBES_MODULE}
+{PROBES_MODULE}._etwire_ask=_etwire_ask;_etwire_ask={PROBES_MODULE}.{_TIMED}
+"""
 # At the top level the C stack has the fewest stale pointers to what has filled the heap.
 _TEAR_DOWN = f"""\
 {PROBES_MODULE}.{_RAISED}(_etwire_error)
@@ -211,6 +213,7 @@ def _facts(
     return {
         "IS_CIRCUITPYTHON": firmware.name == CIRCUITPYTHON,
         "IS_MICROPYTHON": firmware.name != CIRCUITPYTHON,
+        "IS_CPYTHON": False,
         "IS_LINUX": is_desktop or firmware.machine.startswith("linux"),
         "HAS_VIPER": runs_native(firmware),
         "HAS_THREADS": starts_threads(program),
@@ -218,6 +221,7 @@ def _facts(
         "MEMORY": settings.memory,
         "NEEDS_LOCK": starts_threads(program) or is_desktop or bool(program.compiled),
         "NEEDS_ENCODER": mode != SAMPLE,
+        "FRAME_BYTES": 384 if settings.memory else 248,
         "MAY_LINGER": lingers(program, settings),
     }
 

@@ -138,7 +138,7 @@ def _tracing_harness(
         set_up += (
             f"import {_PROBES_MODULE}\n"  # while the heap is empty, and in one piece
             "import etwire.profiler.runner as _etwire_runner\n"
-            "_etwire_ask=_etwire_runner.as_overhead(_etwire_ask)\n"
+            "_etwire_runner._etwire_ask=_etwire_ask;_etwire_ask=_etwire_runner.timed_ask\n"
         )
         tear_down = f"_etwire_runner.finish(_etwire_error,None)\n{tear_down}"
     return Harness(set_up, tear_down, sends_package=not facts)

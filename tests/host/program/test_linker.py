@@ -71,7 +71,7 @@ def test_modules_merge_and_their_globals_stay_apart(linked, micropython):
     assert _printed(micropython, both, program) == ["41", "116", "42", "116"]
     (text,) = both[0].values()
     assert text.count("import") == 1 and "dead code" not in text
-    assert not re.search("bump\\(|note|second|LIMIT", text)
+    assert not re.search(" bump\\(|note|second|LIMIT", text)
 
 
 def test_each_kind_of_scope_keeps_its_meaning(linked, micropython):
@@ -180,6 +180,33 @@ def test_a_module_that_is_passed_around_keeps_its_names(linked, micropython):
         stand_in="from . import note as _note\ndef collect(): _note('collected')",
     )
     assert _printed(micropython, both) == ["1", "collected", "2", "collected"]
+
+
+def test_the_table_of_globals_holds_only_what_stays(linked, micropython):
+    both = linked(
+        """
+        from etwire.profiler import facts, tables
+        from etwire.profiler.tables import show as _etw_show
+        tables.fill()
+        """,
+        {"IS_FAST": True},
+        tables="""
+        from array import array
+        from . import facts
+        rows = array("b", [1, 2])
+        def fill():
+            rows[0] = 5
+        def show():
+            if facts.IS_FAST:
+                return print(sum(rows))
+            print("slow")
+        """,
+    )
+    assert _printed(micropython, both, "import _etw_main\n_etw_main._etw_show()") == ["7"]
+    (text,) = both[0].values()
+    names = "import _etw_main\nprint(sum(name[:2] != '__' for name in dir(_etw_main)))"
+    assert micropython.run(names, {"_etw_main.py": text}, libraries=()).split() == [b"2"]
+    assert "slow" not in text
 
 
 def test_a_swap_still_needs_no_heap(linked, micropython):

@@ -33,6 +33,7 @@ _IN_ROM = """
     binascii hexlify unhexlify a2b_base64 b2a_base64 cosh sinh tanh acosh asinh atanh erf erfc
     log2 log10 expm1 gamma poll ipoll modify register unregister select ioctl readlines
 """
+_SHORT_BLOCK = re.compile(r"(?m)^( *)(\S.*:)\n \1(\S.*[^:\n])$(?!\n \1)")
 
 
 def write(units: list[Unit]) -> dict[str, str]:
@@ -106,7 +107,8 @@ def _text(tree: ast.Module) -> str:
     for margin, group in itertools.groupby(lines, _margin_if_simple):
         run = list(group)
         joined += [margin + ";".join(map(str.lstrip, run))] if margin else run
-    return "\n".join(joined) + "\n"
+    # A block that is now one line goes on the line of its header.
+    return _SHORT_BLOCK.sub(r"\1\2\3", "\n".join(joined)) + "\n"
 
 
 def _margin_if_simple(line: str) -> str:

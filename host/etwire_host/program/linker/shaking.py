@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from .merging import Unit
-from .scopes import bare, bound_by, is_global, names_in
+from .scopes import bare, bound_by, is_global, names_in, rename
 from .simplifying import Function, emitter_of
 
 _LITERAL = (ast.Constant, ast.Tuple, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop, ast.Load)
@@ -18,6 +18,7 @@ _HARMLESS = (*_LITERAL, ast.Name, ast.List, ast.Dict)
 def shake(units: list[Unit]) -> list[Unit]:
     _inline_constants(units)
     units = _without_the_unused(units)
+    _export_directly(units)
     _delete_after_loading(units)
     return units
 
@@ -28,12 +29,22 @@ def references(node: ast.AST) -> list[str]:
     return names_in(node) + [foreign] * is_global(foreign)
 
 
-def _inline_constants(units: list[Unit]) -> None:
-    """A constant has a name in capitals, and is set once, at the top level, to a literal."""
+def _nodes(units: list[Unit]) -> Iterator[ast.AST]:
+    return (node for unit in units for node in ast.walk(ast.Module(unit.body, [])))
+
+
+def _stores(units: list[Unit]) -> Counter[str]:
+    """How many places set each variable."""
     stores: Counter[str] = Counter()
-    for node in (node for unit in units for node in ast.walk(ast.Module(unit.body, []))):
+    for node in _nodes(units):
         is_store = isinstance(getattr(node, "ctx", None), ast.Store)
         stores.update(references(node) if is_store else bound_by(node))
+    return stores
+
+
+def _inline_constants(units: list[Unit]) -> None:
+    """A constant has a name in capitals, and is set once, at the top level, to a literal."""
+    stores = _stores(units)
     inliner = _Inliner()
     known = -1
     while known < len(inliner.values):  # One constant may be made of others.
@@ -109,19 +120,52 @@ def _without_the_unused(units: list[Unit]) -> list[Unit]:
     return [unit for unit in units if unit.name in used_units]
 
 
+def _export_directly(units: list[Unit]) -> None:
+    """Where `exported = variable` would make a second global, the variable takes that name."""
+    main, stores = units[0], _stores(units)
+    new: dict[str, str] = {}
+    for statement in list(main.body):
+        match statement:
+            case ast.Assign([ast.Name(exported)], ast.Name(name)) if (
+                exported in main.exposed
+                and name in main.variables - main.exposed - new.keys()
+                and stores[name] == stores[exported] == 1
+            ):
+                new[name] = exported
+                main.body.remove(statement)
+    for node in _nodes(units):
+        rename(node, lambda name: new.get(name, name))
+        if isinstance(node, ast.Attribute):
+            node.attr = new.get(node.attr, node.attr)
+
+
 def _delete_after_loading(units: list[Unit]) -> None:
-    """Frees the functions that only the main unit's top level calls."""
+    """What only the main unit's top level uses exists only from its first use to its last.
+
+    That frees its code, and its place in the table of globals, which never shrinks.
+    """
     main = units[0]
-    statements = (each for unit in units for each in unit.body)
-    nodes = [(each, node) for each in statements for node in ast.walk(each) if node is not each]
-    top_level = {id(each) for each in main.body if not isinstance(each, Function | ast.ClassDef)}
-    called = {id(n.func) for each, n in nodes if isinstance(n, ast.Call) and id(each) in top_level}
-    deferred = (n for _, n in nodes if isinstance(n, ast.Lambda | Function | ast.GeneratorExp))
-    called -= {id(inner) for node in deferred for inner in ast.walk(node)}
-    needed = {name for _, node in nodes if id(node) not in called for name in references(node)}
-    defined = {each.name for each in main.body if isinstance(each, Function)}
-    for name in sorted(defined - needed - main.exposed):
-        main.body.append(ast.Delete([ast.Name(name, ast.Del())]))
+    needed = set(main.exposed)
+    for node in _nodes(units[1:]):
+        needed.update(references(node))
+    for node in _nodes([main]):
+        if isinstance(node, ast.Lambda | Function | ast.GeneratorExp | ast.ClassDef):
+            inner = (each for each in ast.walk(node) if each is not node)
+            needed.update(name for each in inner for name in references(each))
+    users = defaultdict(list)
+    for statement in main.body:
+        for name in {name for node in ast.walk(statement) for name in references(node)} - needed:
+            users[name].append(statement)
+    for name, (definition, *uses) in sorted(users.items()):
+        is_plain = isinstance(definition, ast.Import | ast.ImportFrom) or (
+            isinstance(definition, Function) and not definition.args.defaults
+        )
+        if uses and is_plain and _only_defines(definition) == [name]:
+            main.body.remove(definition)
+            main.body.insert(main.body.index(uses[0]), definition)
+            if not isinstance(uses[-1], ast.Delete):
+                deletion = ast.Delete([ast.Name(name, ast.Del())])
+                main.body.insert(main.body.index(uses[-1]) + 1, deletion)
 
 
 def _imported(node: ast.AST) -> list[str]:

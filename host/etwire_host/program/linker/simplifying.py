@@ -23,6 +23,15 @@ class _Simplifier(ast.NodeTransformer):
     def __init__(self, facts: Mapping[str, object]) -> None:
         self._facts = facts
 
+    def generic_visit(self, node: ast.AST) -> Any:
+        super().generic_visit(node)
+        body = getattr(node, "body", []) if isinstance(node, ast.stmt) else []
+        for at, statement in enumerate(body):
+            # A known fact may have put it before others. A yield among those still counts.
+            if isinstance(statement, ast.Return) and not any(map(_yields, body[at + 1 :])):
+                del body[at + 1 :]
+        return node
+
     def visit_Expr(self, node: ast.Expr) -> Any:
         self.generic_visit(node)
         return None if isinstance(node.value, ast.Constant) else node
@@ -104,6 +113,10 @@ class _Simplifier(ast.NodeTransformer):
         return node
 
     visit_IfExp = visit_If
+
+
+def _yields(node: ast.AST) -> bool:
+    return any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node))
 
 
 def _truth(constant: Any) -> bool:
