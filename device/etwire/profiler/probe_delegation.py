@@ -5,7 +5,10 @@ inner one learns at its start which sites are waiting for it. These are its *cha
 them each time that it resumes.
 """
 
-from . import const, probes
+from . import const, facts, probes
+
+if facts.IS_INLINE:
+    from . import totals_polled
 
 if False:
     from typing import Any
@@ -29,11 +32,18 @@ def inherit() -> "Any":
     return chain
 
 
-def resume(chain: "Any", code: int) -> int:
+def resume(chain: "Any") -> None:
     for outer in chain:
-        probes.program_probe(outer)
-    return probes.program_probe(code)
+        if facts.IS_INLINE:
+            totals_polled.enter(outer >> 2, totals_polled.now())
+        else:
+            probes.program_probe(outer)
 
 
 def pause(chain: "Any", token: int) -> None:
-    probes.program_probe(max(token - 8 * len(chain), _LEAVE_ALL))
+    """Inline probes have ended the generator's own site already, and have no token."""
+    if facts.IS_INLINE:
+        for _ in chain:
+            del totals_polled.stack[-1]
+    else:
+        probes.program_probe(max(token - 8 * len(chain), _LEAVE_ALL))

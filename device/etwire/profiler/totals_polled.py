@@ -66,6 +66,8 @@ def _meet(site: int) -> None:
 def end(site: int, began: int, own: "Any" = own, now: "Any" = now) -> None:
     """The millisecond has changed during a call of a site that is not on the stack."""
     global last
+    if facts.HAS_TASKS and len(stack) < _BOTTOM:
+        _mend()
     time = now()
     if time - last:
         if began == last == time - 1 and time % _SAMPLED and own[site]:
@@ -80,12 +82,21 @@ def end(site: int, began: int, own: "Any" = own, now: "Any" = now) -> None:
             del stack[-1]
 
 
+def _mend() -> None:
+    """A task's coroutine that is closed from outside the loop pops a site that it has not got."""
+    while len(stack) < _BOTTOM:
+        stack.append(0)
+
+
 def probe(
     code: int, calls: "Any" = calls, stack: "Any" = stack, now: "Any" = now, size: "Any" = len
 ) -> int:
     if now() - last:
         charge(-1, now())
     depth = size(stack) - _BOTTOM
+    if facts.HAS_TASKS and depth < 0:
+        _mend()
+        depth = 0
     if code & _LEAVE:
         while depth > code >> 3:
             del stack[-1]
@@ -98,8 +109,8 @@ def probe(
         _meet(code >> 2)
     else:
         calls[code >> 2] = count + 1
-    # The time of deeper calls goes to the deepest that has room.
-    if not code & _COUNT and (depth < _DEEPEST or code <= _HOUSEKEEPING << 2):
+    # The time of deeper calls goes to the deepest that has room. Inline probes always pop.
+    if not code & _COUNT and (facts.IS_INLINE or depth < _DEEPEST or code <= _HOUSEKEEPING << 2):
         stack.append(code >> 2)
     return depth << 3 | _LEAVE
 

@@ -376,3 +376,65 @@ def test_inline_probes_keep_their_stack_when_a_module_fails_to_import(importing)
     }
     trace = profiled(UNIX, files, mode="totals", for_circuitpython=True)[1]
     assert calls(trace)["bad.f"] == 1 and [("<module>", 7)] in sightings(trace)
+
+
+def test_inline_probes_follow_a_task_through_its_awaits():
+    text = """
+        import asyncio, time
+        async def inner(depth):
+            if depth:
+                return await inner(depth - 1)
+            await asyncio.sleep_ms(300)
+            time.sleep_ms(40)
+        async def outer():
+            await inner(30)
+            time.sleep_ms(200)
+        asyncio.run(outer())
+        time.sleep_ms(100)
+        """
+    trace = profiled(UNIX, text, mode="totals", for_circuitpython=True)[1]
+    rows = functions(trace)
+    assert rows["<module>"].waiting_ns > 350 * MS and rows["inner"].waiting_ns > 35 * MS
+    assert [("<module>", 12)] in sightings(trace)
+    assert [("<module>", 11), ("outer", 10)] in sightings(trace)
+
+
+def test_inline_probes_bear_coroutines_that_are_closed_from_outside_the_loop():
+    text = """
+        import asyncio
+        async def idle():
+            try:
+                await asyncio.sleep(9)
+            finally:
+                closed.append(0)
+        async def start():
+            for each in running:
+                asyncio.create_task(each)
+            await asyncio.sleep_ms(5)
+        closed, running = [], [idle() for _ in range(60)]
+        asyncio.run(start())
+        for each in running:
+            each.close()
+        print(len(closed))
+        """
+    printed, trace = profiled(UNIX, text, mode="totals", for_circuitpython=True)
+    assert printed == b"60\n" and not trace.boots[0].errors
+
+
+def test_inline_probes_keep_a_generator_beneath_the_one_that_it_yields_from():
+    text = """
+        import time
+        def inner():
+            yield 1
+            time.sleep_ms(150)
+            yield 2
+        def outer():
+            yield from inner()
+        print(list(outer()), list(inner()))
+        time.sleep_ms(100)
+        """
+    printed, trace = profiled(UNIX, text, mode="totals", for_circuitpython=True)
+    seen = sightings(trace)
+    assert printed == b"[1, 2] [1, 2]\n" and [("<module>", 10)] in seen
+    assert [("<module>", 9), ("outer", None), ("inner", 5)] in seen
+    assert [("<module>", 9), ("inner", 5)] in seen

@@ -53,19 +53,19 @@ class Scope:
         site = self._site(depth)
         if self.is_leaf:
             return [beginning_leaf(site, self.token)]
+        outer = ["if _etw_chain: _etw_resume(_etw_chain)"] * (self.is_delegate and not depth)
         if self.is_inline:
-            return [f"{self._began(depth)} = _etw_enter({stand_in(site)}, _etw_now())"]
+            return [*outer, f"{self._began(depth)} = _etw_enter({stand_in(site)}, _etw_now())"]
         if depth:
             return [f"_etw_probe({code_of(site)})"]
-        if self.is_delegate:
-            return [f"{self.token} = _etw_resume(_etw_chain, {code_of(site)})"]
-        return [f"{self.token} = _etw_probe({code_of(site)})"]
+        return [*outer, f"{self.token} = _etw_probe({code_of(site)})"]
 
     def leaving(self, depth: int = 0) -> list[str]:
         if self.is_leaf:
             return [ending_leaf(self.choice.site, self.token)]
         if self.is_inline:
-            return [POPPING, ending_leaf(self._site(depth), self._began(depth))]
+            outer = ["if _etw_chain: _etw_pause(_etw_chain, 0)"] * (self.is_delegate and not depth)
+            return [POPPING, ending_leaf(self._site(depth), self._began(depth)), *outer]
         if depth:
             return [f"_etw_probe({self.token} + {_TOKEN_STEP * depth})"]
         if self.is_delegate:

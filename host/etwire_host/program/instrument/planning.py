@@ -106,8 +106,6 @@ class Planner:
         has_lines, probe = self._lines.match(function.name), Probe.STACKED
         if self._has_leaves and not has_lines:
             probe = self._survey.cheapest_probe(function.node, calls, not self._wanted)
-        if self.is_inline and self._survey.is_moved_by_others(function.node):
-            probe = Probe.PLAIN
         site = self._numbering.add(Site(Kind.FUNCTION, probe, module, line, function.name))
         is_native = "native" in function.decorators
         self._choices[function.node] = Choice(site, probe, has_lines, has_lines, is_native)

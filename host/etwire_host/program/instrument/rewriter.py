@@ -136,8 +136,6 @@ class Rewriter:
 
     def _site(self, kind: Kind, line: int, probe: Probe = Probe.STACKED, name: str = "") -> int:
         assert self._scope
-        if probe == Probe.STACKED and self._scope.choice.probe == Probe.PLAIN:
-            probe = Probe.PLAIN
         return self._plan.numbering.add(Site(kind, probe, self._scope.choice.site, line, name))
 
     def _clause(self, header: str, line: int, block: list[ast.stmt], first: str = "") -> None:
@@ -222,7 +220,6 @@ class Rewriter:
             suspends = bool(self._survey.suspensions(node))
             is_delegate = suspends and node.name in self._survey.delegates
             is_coroutine = isinstance(node, ast.AsyncFunctionDef)
-            is_inline &= choice.probe != Probe.PLAIN
             scope = Scope(choice, "_etw_t", is_inline, suspends, is_coroutine, is_delegate)
             if is_delegate:
                 self._out.add("_etw_chain = _etw_inherit()", node.lineno)

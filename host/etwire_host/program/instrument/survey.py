@@ -123,8 +123,8 @@ class Survey:
         kinds = Suspension | ast.AsyncWith | ast.AsyncFor
         return [each for each in own_nodes(node.body) if isinstance(each, kinds)]
 
-    def is_moved_by_others(self, node: Def) -> bool:
-        """Whether code outside it takes its site off the stack. Inline probes cannot bear that."""
+    def _needs_the_stack(self, node: Def) -> bool:
+        """Whether other code relies on finding its site on the stack, so that it is no leaf."""
         is_delegate = node.name in self.delegates and self.suspensions(node)
         return bool(is_delegate) or isinstance(node, ast.AsyncFunctionDef)
 
@@ -176,7 +176,7 @@ class Survey:
         return self._computes(block, calls, allowed, is_function and self._is_inline)
 
     def cheapest_probe(self, node: Def, calls: Calls, may_count: bool) -> Probe:
-        if self.is_moved_by_others(node):
+        if self._needs_the_stack(node):
             return Probe.STACKED
         if may_count and self._is_tiny(node):
             return Probe.COUNT
