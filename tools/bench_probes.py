@@ -105,8 +105,13 @@ class _Bench:
         heap, *bare = self._plain(text)
         (probed_heap, *probed), _ = self._profiled(text, mode)
         yield f"{mode}: heap under `etwire profile`", f"{probed_heap - heap:,} B"
-        for sort, before, after in zip(_SORTS, bare, probed, strict=True):
-            yield f"{mode}: a call of a function, {sort}", f"{after - before:.1f} us"
+        tasks = (PROGRAMS / "task_costs.py").read_text()
+        bare += self._plain(tasks)
+        probed += self._profiled(tasks, mode)[0]
+        sorts = [f"a call of a function, {sort}" for sort in _SORTS]
+        sorts += ["a step of a generator", "a call of a coroutine", "a step of a task, two deep"]
+        for sort, before, after in zip(sorts, bare, probed, strict=True):
+            yield f"{mode}: {sort}", f"{after - before:.1f} us more than {before:.1f}"
         if mode == "totals":
             many = "".join(f"def f{n}(x):\n    return unknown(x)\n" for n in range(100))
             text = many + text.replace("1500", "1")

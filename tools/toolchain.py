@@ -164,6 +164,7 @@ def windows(folder: Path) -> None:
 def adafruit(folder: Path) -> None:
     """Real CircuitPython libraries, on which the benchmark judges the profiler."""
     libraries = ["led-animation==2.12.6", "framebuf==1.6.12", "gps==4.0.0"]
+    libraries += ["asyncio==3.1.1", "ticks==1.1.7"]
     named = [f"adafruit-circuitpython-{each}" for each in libraries]
     pip(sys.executable, "install", "--no-deps", "--no-compile", "--target", folder, *named)
 

@@ -20,14 +20,14 @@ if False:
 
 _LONGEST_UNSWEPT = const(8)  # tasks that may have ended unseen
 _POLLED_BOTTOM = const(24)
-_TOKEN = const(6)  # words of totals_viper's state
-_STACK = const(11)
+_STACK = const(11)  # a word of totals_viper's state
+_HOUSEKEEPING = const(2)  # the site that keeps the hook's work out of the task's time
 
 enter_task: "Any" = None  # In `trace` mode this begins a step, on the task's own track.
 _core: "Any" = None
 _wait: "Any" = None
 _step_code = _idle_code = 0
-_suspended: "dict[Any, Any]" = {}  # the codes of each task's sites
+_suspended: "dict[Any, Any]" = {}  # the codes of each task's sites, and then a zero
 _task: "Any" = None  # the one that is running
 _token = 0
 _sweep_at = _LONGEST_UNSWEPT
@@ -78,31 +78,43 @@ def _begin_step(task: "Any") -> None:
             enter_task(_step_code, task) if facts.IS_TRACE else probes.program_probe(_step_code)
         )
         for code in _suspended.get(task, ()):
+            if not code:
+                break
             probes.program_probe(code)
 
 
 def _end_step() -> None:
-    global _task, _sweep_at
-    task, _task = _task, None
+    """This allocates only when a task suspends in a deeper call than ever before."""
+    global _task
+    top = probes.probe(_HOUSEKEEPING << 2)
+    task, _task, count = _task, None, top - _token >> 3
+    if facts.HAS_VIPER:
+        words = totals_threads.current() if facts.HAS_THREADS else totals_viper.state
+        first = _STACK + 2 + (_token >> 3 << 1)
+    else:
+        words, first = totals_polled.stack, _POLLED_BOTTOM + (_token >> 3)
+    if count <= 0 or (words[first] if facts.HAS_VIPER else words[first] << 2) != _step_code:
+        probes.probe(top)
+        return  # The loop has been left since, and is being run again.
+    codes = _suspended.get(task, ())
+    if count == 1:
+        _suspended.pop(task, None)
+    elif len(codes) >= count or (codes := _make_room(task, count)):
+        for at in range(1, count):
+            codes[at - 1] = words[first + 2 * at] if facts.HAS_VIPER else words[first + at] << 2
+        codes[count - 1] = 0
+    probes.program_probe(_token)
+
+
+def _make_room(task: "Any", count: int) -> "Any":
+    global _sweep_at
     try:
-        sites = _stack_from(_token >> 3)
-        if not sites or sites[0] != _step_code:
-            return  # the loop has been left since, and is being run again
-        if len(sites) > 1:
-            _suspended[task] = sites[1:]
-        elif task in _suspended:
-            del _suspended[task]
         if len(_suspended) > _sweep_at:
             for ended in [each for each in _suspended if each.done()]:
                 del _suspended[ended]
             _sweep_at = 2 * len(_suspended) + _LONGEST_UNSWEPT
-    except MemoryError:
-        pass  # with the heap locked, the task's time goes to the loop
-    probes.program_probe(_token)
-
-
-def _stack_from(depth: int) -> "list[int]":
-    if not facts.HAS_VIPER:
-        return [site << 2 for site in totals_polled.stack[_POLLED_BOTTOM + depth :]]
-    state = totals_threads.current() if facts.HAS_THREADS else totals_viper.state
-    return [state[_STACK + 2 + 2 * at] for at in range(depth, state[_TOKEN] >> 3)]
+        codes = _suspended[task] = [0] * count
+    except MemoryError:  # With the heap locked, the task's time goes to the loop.
+        _suspended.pop(task, None)
+        return None
+    return codes

@@ -34,4 +34,17 @@ def timed(function, calls=1500):
     return (now() - began) / calls
 
 
-print("RESULT", [heap] + [timed(each) for each in (tiny, leaf, caller, roomy)] + [timed(caller, 10 * 1500)])
+def values(count):
+    for index in range(count):
+        yield unknown(index)
+
+
+def stepped(calls=1500):
+    sum(values(1))
+    began = now()
+    sum(values(calls))
+    return (now() - began) / calls
+
+
+times = [timed(each) for each in (tiny, leaf, caller, roomy)] + [timed(caller, 10 * 1500)]
+print("RESULT", [heap] + times + [stepped()])
