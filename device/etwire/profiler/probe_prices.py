@@ -72,7 +72,7 @@ def _measure_polled() -> None:
     charge = _price(_charged)
     totals_polled.probe(_LEAVE_ALL)
     totals_polled.last = probes.ticks_ms()
-    functions = [_called, _counted]
+    functions = [_called, _bare if facts.IS_INLINE else _counted]
     if facts.IS_INLINE:
         functions += [_called_inline, _leaf_inline, _counted_inline, _compared]
     kept = 1000 - min(500, charge // 1000)  # Each millisecond of a round also held one charge.
@@ -145,19 +145,24 @@ def _price(function: "Any") -> int:
 
 def _enough_calls(function: "Any") -> int:
     calls = 16
-    least = _ROUND_US * (1 if hasattr(time, "ticks_us") or hasattr(time, "monotonic_ns") else 20)
-    while _microseconds(function, calls) < least:
+    while _microseconds(function, calls) < _ROUND_US * (1 if _fine_clock() else 20):
         calls *= 2
     return calls
 
 
+def _fine_clock() -> "Any":
+    """None where there are only milliseconds, as on CircuitPython without long integers."""
+    if facts.IS_MICROPYTHON:
+        return time.ticks_us  # type: ignore[attr-defined]
+    return getattr(time, "monotonic_ns", None)
+
+
 def _microseconds(function: "Any", calls: int) -> int:
-    source: Any = time
-    read = getattr(source, "ticks_us", None) or getattr(source, "monotonic_ns", probes.ticks_ms)
+    read = _fine_clock() or probes.ticks_ms
     began = read()
     for _ in range(calls):
         function(0)
-    elapsed = read() - began
-    if hasattr(time, "ticks_us"):
+    elapsed: int = read() - began
+    if facts.IS_MICROPYTHON:
         return elapsed & _MASK
-    return elapsed // 1000 if hasattr(time, "monotonic_ns") else (elapsed & _MASK >> 1) * 1000
+    return elapsed // 1000 if _fine_clock() else (elapsed & _MASK >> 1) * 1000

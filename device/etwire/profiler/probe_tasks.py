@@ -19,7 +19,7 @@ if False:
     from typing import Any
 
 _LONGEST_UNSWEPT = const(8)  # tasks that may have ended unseen
-_POLLED_BOTTOM = const(24)
+_POLLED_BOTTOM = const(26)
 _STACK = const(11)  # a word of totals_viper's state
 _HOUSEKEEPING = const(2)  # the site that keeps the hook's work out of the task's time
 

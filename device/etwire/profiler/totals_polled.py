@@ -29,8 +29,9 @@ _LEAVE = const(2)
 _HOUSEKEEPING = const(2)  # Sites 1 and 2 are the profiler at work.
 _DEEPEST = const(24)
 # A list gives up its room once it is half empty. With this many zeros beneath the stack it never
-# is, so pushing and popping allocate nothing down to the depth of _DEEPEST.
-_BOTTOM = const(24)
+# is, so pushing and popping allocate nothing down to a little beyond _DEEPEST.
+_BOTTOM = const(26)
+_MOST_SENT = const(48)  # sites of the stack
 _SITE_BITS = const(13)
 _MOST_PATHS = const(47)  # A dict of this many is exactly full.
 _SAMPLED = const(13)  # The path is noted for one single tick in so many.
@@ -53,14 +54,10 @@ def enter(site: int, time: int, calls: "Any" = calls, push: "Any" = stack.append
     try:
         calls[site] += 1
     except Exception:
-        _meet(site)
+        calls[site] = 1
+        probes.attend(0, 0, site)
     push(site)  # No jump may follow, as Ctrl-C could strike there, before the caller's `try`.
     return time
-
-
-def _meet(site: int) -> None:
-    calls[site] = 1
-    probes.attend(0, 0, site)
 
 
 def end(site: int, began: int, own: "Any" = own, now: "Any" = now) -> None:
@@ -88,30 +85,25 @@ def _mend() -> None:
         stack.append(0)
 
 
-def probe(
-    code: int, calls: "Any" = calls, stack: "Any" = stack, now: "Any" = now, size: "Any" = len
-) -> int:
-    if now() - last:
-        charge(-1, now())
-    depth = size(stack) - _BOTTOM
+def probe(code: int) -> int:
+    """Beside inline probes this is little used, and only ever enters or leaves."""
+    depth = len(stack) - _BOTTOM
     if facts.HAS_TASKS and depth < 0:
         _mend()
         depth = 0
     if code & _LEAVE:
+        if now() - last:
+            charge(-1, now())
         while depth > code >> 3:
             del stack[-1]
             depth -= 1
-        return code
-    if code >> 2 >= facts.SITES:  # The module was instrumented for another program.
-        return depth << 3 | _LEAVE
-    count = calls[code >> 2]
-    if count is None:
-        _meet(code >> 2)
-    else:
-        calls[code >> 2] = count + 1
-    # The time of deeper calls goes to the deepest that has room. Inline probes always pop.
-    if not code & _COUNT and (facts.IS_INLINE or depth < _DEEPEST or code <= _HOUSEKEEPING << 2):
-        stack.append(code >> 2)
+    elif facts.IS_INLINE:
+        enter(code >> 2, now())
+    elif code >> 2 < facts.SITES:  # A module that was instrumented for another program has more.
+        enter(code >> 2, now())
+        # The time of deeper calls goes to the deepest that has room.
+        if code & _COUNT or depth >= _DEEPEST and code > _HOUSEKEEPING << 2:
+            del stack[-1]
     return depth << 3 | _LEAVE
 
 
@@ -161,21 +153,17 @@ def write() -> int:
     written = 0
     if probes.notice <= 0:
         for site in range(facts.SITES):
-            count = calls[site]
-            if count or own[site]:
+            if calls[site] or own[site]:
                 at = profiler.reserve(_ROW_RECORD, 10)
-                pack_into("<HII", profiler.buffer, at, site, count or 0, own[site])
+                pack_into("<HII", profiler.buffer, at, site, calls[site] or 0, own[site])
                 calls[site], own[site] = 0 if site < facts.FIRST_BLOCKING else None, 0
                 written += 1
-        _put(_PATHS_RECORD, list(paths))
-        _put(_PATHS_RECORD, list(paths.values()))
+        for words in paths, paths.values():
+            profiler.put(_PATHS_RECORD, bytes(array("i", list(words))))
         for key in paths:
             paths[key] &= 255
         if len(paths) >= _MOST_PATHS:
             paths.clear()
-    _put(_PERIOD_RECORD, [probes.notice, last] + prices + stack[_BOTTOM : 3 * _BOTTOM])
+    words = [probes.notice, last] + prices + stack[_BOTTOM : _BOTTOM + _MOST_SENT]
+    profiler.put(_PERIOD_RECORD, bytes(array("i", words)))
     return written
-
-
-def _put(kind: int, words: "list[int]") -> None:
-    profiler.put(kind, bytes(array("i", words)))
