@@ -4,6 +4,7 @@ import ast
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from .profile_figures import sampling_error
 from .profiles import BootProfile
@@ -73,13 +74,15 @@ def _inferred(each: BootProfile) -> _Found:
             yield name, file, loop.lineno, round(waited / sleep_ns), total, True
 
 
-def _paced_loops(source: str) -> Iterator[tuple[ast.stmt, int, float]]:
+@lru_cache(maxsize=256)  # Every boot asks again.
+def _paced_loops(source: str) -> list[tuple[ast.stmt, int, float]]:
     """The loops that sleep for a fixed time in every round, with that sleep's line and length."""
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return
+        return []
     constants = _constants(tree)
+    found: list[tuple[ast.stmt, int, float]] = []
     for loop in ast.walk(tree):
         if not isinstance(loop, ast.While | ast.For):
             continue
@@ -90,8 +93,9 @@ def _paced_loops(source: str) -> Iterator[tuple[ast.stmt, int, float]]:
                 case ast.Expr(ast.Call(ast.Attribute(attr=name) | ast.Name(id=name), [length])):
                     ns = (_number(length, constants) or 0) * _NS_OF_SLEEP.get(name, 0)
                     if ns >= _SHORTEST_SLEEP_NS:
-                        yield loop, statement.lineno, ns
+                        found.append((loop, statement.lineno, ns))
                         break
+    return found
 
 
 def _constants(tree: ast.Module) -> dict[str, float]:

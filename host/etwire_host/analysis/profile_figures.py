@@ -7,12 +7,13 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 from ..model.columns import NONE
 from ..model.profile import RUNNING, TOP_LEVEL
 from .profiles import BootProfile
-from .stack_times import Frame, StackTime
+from .stack_times import Frame, StackTime, merged
 
 # The error bound of a sampled figure holds 99 times in 100.
 _STANDARD_DEVIATIONS = 2.58
@@ -215,12 +216,11 @@ def _pooled(
     """Adds up the frames that share a key. A frame whose key is None is passed over."""
     pool: dict[Hashable, _Sums] = defaultdict(_Sums)
     sampled: Counter[Hashable] = Counter()
-    sample_count = sampled_ns = 0
-    for each in profiles:
-        is_sampled = len(each.profile.samples) > 0
-        sample_count += len(each.profile.samples)
-        sampled_ns += int(each.profile.samples.duration.sum())
-        for time in each.times:
+    samples = [each.profile.samples for each in profiles]
+    sample_count = sum(map(len, samples))
+    sampled_ns = sum(int(each.duration.sum()) for each in samples if len(each))
+    for is_sampled, alike in groupby(profiles, lambda each: len(each.profile.samples) > 0):
+        for time in merged(time for each in alike for time in each.times):
             # A recursive function is on the stack many times, but its time must count only once.
             for key, frame in {key_of(frame): frame for frame in time.frames}.items():
                 if key is not None and time.self_ns is not None:

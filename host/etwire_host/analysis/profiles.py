@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..model.profile import TRACE, Profile
+from ..model.profile import Profile
 from .call_graph import CallGraph
 from .pauses import with_pauses
-from .span_profile import span_profile
+from .span_profile import span_profiles
 from .stack_times import StackTime, stack_times
 
 
@@ -22,12 +22,9 @@ class BootProfile:
 
 
 def boot_profiles(graph: CallGraph) -> list[BootProfile]:
-    found = []
+    found, of_spans = [], span_profiles(graph)
     for rank, trace in enumerate(graph.traces):
         for number, boot in enumerate(trace.boots):
-            profile = boot.profile
-            if profile is None or profile.mode == TRACE:
-                profile = span_profile(graph, rank, number) or profile
-            if profile:
+            if profile := of_spans.get((rank, number), boot.profile):
                 found.append(BootProfile(rank, number, with_pauses(profile)))
     return found

@@ -1,13 +1,17 @@
 """A profile's time added up for each call path. Reports and exports both start from here."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..model.columns import NONE, Column
-from ..model.profile import COLLECTING, RUNNING, WAITING, Function, Profile
+from ..model.columns import NONE
+from ..model.profile import COLLECTING, RUNNING, WAITING, Function, Profile, Samples, Totals
 from .arrays import sum_by
+
+_STATES = RUNNING, WAITING, COLLECTING  # They count from 0, in the order of StackTime's fields.
+_BATCH = 1 << 14
 
 
 class Frame(NamedTuple):
@@ -15,8 +19,7 @@ class Frame(NamedTuple):
     line: int | None  # the line that it was running
 
 
-@dataclass(frozen=True, slots=True)
-class StackTime:
+class StackTime(NamedTuple):
     """The time with exactly this stack. None is a figure that the mode cannot give."""
 
     thread: int
@@ -37,36 +40,48 @@ class StackTime:
 
 def stack_times(profile: Profile) -> list[StackTime]:
     paths = all_paths(profile)
-    times = []
-    samples = profile.samples
-    places, key = _places(samples.thread, samples.stack)
-    running, waiting, collecting = (
-        sum_by(key, samples.duration * (samples.state == state), len(places)).tolist()
-        for state in (RUNNING, WAITING, COLLECTING)
-    )
-    for row, (thread, stack) in enumerate(places):
-        times.append(StackTime(thread, paths[stack], running[row], waiting[row], collecting[row]))
+    return [*_sampled(profile.samples, paths), *_probed(profile.totals, paths)]
 
-    totals = profile.totals
-    places, key = _places(totals.thread, totals.stack)
 
-    def known_sums(values: Column) -> list[int | None]:
-        is_known = np.bincount(key, values != NONE, len(places)) > 0
-        sums = sum_by(key, np.where(values == NONE, 0, values), len(places))
-        return [max(int(s), 0) if known else None for s, known in zip(sums, is_known, strict=True)]
+def _sampled(samples: Samples, paths: list[tuple[Frame, ...]]) -> Iterator[StackTime]:
+    if len(samples):
+        pairs = (samples.thread.astype(np.int64) << 32) + samples.stack + 1
+        places = np.unique(pairs)
+        cells = np.searchsorted(places, pairs) * len(_STATES) + samples.state
+        sums = sum_by(cells, samples.duration, len(places) * len(_STATES))
+        for pair, times in zip(
+            places.tolist(), sums.reshape(len(places), -1).tolist(), strict=True
+        ):
+            yield StackTime(pair >> 32, paths[(pair & 0xFFFFFFFF) - 1], *times)
 
-    longest = np.full(len(places), NONE, np.int64)
-    np.maximum.at(longest, key, totals.max_ns)
-    own, calls, total = map(known_sums, (totals.self_ns, totals.calls, totals.total_ns))
-    waiting, collecting, error = (
-        np.maximum(sum_by(key, values, len(places)), 0).tolist()
-        for values in (totals.waiting_ns, totals.collecting_ns, totals.error_ns)
-    )
-    for row, (thread, stack) in enumerate(places):
-        most = None if longest[row] == NONE else int(longest[row])
-        figures = own[row], waiting[row], collecting[row], calls[row], total[row], error[row]
-        times.append(StackTime(thread, paths[stack], *figures, most))
-    return times
+
+def _probed(totals: Totals, paths: list[tuple[Frame, ...]]) -> Iterator[StackTime]:
+    """There are few enough of these rows for a loop, which is the quicker way for a short boot."""
+    sums: dict[tuple[int, int], list[Any]] = defaultdict(lambda: [None, 0, 0, None, None, 0, None])
+    columns = [getattr(totals, name) for name in ("thread", "stack", *StackTime._fields[2:])]
+    for at in range(0, len(totals), _BATCH):
+        rows = zip(*[column[at : at + _BATCH].tolist() for column in columns], strict=True)
+        for thread, stack, *figures, longest in rows:
+            own = sums[thread, stack]
+            for place, figure in enumerate(figures):
+                if figure != NONE:
+                    own[place] = (own[place] or 0) + figure
+            if longest != NONE:
+                own[-1] = max(own[-1] or 0, longest)
+    for (thread, stack), own in sorted(sums.items()):
+        yield StackTime(thread, paths[stack], *[figure and max(figure, 0) for figure in own])
+
+
+def merged(times: Iterable[StackTime]) -> Iterator[StackTime]:
+    """Adds up those that have the same thread and frames, as the boots of one program do."""
+    alike: dict[Any, list[StackTime]] = defaultdict(list)
+    for time in times:
+        alike[time.thread, time.frames, time.self_ns is None].append(time)
+    for (thread, frames, _), group in alike.items():
+        columns = list(zip(*group, strict=True))[2:]
+        *known, longest = ([each for each in column if each is not None] for column in columns)
+        sums: list[Any] = [sum(each) if each else None for each in known]
+        yield StackTime(thread, frames, *sums)._replace(max_ns=max(longest, default=None))
 
 
 def all_paths(profile: Profile) -> list[tuple[Frame, ...]]:
@@ -78,9 +93,3 @@ def all_paths(profile: Profile) -> list[tuple[Frame, ...]]:
         frame = Frame(profile.functions[function], line if line > 0 else None)
         paths.append((*(() if parent == NONE else paths[parent]), frame))
     return [*paths, ()]
-
-
-def _places(thread: Column, stack: Column) -> tuple[list[tuple[int, int]], Column]:
-    """The distinct pairs of thread and stack, and each row's index among them."""
-    pairs, key = np.unique((thread.astype(np.int64) << 32) + stack + 1, return_inverse=True)
-    return [(pair >> 32, (pair & 0xFFFFFFFF) - 1) for pair in pairs.tolist()], key

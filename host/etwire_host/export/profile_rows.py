@@ -2,10 +2,12 @@
 
 import csv
 import io
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import count, islice
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,7 +16,7 @@ from ..analysis.arrays import groups
 from ..analysis.call_graph import CallGraph
 from ..analysis.stack_times import Frame, all_paths
 from ..model import profile as states
-from ..model.columns import NONE, Counters, Spans
+from ..model.columns import NONE, Counters, Events, Spans
 from ..model.profile import TRACE, Profile
 from ..model.trace import Trace, Track
 from .call_paths import COLLECTING, WAITING
@@ -42,35 +44,38 @@ def with_profile_events(graph: CallGraph) -> CallGraph:
 
 def _with_events(trace: Trace) -> Trace:
     names = {name: index for index, name in enumerate(trace.names)}
-    tracks, spans, counters = list(trace.tracks), [trace.spans], [trace.counters]
-    order = 1 + max(int(table.order.max(initial=0)) for table in trace.event_tables().values())
-
-    def place(boot: int, profile: Profile, thread: int, labels: Any) -> dict[str, Any]:
-        nonlocal order
-        track = Track(boot, thread + 1, profile.thread_name(thread))
-        tracks.extend([track] * (track not in tracks))
-        order += len(labels)
-        return {
-            "name": [names.setdefault(label, len(names)) for label in labels],
-            "order": np.arange(order - len(labels), order),
-            "track": tracks.index(track),
-            "block": NONE,
+    tracks = {track: row for row, track in enumerate(trace.tracks)}
+    orders = count(1 + max(int(t.order.max(initial=0)) for t in trace.event_tables().values()))
+    cells: dict[type[Events], dict[str, array[Any]]] = {
+        kind: {
+            name: array("d" if name == "value" else "q")
+            for name in (*own, "name", "track", "order")
         }
+        for kind, own in ((Spans, ("start", "end")), (Counters, ("time", "value")))
+    }
+
+    def add(kind: type[Events], boot: int, profile: Profile, thread: int, rows: Any) -> None:
+        """Each row is a name and the table's two own columns."""
+        if rows := list(rows):
+            track = Track(boot, thread + 1, profile.thread_name(thread))
+            labels, *columns = zip(*rows, strict=True)
+            columns.append(tuple(names.setdefault(label, len(names)) for label in labels))
+            columns.append((tracks.setdefault(track, len(tracks)),) * len(rows))
+            columns.append(tuple(islice(orders, len(rows))))
+            for whole, column in zip(cells[kind].values(), columns, strict=True):
+                whole.extend(column)
 
     for boot, profile in light_profiles(trace):
         for thread, rows in groups(profile.samples.thread):
-            if found := list(_runs(profile, rows)):
-                labels, start, end = zip(*found, strict=True)
-                spans.append(Spans.of(start=start, end=end, **place(boot, profile, thread, labels)))
-        if shares := list(_shares(profile)):
-            labels, time, value = zip(*shares, strict=True)
-            counters.append(Counters.of(time=time, value=value, **place(boot, profile, 0, labels)))
+            add(Spans, boot, profile, thread, _runs(profile, rows))
+        if len(profile.totals):
+            add(Counters, boot, profile, 0, _shares(profile))
     return replace(
         trace,
         names=list(names),
-        tracks=tracks,
-        spans=Spans.concatenate(spans),
-        counters=Counters.concatenate(counters),
+        tracks=list(tracks),
+        spans=Spans.concatenate([trace.spans, Spans.of(block=NONE, **cells[Spans])]),
+        counters=Counters.concatenate([trace.counters, Counters.of(block=NONE, **cells[Counters])]),
     )
 
 
@@ -96,14 +101,15 @@ def _runs(profile: Profile, rows: Any) -> Iterator[tuple[str, int, int]]:
 
 
 def _shares(profile: Profile) -> Iterator[tuple[str, int, float]]:
-    totals = profile.totals.take((profile.totals.stack != NONE) & (profile.totals.self_ns > 0))
-    periods: dict[tuple[int, int], Counter[str]] = defaultdict(Counter)
-    columns = totals.start, totals.time, profile.stacks.function[totals.stack], totals.self_ns
-    for start, end, function, ns in zip(*(each.tolist() for each in columns), strict=True):
-        periods[start, end][profile.functions[function].name] += ns
+    totals, functions = profile.totals, profile.stacks.function.tolist()
+    periods: dict[tuple[int, int], dict[str, int]] = defaultdict(lambda: defaultdict(int))
     whole: Counter[str] = Counter()
-    for times in periods.values():
-        whole.update(times)
+    columns = totals.start, totals.time, totals.stack, totals.self_ns
+    for start, end, stack, ns in zip(*(each.tolist() for each in columns), strict=True):
+        if stack != NONE and ns > 0:
+            name = profile.functions[functions[stack]].name
+            periods[start, end][name] += ns
+            whole[name] += ns
     busiest = [name for name, _ in whole.most_common(_MOST_COUNTERS)]
     for (start, end), times in sorted(periods.items()):
         for name in busiest if end > start else ():

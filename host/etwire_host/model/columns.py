@@ -55,6 +55,13 @@ class Table:
         return cls(**{name: _stretched(values, rows) for name, values in columns.items()})
 
     @classmethod
+    def of_cells(cls, cells: list[Any] | Column) -> Self:
+        """A table of these values, which run along each row in turn."""
+        defaults = cls._defaults().values()
+        width = len(defaults)
+        return cls(*[np.asarray(cells[at::width], d.dtype) for at, d in enumerate(defaults)])
+
+    @classmethod
     @cache
     def _defaults(cls) -> dict[str, Column]:
         return {f.name: np.asarray(f.metadata["default"], f.metadata["dtype"]) for f in fields(cls)}
@@ -89,7 +96,7 @@ class Table:
         """The rows that a mask, an array of indexes or a slice picks."""
         columns = vars(self)
         if len(self) <= _FEW_ROWS or (isinstance(rows, np.ndarray) and len(rows) <= _FEW_ROWS):
-            return type(self)(**{name: values[rows] for name, values in columns.items()})
+            return type(self)(*[values[rows] for values in columns.values()])
         count = len(np.broadcast_to(False, len(self))[rows])
         return type(self)(
             **{

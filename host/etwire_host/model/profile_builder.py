@@ -2,6 +2,7 @@
 
 from array import array
 from dataclasses import fields
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,15 @@ class ProfileBuilder:
         self._notes: list[str] = []
         self._functions: dict[Function, int] = {}
         self._stacks: dict[tuple[int, int, int], int] = {}
-        self._columns: dict[type[Table], dict[str, tuple[Any, Any]]] = {}  # values, default
+        self._cells: dict[type[Table], list[Any]] = {}  # each table's values, row after row
         # This is by far the longest table, so it is kept in one flat array that is quick to add to.
         self._samples = array("q")
 
     def function(self, name: str, file: str | None = None, line: int | None = None) -> int:
-        return self._functions.setdefault(Function(name, file, line), len(self._functions))
+        return self.row_of(Function(name, file, line))
+
+    def row_of(self, function: Function) -> int:
+        return self._functions.setdefault(function, len(self._functions))
 
     def stack(self, parent: int, function: int, line: int = NONE) -> int:
         return self._stacks.setdefault((parent, function, line), len(self._stacks))
@@ -50,30 +54,25 @@ class ProfileBuilder:
         self.add_row(Imports, time=time, name=name, total_ns=total_ns, bytes=bytes)
 
     def add_overhead(self, time: int, duration: int, is_loading: bool = False) -> None:
-        self.add_row(Overheads, time=time, duration=duration, is_loading=is_loading)
+        self._cells.setdefault(Overheads, []).extend((time, duration, is_loading))
 
     def add_row(self, kind: type[Table], **values: Any) -> None:
-        if kind not in self._columns:
-            self._columns[kind] = {f.name: ([], f.metadata["default"]) for f in fields(kind)}
-        columns = self._columns[kind]
-        if unknown := values.keys() - columns.keys():
-            raise TypeError(f"{kind.__name__} has no column {unknown.pop()}")
-        for name, (column, default) in columns.items():
-            column.append(values.get(name, default))
+        defaults = _defaults(kind)  # type: ignore[arg-type]
+        row = defaults | values
+        if len(row) != len(defaults):
+            raise TypeError(f"{kind.__name__} has no column {list(row)[-1]}")
+        self._cells.setdefault(kind, []).extend(row.values())
 
     def build(self) -> Profile:
-        tables: dict[type[Table], Table] = {
-            kind: kind.of(**{name: values for name, (values, _) in columns.items()})
-            for kind, columns in self._columns.items()
-        }
+        tables = {kind: kind.of_cells(cells) for kind, cells in self._cells.items()}
         if self._samples:
-            tables[Samples] = _table(Samples, np.array(self._samples))
+            tables[Samples] = Samples.of_cells(np.array(self._samples))
         return Profile(
             mode=self.mode,
             start=self.start,
             end=self.end,
             functions=list(self._functions),
-            stacks=_table(Stacks, np.array(list(self._stacks), np.int64)),
+            stacks=Stacks.of_cells([cell for row in self._stacks for cell in row]),
             tables=tables,
             facts=dict(self.facts),
             notes=list(self._notes),
@@ -83,11 +82,11 @@ class ProfileBuilder:
 
     def forget_rows(self) -> None:
         """Drops the rows once a live view has added them up. Functions and stacks stay."""
-        self._columns = {}
+        self._cells = {}
         self._samples = array("q")
         self.start = self.end
 
 
-def _table(kind: Any, numbers: Any) -> Any:
-    names = [each.name for each in fields(kind)]
-    return kind.of(**dict(zip(names, numbers.reshape(-1, len(names)).T, strict=True)))
+@cache
+def _defaults(kind: type[Table]) -> dict[str, Any]:
+    return {each.name: each.metadata["default"] for each in fields(kind)}

@@ -1,7 +1,8 @@
 """Sites: the places in a program that have probes. A probe knows only its site's number."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from .columns import NONE
@@ -15,6 +16,7 @@ HOUSEKEEPING = 2  # the profiler's other work
 FIRST_SITE = MAIN_MODULE = 3
 CODE_SHIFT = 2  # A probe's code is its site's number, above two bits that say what to do.
 SITE_BITS = 13  # The board packs a site's number into this many.
+_MOST_PATHS = 1 << 12  # that are remembered
 
 
 class Kind(StrEnum):
@@ -31,6 +33,9 @@ class Kind(StrEnum):
     BLOCKING = "B"  # a call that may never return
     TASK_STEP = "T"  # asyncio runs a task
     IDLE_LOOP = "D"  # asyncio has no task to run
+
+
+_SCOPES = Kind.MODULE, Kind.FUNCTION
 
 
 class Probe(StrEnum):
@@ -67,6 +72,7 @@ class Site(NamedTuple):
         return "\t".join([head, self.file, *map(str, self.callers)]).rstrip()
 
     @classmethod
+    @lru_cache(maxsize=1 << SITE_BITS)  # Every boot sends the same descriptions.
     def decode(cls, text: str) -> "Site":
         """Parses a site's description, and raises ValueError if it is not valid."""
         head, file, *callers = f"{text}\t".split("\t")
@@ -81,44 +87,59 @@ class SiteTable:
 
     def __init__(self, sites: Mapping[int, Site] | None = None) -> None:
         self.sites = dict(sites or {})
+        self._functions: dict[int, Function] = {}
+        self._stacks: dict[tuple[int, ...], int] = {}  # of the paths whose sites are all known
+
+    def add(self, number: int, site: Site) -> None:
+        if self.sites.setdefault(number, site) != site:
+            self.sites[number], self._functions, self._stacks = site, {}, {}
 
     def scope(self, number: int) -> int | None:
         """The function or module that a site lies in, or is."""
         for _ in range(3):
             if number not in self.sites:
                 break
-            if self.sites[number].kind in (Kind.MODULE, Kind.FUNCTION):
+            if self.sites[number].kind in _SCOPES:
                 return number
             number = self.sites[number].owner
         return None
 
     def function(self, number: int) -> Function | None:
         """None until the site and its owners are all known."""
-        if (scope := self.scope(number)) is None:
-            return None
-        site = self.sites[scope]
-        if site.kind == Kind.MODULE:
-            return Function(site.name, site.file or None, site.line or None)
-        module = self.sites.get(site.owner)
-        return module and Function(site.name, module.file or None, site.line or None)
+        if number not in self._functions and (scope := self.scope(number)) is not None:
+            site = self.sites[scope]
+            if module := site if site.kind == Kind.MODULE else self.sites.get(site.owner):
+                function = Function(site.name, module.file or None, site.line or None)
+                self._functions[number] = function
+        return self._functions.get(number)
 
     def line(self, number: int) -> int:
         """NONE for a site that stands for its whole function."""
         site = self.sites.get(number)
-        return NONE if not site or site.kind in (Kind.MODULE, Kind.FUNCTION) else site.line
+        return NONE if not site or site.kind in _SCOPES else site.line
 
-    def stack(self, builder: ProfileBuilder, numbers: list[int]) -> int:
-        """The call path of some sites, outermost first. A statement gives its function a line."""
+    def stack(self, builder: ProfileBuilder, numbers: Iterable[int]) -> int:
+        """The call path of some sites, outermost first. A statement gives its function a line.
+
+        A table serves one builder.
+        """
+        path = tuple(numbers)
+        if path in self._stacks:
+            return self._stacks[path]
         frames: list[tuple[Function, int]] = []
-        for number in numbers:
+        is_known = True
+        for number in path:
             if number < FIRST_SITE:
                 continue
-            function = self.function(number) or Function(f"<site {number}>")
+            if not (function := self._functions.get(number) or self.function(number)):
+                function, is_known = Function(f"<site {number}>"), False
             line = self.line(number)
             if line != NONE and frames and frames[-1][0] == function:
                 frames.pop()
             frames.append((function, line))
         stack = NONE
         for function, line in frames:
-            stack = builder.stack(stack, builder.function(*function), line)
+            stack = builder.stack(stack, builder.row_of(function), line)
+        if is_known and len(self._stacks) < _MOST_PATHS:
+            self._stacks[path] = stack
         return stack

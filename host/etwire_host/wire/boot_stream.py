@@ -35,6 +35,10 @@ class BootStream:
         self._position = Position()
         self._needed_until = -1  # The last frame of a batch that had values to keep.
 
+    @property
+    def has_events(self) -> bool:
+        return bool(self.waiting or self.batches)
+
     def add(self, number: int, frame: Frame) -> None:
         if frame.kind == EVENTS:
             # This cannot be a late frame, as no link delays one for so long.

@@ -5,6 +5,7 @@ A prelude is a signature, a size, the names of the function and its arguments, a
 
 from bisect import bisect_right
 from dataclasses import dataclass
+from functools import lru_cache
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Prelude:
         return self.lines[0] if self.lines else None
 
 
+@lru_cache(maxsize=4096)  # Every boot sends the same ones.
 def read_prelude(data: bytes) -> Prelude | None:
     """None if `data` ends before the prelude does."""
     try:

@@ -1,5 +1,6 @@
 """Digits, and the CRC-24s of event frames and commands."""
 
+import binascii
 from collections.abc import Sequence
 from functools import cache
 
@@ -13,18 +14,22 @@ FRAME_START = 0xFFFFFF
 # Polynomials, reflected. The first is 0x864CFB, and the second x^24 + x^14 + x^7 + 1.
 STANDARD, SPARSE = 0xDF3261, wire.CRC_FACTOR << 6
 _FEW_CHARACTERS = 256
+# Digits are base64 in another alphabet.
+_DIGITS = bytes(range(48, 112))
+_BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+_TO_DIGITS, _TO_BASE64 = bytes.maketrans(_BASE64, _DIGITS), bytes.maketrans(_DIGITS, _BASE64)
 
 
 def to_digits(value: int) -> bytes:
     """24 bits as four characters."""
-    return bytes(48 + (value >> shift & 63) for shift in (18, 12, 6, 0))
+    return binascii.b2a_base64((value & 0xFFFFFF).to_bytes(3), newline=False).translate(_TO_DIGITS)
 
 
 def from_digits(digits: bytes) -> int:
-    value = 0
-    for digit in digits:
-        value = value << 6 | digit - 48
-    return value
+    """Takes any number of them, at six bits each."""
+    return int.from_bytes(
+        binascii.a2b_base64((b"000"[: -len(digits) % 4] + digits).translate(_TO_BASE64))
+    )
 
 
 @cache

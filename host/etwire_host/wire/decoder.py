@@ -3,22 +3,20 @@
 It takes bytes, returns the board's printed text as it goes, and gives a Trace at the end.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
+from itertools import groupby
 
-import numpy as np
-
-from ..model.columns import NONE
 from ..model.joining import join_boots
 from ..model.selection import Selection
-from ..model.trace import Loss, Trace
+from ..model.trace import Boot, Loss, Trace, Track
 from .assemble import assemble
 from .boot_stream import BATCH_CHARACTERS, BootStream, read_together
-from .frames import DATA, FrameScanner, Piece, Text
+from .frames import DATA, PROFILE, FrameScanner, Piece, Text
 from .heap_events import with_heap_events
-from .kinds import FURTHER_KINDS
 from .ledger import BootAccount, Ledger
-from .profile_stream import tie_profiles
+from .profile_boots import ProfileFrames, ties
+from .profile_stream import tally_profile
 from .sieve import Sieve
 
 Advance = Callable[[int], None]
@@ -35,8 +33,9 @@ class Decoder:
         self._scanner = FrameScanner()
         self._ledger = Ledger()
         self._streams: dict[BootAccount, BootStream] = {}
-        # For each tracer, whether its events may be selected.
-        self._tracers: dict[BootAccount, bool] = {}
+        self._profiles: dict[BootAccount, ProfileFrames] = {}
+        # For each stream that is surely a boot of its own, whether it may be the selected one.
+        self._wanted: dict[BootAccount, bool] = {}
 
     @property
     def damaged_frames(self) -> int:
@@ -49,11 +48,13 @@ class Decoder:
     def finish(self, progress: Callable[[int, int], None] | None = None) -> Trace | None:
         """Returns the Trace, or None if no frame arrived whole."""
         self._take(self._scanner.finish())
-        streams = list(self._streams.values())
-        if not streams:
+        if not self._streams:
             return None
         for account in self._streams:
             account.facts |= self._ledger.notes.boot_facts.get(account.id, {})
+        tied = ties(list(self._streams))
+        joining = set(tied.values())
+        streams = [stream for account, stream in self._streams.items() if account not in joining]
         done, total = 0, sum(stream.waiting for stream in streams)
 
         def advance(characters: int) -> None:
@@ -62,11 +63,9 @@ class Decoder:
             if progress:
                 progress(done, total)
 
-        if any(stream.bodies.keys() & FURTHER_KINDS.keys() for stream in streams):
-            boots = tie_profiles(_each_alone(streams, advance))
-            pieces = (with_heap_events(boot) for boot in boots)
-        else:
-            pieces = (piece for group in _short_runs(streams) for piece in _read(group, advance))
+        pieces = (piece for group in _short_runs(streams) for piece in _read(group, advance))
+        if self._profiles:
+            pieces = self._with_profiles(pieces, streams, tied)
         trace = self._selection.join(pieces) if self._selection else join_boots(list(pieces))
         return replace(trace, notes=[*trace.notes, *self._ledger.notes.lines])
 
@@ -76,39 +75,71 @@ class Decoder:
                 cuts = self._selection.time or self._selection.runs
                 sieve = Sieve(self._selection, account) if cuts else None
                 self._streams[account] = BootStream(account, sieve)
-            if kind := FURTHER_KINDS.get(frame.kind):
-                kind.tally(account, number, frame.body)
-                if account.fingerprint(number):
+            if frame.kind != PROFILE:
+                if self._is_wanted(account):
                     self._streams[account].add(number, frame)
-            elif self._is_wanted(account):
-                self._streams[account].add(number, frame)
+            elif tally_profile(account, number, frame.body) and self._is_wanted(account):
+                if account not in self._profiles:
+                    self._profiles[account] = ProfileFrames(account, self._selection.time)
+                self._profiles[account].add(number, frame.body)
         return b"".join(piece.data for piece in pieces if isinstance(piece, Text))
 
-    def _is_wanted(self, tracer: BootAccount) -> bool:
-        """A profiler's stream may turn out to be part of a tracer's boot, or a boot of its own."""
-        if tracer not in self._tracers:
-            boot, lowest = self._selection.boot, len(self._tracers) + 1
-            self._tracers[tracer] = boot is None or lowest <= boot <= len(self._streams)
-        return self._tracers[tracer]
+    def _is_wanted(self, account: BootAccount) -> bool:
+        """A stream that names a tracer may turn out to be part of its boot, or a boot by itself."""
+        if (boot := self._selection.boot) is None or account.joins:
+            return True
+        if account not in self._wanted:
+            self._wanted[account] = len(self._wanted) < boot <= len(self._streams)
+        return self._wanted[account]
+
+    def _with_profiles(
+        self,
+        pieces: Iterator[Trace],
+        streams: list[BootStream],
+        tied: dict[BootAccount, BootAccount],
+    ) -> Generator[Trace, None, None]:
+        """The pieces hold a boot for each of the streams, in order."""
+        accounts = enumerate((stream.account for stream in streams), 1)
+
+        def with_profile(boot: Boot) -> Boot:
+            number, account = next(accounts)
+            if self._selection.boot in (None, number):
+                if account in self._profiles:
+                    boot = self._profiles.pop(account).added_to(boot)
+                if account in tied:
+                    boot = self._profiles.pop(tied[account]).tied_to(boot)
+            return boot
+
+        for piece in pieces:
+            yield from with_heap_events(replace(piece, boots=list(map(with_profile, piece.boots))))
 
 
 def _short_runs(streams: list[BootStream]) -> Iterator[list[BootStream]]:
-    """Groups the boots in order, putting together as many short ones as fit in one batch."""
-    group: list[BootStream] = []
-    size = 0
-    for stream in streams:
-        own = stream.waiting if stream.waiting and not stream.batches else BATCH_CHARACTERS
-        if group and size + own > BATCH_CHARACTERS:
-            yield group
-            group, size = [], 0
-        group.append(stream)
-        size += own
-    yield group
+    """Groups the boots in order: those without events, and as many short ones as fit in a batch."""
+    for has_events, alike in groupby(streams, lambda stream: stream.has_events):
+        group: list[BootStream] = []
+        size = 0
+        for stream in alike:
+            own = BATCH_CHARACTERS if stream.batches else stream.waiting
+            if group and has_events and size + own > BATCH_CHARACTERS:
+                yield group
+                group, size = [], 0
+            group.append(stream)
+            size += own
+        yield group
 
 
 def _read(streams: list[BootStream], advance: Advance) -> Iterator[Trace]:
     if len(streams) == 1:
-        yield _alone(streams[0], advance)
+        streams[0].finish(advance)
+    if batches := streams[0].batches:
+        streams[0].batches = []
+        trace = assemble(streams, batches)
+        del batches
+        yield trace
+    elif not streams[0].waiting:
+        tracks = [Track(boot) for boot in range(len(streams))]
+        yield Trace(boots=list(map(_without_events, streams)), tracks=tracks)
     elif batch := read_together(streams):
         advance(sum(stream.waiting for stream in streams))
         yield assemble(streams, [batch])
@@ -117,39 +148,11 @@ def _read(streams: list[BootStream], advance: Advance) -> Iterator[Trace]:
         yield from _read(streams[len(streams) // 2 :], advance)
 
 
-def _each_alone(streams: list[BootStream], advance: Advance) -> list[Trace]:
-    """A trace for each stream. The tracers' short boots are still decoded together."""
-    tracers = [stream for stream in streams if not stream.bodies.keys() & FURTHER_KINDS.keys()]
-    groups = _short_runs(tracers) if tracers else ()
-    boots = (own for group in groups for each in _read(group, advance) for own in _apart(each))
-    decoded = dict(zip(tracers, boots, strict=True))
-    return [decoded.get(stream) or _alone(stream, advance) for stream in streams]
-
-
-def _apart(trace: Trace) -> Iterator[Trace]:
-    """Each boot, without the findings and metadata that joining them again would repeat."""
-    for place, own in enumerate(trace.split_boots()):
-        if len(trace.boots) > 1 and len(trace.metadata) > 1:
-            used, rows = np.unique(np.append(NONE, own.spans.metadata), return_inverse=True)
-            spans = replace(own.spans, metadata=rows[1:].astype(np.int32) - 1)
-            own = replace(own, spans=spans, metadata=[trace.metadata[n] for n in used[1:]])
-        yield replace(own, findings=[]) if place and own.findings else own
-
-
-def _alone(stream: BootStream, advance: Advance) -> Trace:
-    stream.finish(advance)
-    batches, stream.batches = stream.batches, []
-    if batches:
-        trace = assemble([stream], batches)
-    else:
-        boot = stream.account.summary()
-        if stream.bodies[DATA] and not boot.loss:  # The values that they belong to never came.
-            boot = replace(boot, loss=Loss(1, None))
-        trace = Trace(boots=[boot])
-    for letter, kind in FURTHER_KINDS.items():
-        if bodies := stream.bodies.get(letter):
-            trace = kind.read(trace, stream.account, sorted(bodies.items()))
-    return trace
+def _without_events(stream: BootStream) -> Boot:
+    boot = stream.account.summary()
+    if stream.bodies[DATA] and not boot.loss:  # The values that they belong to never came.
+        return replace(boot, loss=Loss(1, None))
+    return boot
 
 
 def decode(data: bytes) -> Trace | None:

@@ -23,6 +23,7 @@ _WHOLE = re.compile(
     rb"~(?:[%b][0-o]{9}[!-|]{0,%d}+\}[0-o]{4}|[%b][0-o]{9}[!-|]{0,%d}+\}[0-o]{8})"
     % (TEXT_KINDS, MAX_FRAME, BASE64_KINDS, MAX_FRAME)
 )
+_LINE = re.compile(rb"(%b)\r*\n" % _WHOLE.pattern)  # This is how nearly every frame comes.
 _BINARY = re.compile(rb"~B[0-o]{13}")
 _BINARY_SO_FAR = re.compile(rb"~B[0-o]{0,12}\Z")
 _MARKER = re.compile(rb"~[B%b][1-9][0-o]{3}" % _KINDS)
@@ -98,6 +99,9 @@ class FrameScanner:
                     at += 1
                 self._after_frame = at == len(data)
                 at += data[at : at + 1] == b"\n"
+            while line := _LINE.match(data, at):
+                pieces.append(_opened(line[1]))
+                at, self._text_end = line.end(), b""
             marker = data.find(b"~", at)
             end = len(data) if marker < 0 else marker
             if end > at:
@@ -190,16 +194,17 @@ def _opened(text: bytes) -> Piece | bytes:
 
 
 def _data_frame(header: bytes, payload: bytes, checksum: bytes) -> Frame | Damage:
-    if checksum != _data_checksum(header, payload):
+    if from_digits(checksum) != _data_checksum(header, payload):
         return Damage()
     if header[1] == ord("W"):  # Events, packed. The record parser tells them by this letter.
         return _frame(EVENTS, header, b"W" + payload)
     return _frame(DATA if header[1] == ord("B") else chr(header[1]), header, payload)
 
 
-def _data_checksum(header: bytes, payload: bytes) -> bytes:
+def _data_checksum(header: bytes, payload: bytes) -> int:
+    """A CRC-32, with each half in 24 bits of its own."""
     crc = zlib.crc32(payload, zlib.crc32(header))
-    return to_digits(crc >> 16) + to_digits(crc & 0xFFFF)
+    return crc >> 16 << 24 | crc & 0xFFFF
 
 
 def _frame(kind: str, header: bytes, body: bytes) -> Frame:
@@ -208,7 +213,8 @@ def _frame(kind: str, header: bytes, body: bytes) -> Frame:
             f"the stream has format version {header[2] - 48}, and this etwire reads up to version "
             f"{VERSIONS[-1]}: upgrade etwire"
         )
-    return Frame(kind, from_digits(header[3:7]), from_digits(header[7:_HEADER]), body)
+    numbers = from_digits(header[3:_HEADER])
+    return Frame(kind, numbers >> 24, numbers & 0xFFFFFF, body)
 
 
 def _checked(pieces: list[Piece | bytes]) -> list[Piece]:
@@ -253,4 +259,5 @@ def host_frame(payload: bytes) -> bytes:
     """A line that the host adds to a capture."""
     header = b"~%b%d00000000" % (HOST.encode(), VERSIONS[0])
     digits = binascii.b2a_base64(payload, newline=False).rstrip(b"=")
-    return b"%b%b}%b\n" % (header, digits, _data_checksum(header, payload))
+    crc = _data_checksum(header, payload)
+    return b"%b%b}%b%b\n" % (header, digits, to_digits(crc >> 24), to_digits(crc))

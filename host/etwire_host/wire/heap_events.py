@@ -4,6 +4,7 @@ The board adds bytes up for each function between two sends. Each such sum becom
 inside that function's latest span before the send.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -16,8 +17,26 @@ from ..model.trace import Trace
 ALLOCATOR, COUNTER, COLLECTION = "heap", "heap in use", "garbage collection"
 
 
-def with_heap_events(trace: Trace) -> Trace:
-    """Adds the heap's events to a trace of one boot."""
+def with_heap_events(trace: Trace) -> Iterator[Trace]:
+    """The trace with the heap's events, in pieces of whole boots."""
+    profiles = (boot.profile for boot in trace.boots)
+    if len(trace.spans) and any(each and heap.HeapPoints in each.tables for each in profiles):
+        yield from map(_of_one_boot, _apart(trace))
+    else:
+        yield trace
+
+
+def _apart(trace: Trace) -> Iterator[Trace]:
+    """Each boot, without the findings and metadata that joining them again would repeat."""
+    for place, own in enumerate(trace.split_boots()):
+        if len(trace.boots) > 1 and len(trace.metadata) > 1:
+            used, rows = np.unique(np.append(NONE, own.spans.metadata), return_inverse=True)
+            spans = replace(own.spans, metadata=rows[1:].astype(np.int32) - 1)
+            own = replace(own, spans=spans, metadata=[trace.metadata[n] for n in used[1:]])
+        yield replace(own, findings=[]) if place and own.findings else own
+
+
+def _of_one_boot(trace: Trace) -> Trace:
     profile, spans = trace.boots[0].profile, trace.spans
     if not (profile and len(spans) and len(profile.table(heap.HeapPoints))):
         return trace

@@ -45,7 +45,6 @@ class LiveProfile:
         if number > self._latest:
             self._latest, self._is_stale = number, True
             self._decoder.add(number, payload)
-            account.joins = self._decoder.tie
             account.dropped_samples = self._decoder.builder.dropped if self._decoder.builder else 0
 
     @property

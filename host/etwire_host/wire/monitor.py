@@ -13,9 +13,9 @@ from ..model.trace import DEFAULT_BLOCK, UNNAMED
 from .batch import Batch
 from .boot_stream import Position, read_frames
 from .frames import EVENTS, PROFILE, FrameScanner, Piece, Text
-from .kinds import FURTHER_KINDS
 from .ledger import BootAccount, Entry, Ledger
 from .live_profile import LiveProfile
+from .profile_stream import tally_profile
 from .raw import TRACK_BITS, Ack, Status, track_of
 from .unended import OpenSpans
 
@@ -178,9 +178,7 @@ class Monitor:
         self.frames += len(entries)
         events = account.events
         for _, number, frame in entries:
-            if kind := FURTHER_KINDS.get(frame.kind):
-                kind.tally(account, number, frame.body)
-            if frame.kind == PROFILE:
+            if frame.kind == PROFILE and tally_profile(account, number, frame.body):
                 self.profile.add(account, number, frame.body)
         self.events += account.events - events
         bodies = sorted((n, frame.body) for _, n, frame in entries if frame.kind == EVENTS)

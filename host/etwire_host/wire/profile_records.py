@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 from ..model.profile_builder import ProfileBuilder
 
@@ -20,8 +19,7 @@ _TYPE_IN_RUN: dict[str, type] = {
 ReaderT = TypeVar("ReaderT", bound="RecordReader")
 
 
-@dataclass(frozen=True, slots=True)
-class FrameHead:
+class FrameHead(NamedTuple):
     """What a frame's header says. One send may take several frames, which then share a time."""
 
     time: int  # when the send began, in nanoseconds on the boot's time line

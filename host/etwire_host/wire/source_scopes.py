@@ -3,6 +3,7 @@
 import ast
 import warnings
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 _WAITERS = {"sleep", "sleep_ms", "sleep_us", "idle", "input", "select", "stdin"}
@@ -24,6 +25,7 @@ class Scope(NamedTuple):
     keeps_waiter: bool
 
 
+@lru_cache(maxsize=256)  # Every boot asks again.
 def scopes_of(source: str) -> list[Scope]:
     """The scopes in a file, each after those that enclose it. Empty if CPython cannot parse it."""
     try:
