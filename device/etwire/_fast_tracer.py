@@ -73,6 +73,14 @@ class Viper(_fast.Viper):
             pass
         return type(self.log).end_delegate(self.log, entry, metadata)
 
+    def begin(self, number: int) -> "Any":
+        """Does `Tracer.begin` in the usual case, and gives 0 in any other."""
+        number = (number & 63) << 24 | number >> 6 << 18
+        try:
+            return push(self.address, number, (self.coarse)(), (self.fine)())
+        except Exception:
+            return 0
+
     def follow(self, instruction: int) -> None:
         """Take note of the log's new `instruction`."""
         self.array[self.size + _CURRENT] = instruction & _LARGE or instruction

@@ -1,7 +1,7 @@
 """What an optional part, such as the probes, may do with a tracer beyond its public methods.
 
-docs/device-internals.md describes this interface. None of it allocates, but for `add_service`
-and `prepare_tracks`.
+docs/device-internals.md describes this interface. None of it allocates, but for `add_service`,
+`prepare_tracks` and `quick_begin`.
 """
 
 from . import _log, const
@@ -44,6 +44,11 @@ def boot_id(tracer: "Any") -> int:
 def open_limit(tracer: "Any") -> int:
     """Its `max_open`."""
     return tracer._log.max_open
+
+
+def quick_begin(tracer: "Any") -> "Any":
+    """A function like `tracer.begin` that is quicker, but may give 0 to leave the span to that."""
+    return (lambda number: 0) if tracer._log.viper is None else tracer._log.viper.begin
 
 
 def is_busy(tracer: "Any") -> bool:

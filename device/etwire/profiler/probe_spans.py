@@ -45,6 +45,7 @@ class Spans:
     def __init__(self, tracer: "Any") -> None:
         self.tracer = tracer
         self.begin, self.end = tracer.begin, tracer.end_profiling
+        self.quick = extension.quick_begin(tracer)
         limit = extension.open_limit(tracer)
         self.limit = limit - min(_SPARE_ENTRIES, limit // 2)
         self.sites = [0] * _GROWTH
@@ -69,7 +70,8 @@ class Spans:
             else:
                 if depth == self.task_depth + 1:
                     self.tasks.name(_FIRST_NUMBER + site)
-                self.entries[depth] = self.begin(_FIRST_NUMBER + site) or 0
+                site += _FIRST_NUMBER
+                self.entries[depth] = facts.HAS_VIPER and self.quick(site) or self.begin(site) or 0
         return depth << 3 | _LEAVE
 
     def leave(self, token: int) -> None:
@@ -147,7 +149,8 @@ def _probe_of(spans: Spans) -> "Any":
                 return token
             depth = token >> 3
             if depth < usual_depth and spans.task_depth < 0 and spanned[code >> 2]:
-                entries[depth] = spans.begin(_FIRST_NUMBER + (code >> 2)) or 0
+                code = _FIRST_NUMBER + (code >> 2)
+                entries[depth] = facts.HAS_VIPER and spans.quick(code) or spans.begin(code) or 0
             else:
                 token = spans.enter(code >> 2, depth)
         if facts.HAS_THREADS:  # The other two branches are `skip` too, without its call.
