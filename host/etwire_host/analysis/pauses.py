@@ -35,6 +35,9 @@ class _Pause(NamedTuple):
 
 def with_pauses(profile: Profile) -> Profile:
     """The profile with all collections in one table, and taken out of functions' self time."""
+    has_collected = profile.mode == SAMPLE and (profile.samples.state == COLLECTING).any()
+    if not (has_collected or profile.tables.keys() & {Collections, CollectionSigns}):
+        return profile
     asked = _during(profile, profile.table(Collections))
     pauses = [
         _Pause(*row) for row in zip(*(getattr(asked, f.name) for f in fields(asked)), strict=True)

@@ -117,12 +117,14 @@ def _from_totals(graph: CallGraph) -> _Corrections | None:
         rows = profile.totals
         added += profile.facts.get("probes_ns", 0)
         calls += profile.facts.get("probed_calls", 0)
-        for stack, own in groups(rows.stack):
-            function, line = profile.frames(stack)[-1]
-            waited = rows.waiting_ns[own].sum()
-            selves[function.name] += np.maximum(rows.self_ns[own], 0).sum() + waited
-            if line is None:
-                totals[function.name] += np.maximum(rows.total_ns[own], 0).sum()
+        stacks = profile.stacks
+        names = [profile.functions[function].name for function in stacks.function.tolist()]
+        lines = stacks.line.tolist()
+        columns = rows.stack, rows.self_ns, rows.waiting_ns, rows.total_ns
+        for stack, own, waited, total in zip(*(each.tolist() for each in columns), strict=True):
+            selves[names[stack]] += max(own, 0) + waited
+            if lines[stack] == NONE:
+                totals[names[stack]] += max(total, 0)
     if not calls:
         return None
     times = {name: (max(total, selves[name]), selves[name]) for name, total in totals.items()}

@@ -97,12 +97,13 @@ def summarize(profiles: Sequence[BootProfile]) -> ProfileSummary | None:
     for each in profiles:
         profile = each.profile
         costs = profile.overheads
-        loading = min(int(costs.duration[costs.is_loading].sum()), profile.end - profile.start)
+        waited = int(costs.duration @ costs.is_loading)
+        loading = min(waited, profile.end - profile.start)
         duration = profile.end - profile.start - loading
-        overhead = min(max(int(costs.duration[~costs.is_loading].sum()), 0), duration)
+        overhead = min(max(int(costs.duration.sum()) - waited, 0), duration)
         running = sum(time.self_ns or 0 for time in each.times)
         collecting = sum(time.collecting_ns for time in each.times)
-        waits: Counter[int] = Counter()
+        waits: dict[int, int] = defaultdict(int)
         for time in each.times:
             waits[time.thread] += time.waiting_ns
         # The processor is not idle during one thread's sleep if another thread is running.

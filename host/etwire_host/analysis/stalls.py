@@ -7,18 +7,18 @@ docs/hangs.md states the rules.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from itertools import pairwise
+from itertools import pairwise, repeat
 from operator import itemgetter
 
 import numpy as np
 
-from ..model.columns import NONE
+from ..model.columns import NONE, Column
 from ..model.endings import Awaits
 from ..model.heap import RECURRING, Intervals
 from ..model.profile import SAMPLE, TOP_LEVEL, Function, Profile
 from ..wire.probe_records import Sightings
 from .stack_times import Frame
-from .waiting_code import Call, Loop, WaitingCode
+from .waiting_code import Call, Loop, code_of
 
 PATIENCE_NS = 2_000_000_000  # Nothing shorter is called stuck.
 _RARE_CALL_PATIENCE_NS = 5_000_000_000
@@ -90,7 +90,7 @@ class _Track:
 
 class StallWatch:
     def __init__(self) -> None:
-        self._code = WaitingCode({})
+        self._code = code_of(())
         self._call_lines: dict[tuple[Frame, Frame], Frame] = {}
         self._is_sampled = False
         self._tracks: dict[tuple[int, bool], _Track] = {}  # by thread, and whether in a callback
@@ -103,7 +103,7 @@ class StallWatch:
     def add(self, profile: Profile, until: int | None = None) -> None:
         """Pieces must be of one boot, and in order. What came from `until` on is left out."""
         if not self._tracks:
-            self._code = WaitingCode(profile.sources)
+            self._code = code_of(tuple(profile.sources.items()))
         self._is_sampled = profile.mode == SAMPLE
         self._add_marks(profile)
         paths: dict[int, list[Frame]] = {}
@@ -111,9 +111,9 @@ class StallWatch:
             if until is not None and time >= until:
                 break
             if stack not in paths:
-                paths[stack] = [Frame(*frame) for frame in profile.frames(stack)]
+                paths[stack] = self._with_lines([Frame(*frame) for frame in profile.frames(stack)])
             if order:
-                self._see(time, thread, self._with_lines(paths[stack]), number)
+                self._see(time, thread, paths[stack], number)
             elif paths[stack]:
                 self._count(time, thread, paths[stack][-1], number)
 
@@ -125,7 +125,7 @@ class StallWatch:
             self._awaits.pop(frames, None)
             if frames and awaits.waited[at] >= PATIENCE_NS:
                 self._awaits[frames] = int(awaits.time[at] - awaits.waited[at])
-        for number in np.unique(intervals.mark).tolist():
+        for number in np.unique(intervals.mark).tolist() if len(intervals) else ():
             mark, own = profile.facts[RECURRING][number], intervals.take(intervals.mark == number)
             place = mark.get("kind"), mark.get("file"), mark.get("line")
             count, longest = self._rounds.get(place, (0, 0))
@@ -177,7 +177,7 @@ class StallWatch:
 
     def _with_lines(self, frames: list[Frame]) -> list[Frame]:
         """Probes know few lines, but the source may show where a function calls the next."""
-        if self._is_sampled:
+        if self._is_sampled or len(frames) < 2:
             return frames
         filled = list(frames)
         for at, pair in enumerate(pairwise(frames)):
@@ -194,12 +194,14 @@ class StallWatch:
     def _see(self, time: int, thread: int, frames: list[Frame], sleep_ns: int) -> None:
         # A sample of a callback does not show the code that it interrupted.
         is_callback = self._is_sampled and not (frames and _is_top_level(frames[0].function))
-        track = self._tracks.setdefault((thread, is_callback), _Track(thread))
+        if not (track := self._tracks.get((thread, is_callback))):
+            track = self._tracks[thread, is_callback] = _Track(thread)
         if not thread:
             if self._current and self._current is not track and not is_callback:
                 self._end_calls(self._current, 0)
             self._current = track
-        if track.calls and self._is_resting(track, time):
+        has_lasted = track.calls and time - track.calls[0].since >= _LONG_SLEEP_NS
+        if has_lasted and self._is_resting(track, time):
             since = self._at_line_since(track)
             for call in track.calls if time - since >= _LONG_SLEEP_NS else ():
                 call.rested_at = time
@@ -361,24 +363,22 @@ def _observations(profile: Profile) -> Iterator[tuple[int, int, int, int, int]]:
 
     Counts come first at one time, because they are of the period that ends with the sighting.
     """
-    samples, seen, totals, loops = (
-        profile.samples,
-        profile.table(Sightings),
-        profile.totals,
-        profile.loops,
-    )
-    changes = samples.stack[1:] != samples.stack[:-1]
-    is_edge = np.append(changes, True) | np.append(True, changes)
-    samples = samples.take(np.flatnonzero(is_edge[: len(samples)])[-_MOST_CHANGES:])
-    totals = totals.take((totals.calls > 0) & (totals.stack != NONE))
-    loops = loops.take(loops.rounds > 0)
     rows: list[tuple[int, int, int, int, int]] = []
-    for columns in (
-        (totals.time, 0, totals.thread, totals.stack, totals.calls),
-        (loops.time, 0, 0, loops.stack, loops.rounds),
-        (samples.time, 1, samples.thread, samples.stack, 0),
-        (seen.time, 1, seen.thread, seen.stack, seen.sleep_ns),
-    ):
-        lists = (each[-_MOST_CHANGES:].tolist() for each in np.broadcast_arrays(*columns))
-        rows += zip(*lists, strict=True)
+
+    def add(kept: Column, *columns: Column | int) -> None:
+        kept = kept.nonzero()[0][-_MOST_CHANGES:]
+        lists = [repeat(each) if isinstance(each, int) else each[kept].tolist() for each in columns]
+        rows.extend(zip(*lists, strict=False))
+
+    if totals := profile.totals:
+        has_run = (totals.calls > 0) & (totals.stack != NONE)
+        add(has_run, totals.time, 0, totals.thread, totals.stack, totals.calls)
+    if loops := profile.loops:
+        add(loops.rounds > 0, loops.time, 0, 0, loops.stack, loops.rounds)
+    if samples := profile.samples:
+        is_edge, stack = np.ones(len(samples), np.bool_), samples.stack
+        is_edge[1:-1] = (stack[1:-1] != stack[:-2]) | (stack[1:-1] != stack[2:])
+        add(is_edge, samples.time, 1, samples.thread, stack, 0)
+    if seen := profile.table(Sightings):
+        add(np.ones(len(seen), np.bool_), seen.time, 1, seen.thread, seen.stack, seen.sleep_ns)
     return iter(sorted(rows, key=itemgetter(0, 1)))

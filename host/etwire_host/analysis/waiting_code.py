@@ -69,6 +69,12 @@ class Loop:
         return self.first <= line <= self.last
 
 
+@lru_cache(maxsize=4)
+def code_of(sources: tuple[tuple[str, str], ...]) -> "WaitingCode":
+    """Takes each file's name and text. The boots of one program share what is learnt of it."""
+    return WaitingCode(dict(sources))
+
+
 class WaitingCode:
     def __init__(self, sources: Mapping[str, str]) -> None:
         self._sources = sources

@@ -110,7 +110,8 @@ class Profile:
     threads: dict[int, str] = field(default_factory=dict)  # names; thread 0 is the main one
 
     def table(self, kind: type[TableT]) -> TableT:
-        return cast(TableT, self.tables[kind]) if kind in self.tables else kind.of()
+        table: Any = self.tables.get(kind)
+        return kind.of() if table is None else cast(TableT, table)
 
     @property
     def samples(self) -> Samples:
@@ -160,10 +161,8 @@ class Profile:
     def shifted(self, by: int) -> "Profile":
         """The same profile, later by so many nanoseconds."""
         tables = {
-            kind: replace(
-                table, **{n: vars(table)[n] + by for n in {"time", "start"} & vars(table).keys()}
-            )
-            for kind, table in self.tables.items()
+            kind: kind(*[c + by if name in ("time", "start") else c for name, c in vars(t).items()])
+            for kind, t in self.tables.items()
         }
         facts = self.facts | {n: self.facts[n] + by for n in _TIMED_FACTS & self.facts.keys()}
         return replace(self, start=self.start + by, end=self.end + by, tables=tables, facts=facts)

@@ -45,7 +45,7 @@ class ProbesReader(RecordReader):
         attached = profile.attachments.get(_ATTACHMENT)
         for number, text in enumerate(attached if isinstance(attached, list) else (), FIRST_SITE):
             try:
-                self.table.sites[number] = Site.decode(str(text))
+                self.table.add(number, Site.decode(str(text)))
             except ValueError:
                 continue  # it is shown by its number
         heap = profile.reader(HeapReader)
@@ -69,7 +69,7 @@ class ProbesReader(RecordReader):
     def read(self, kind: int, data: bytes, frame: FrameHead) -> None:
         if kind == _SITE:
             (number,) = struct.unpack_from("<H", data)
-            self.table.sites[number] = Site.decode(data[2:].decode())
+            self.table.add(number, Site.decode(data[2:].decode()))
         elif kind == _IMPORT:
             site, is_loaded, used = struct.unpack_from("<H?i", data)
             if not is_loaded:
