@@ -3,7 +3,19 @@
 Names load on first use, so that `etwire --help` does not wait for NumPy.
 """
 
-TYPE_CHECKING = False  # Type checkers go by the name, and the command starts without `typing`.
+import _signal  # type: ignore[import-not-found]  # Unlike `signal`, it is loaded already.
+import sys
+
+# These are the command's first lines. Until it has set up its own handler, and once it is done,
+# Ctrl-C ends it without a traceback. A program that imports the library keeps its handler.
+_script = "".join(sys.argv[:1]).replace("\\", "/").rpartition("/")[2]
+if _script == "-m":
+    _script = sys.orig_argv[-len(sys.argv)].removeprefix("-m")
+_is_command = _script in ("etwire", "etwire.exe", __name__)
+if _is_command and _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
+    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+
+TYPE_CHECKING = False  # Type checkers go by the name, so `typing` need not be imported.
 if TYPE_CHECKING:
     from .analysis.call_graph import CallGraph as CallGraph
     from .analysis.compare import compare as compare

@@ -3,14 +3,14 @@
 Each subcommand is a module of this package with `add_arguments(parser)` and `run(arguments)`.
 """
 
+import argparse
 import sys
+from collections.abc import Sequence
+from importlib import import_module
 
-# Until `main` is running, Ctrl-C gives a traceback. So nothing is imported before then, not even
-# `typing`. Type checkers recognise this name wherever it is defined.
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import argparse
-    from collections.abc import Sequence
+from etwire import __version__
+
+from .process import exit_status_of
 
 COMMANDS = {
     "demo": "run the whole flow on a simulated board",
@@ -32,12 +32,7 @@ COMMANDS = {
 }
 
 
-def build_parser(chosen: str | None) -> "argparse.ArgumentParser":
-    import argparse
-    from importlib import import_module
-
-    from etwire import __version__
-
+def build_parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="etwire", description="Trace MicroPython and CircuitPython programs over serial."
     )
@@ -52,7 +47,7 @@ def build_parser(chosen: str | None) -> "argparse.ArgumentParser":
     return parser
 
 
-def main(argv: "Sequence[str] | None" = None) -> int:
+def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else list(argv)
 
     def command() -> int:
@@ -61,8 +56,6 @@ def main(argv: "Sequence[str] | None" = None) -> int:
         return status
 
     try:
-        from .process import exit_status_of
-
         return exit_status_of(command)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt:  # It came while an error was being told.
         return 130

@@ -1,5 +1,6 @@
 """What surrounds a command: its streams, its signals, and the one place that prints errors."""
 
+import _thread
 import atexit
 import errno
 import gc
@@ -71,6 +72,16 @@ def _signals_as_interrupts() -> Iterator[list[int]]:
         received.append(number)
         raise KeyboardInterrupt
 
+    def interrupt_again(error: "sys.UnraisableHookArgs") -> None:
+        """Python drops an exception that strikes in a finalizer, and each import runs one."""
+        if received and error.exc_type is KeyboardInterrupt:
+            timer = threading.Timer(0.02, _thread.interrupt_main, [received.pop()])
+            timer.daemon = True
+            timer.start()
+        else:
+            report_unraisable(error)
+
+    report_unraisable, sys.unraisablehook = sys.unraisablehook, interrupt_again
     is_main = threading.current_thread() is threading.main_thread()
     numbers = [getattr(signal, name) for name in _ENDING_SIGNALS if hasattr(signal, name)]
     heeded = [n for n in numbers if is_main and signal.getsignal(n) not in (signal.SIG_IGN, None)]
@@ -78,6 +89,7 @@ def _signals_as_interrupts() -> Iterator[list[int]]:
     try:
         yield received
     finally:
+        sys.unraisablehook = report_unraisable
         for number, handler in before.items():
             signal.signal(number, handler)
 

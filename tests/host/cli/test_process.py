@@ -67,13 +67,48 @@ def test_running_out_of_memory_is_one_line(tmp_path):
     assert result.stderr.count("\n") == 1
 
 
-@pytest.mark.parametrize("module", ["signal", "argparse", "etwire", "numpy"])
-def test_ctrl_c_while_a_module_loads_is_quiet(module):
-    preparation = f"""
-import os
-sys.modules.pop({module!r}, None)
-sys.addaudithook(lambda event, args: event == "import" and args[0] == {module!r} and os.kill(os.getpid(), 2))
-"""  # noqa: E501
+@pytest.mark.parametrize("command", [["-m", "etwire_host"], ["etwire"]], ids=["module", "script"])
+@pytest.mark.parametrize("module", ["etwire_host.cli.process", "etwire", "numpy"])
+def test_ctrl_c_while_a_module_loads_is_quiet(tmp_path, command, module):
+    (tmp_path / "etwire").write_text("from etwire_host.cli.main import main\nexit(main())")
+    (tmp_path / "sitecustomize.py").write_text(f"""
+import os, signal, sys
+signal.signal(2, signal.default_int_handler)
+sys.addaudithook(lambda event, a: event == "import" and a[0] == {module!r} and os.kill(os.getpid(), 2))
+""")  # noqa: E501
+    result = subprocess.run(
+        [sys.executable, *command, "report", CAPTURE],
+        capture_output=True,
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+    )
+    assert result.returncode in (130, -signal.SIGINT) and not result.stderr  # A shell shows 130.
+
+
+def test_a_program_that_imports_the_library_keeps_its_ctrl_c(tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/__init__.py").write_text(
+        "import signal as s\ns.signal(2, s.default_int_handler)\nimport etwire_host"
+    )
+    (tmp_path / "mine/__main__.py").write_text("import signal\nprint(signal.getsignal(2))")
+    output = subprocess.check_output([sys.executable, "-m", "mine", "etwire_host"], cwd=tmp_path)
+    assert b"default_int_handler" in output
+
+
+def test_ctrl_c_that_strikes_in_a_finalizer_still_ends_the_command():
+    preparation = """
+import signal, time
+import etwire_host.cli.report
+class Doomed:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+def run(arguments):
+    Doomed()
+    for _ in range(3000):
+        time.sleep(0.01)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+etwire_host.cli.report.run = run
+"""
     result = run_after(preparation, "report", CAPTURE)
     assert (result.returncode, result.stderr) == (130, "")
 
