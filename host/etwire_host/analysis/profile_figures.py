@@ -100,7 +100,10 @@ def summarize(profiles: Sequence[BootProfile]) -> ProfileSummary | None:
         waited = int(costs.duration @ costs.is_loading)
         loading = min(waited, profile.end - profile.start)
         duration = profile.end - profile.start - loading
-        overhead = min(max(int(costs.duration.sum()) - waited, 0), duration)
+        # Probes that ran faster than their price must not take more than the time that is left.
+        main = (time for time in each.times if not time.thread)
+        left = duration - sum((t.self_ns or 0) + t.waiting_ns + t.collecting_ns for t in main)
+        overhead = max(min(int(costs.duration.sum()) - waited, left), 0)
         running = sum(time.self_ns or 0 for time in each.times)
         collecting = sum(time.collecting_ns for time in each.times)
         waits: dict[int, int] = defaultdict(int)

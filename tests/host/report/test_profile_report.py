@@ -174,3 +174,12 @@ def test_a_handful_of_samples_gives_no_shares():
     sentences = Report(sampled(rounds=2)).headlines
     assert "in only 8 of 20 samples" in sentences[0] and "lib.work" in sentences[0]
     assert "75.0%" not in " ".join(sentences)
+
+
+def test_the_parts_never_add_up_to_more_than_the_whole():
+    builder, top, *_ = begin("totals")
+    builder.end = 10 * MS
+    builder.add_total(0, builder.end, builder.stack(NONE, top), self_ns=4 * MS, waiting_ns=3 * MS)
+    builder.add_overhead(0, 5 * MS)  # more than the probes really took
+    whole = Report(trace_of(builder)).profile
+    assert (whole.running_ns, whole.overhead_ns, whole.unaccounted_ns) == (4 * MS, 3 * MS, 0)
