@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import pty
+import resource
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ import mpy_cross
 from etwire_host import Options, flash, load
 from etwire_host.boards.repl import Repl
 from etwire_host.core.resources import DEVICE_PACKAGE
+from etwire_host.model.profile import MODES
 from support import tool
 from support.boards import FAST
 from support.boards import PORTABLE as PLAIN
@@ -66,6 +68,24 @@ with Tracer(clock=time.clock) as tracer:
             tracer.end_profiling(entry)
             time.advance(20)
 """
+CRASHING = {
+    "main.py": """
+import sensor, sys
+def loop(rounds):
+    for _ in range(rounds):
+        sensor.smooth(sensor.read())
+loop(int(sys.argv[1]))
+raise OSError(19)
+""",
+    "sensor.py": """
+import time
+def read():
+    return [n * n for n in range(2000)]
+def smooth(values):
+    time.sleep_ms(1)
+    return sum(values)
+""",
+}
 TENSOR = """
 with Tracer(etwire.sinks.file("t.etw", binary={binary})) as tracer:
     tracer.log_evalue(Tensor(bytes(1000000), 0, (1000000,)))
@@ -186,21 +206,51 @@ def decode(folder: Path) -> Iterator[Row]:
 def long_captures(folder: Path) -> Iterator[Row]:
     used = best_of(1, ETWIRE, "report", capture_of(folder, 10**7), "--runs", "250000:255000")
     yield "report, 100,000 of 10 million spans", "{:.2f} s, {:.0f} MB".format(*used)
-    loop, single = folder / "loop.etw", folder / "single.etw"
-    for case, program, count in (("5 spans", ONE_NAME, 5), ("20 spans with long names", SPANS, 20)):
-        boot = program.format(count=count)
-        loop.write_bytes(FAST.output(f"for _ in range(1000): exec({boot!r})"))
-        single.write_bytes(FAST.output(program.format(count=1000 * count)))
-        for command, *options in (
-            ("report",),
-            ("export", "-o", folder / "loop.json"),
-            ("decode", "-o", folder / "loop.etdp"),
-        ):
-            many, one = (best_of(3, ETWIRE, command, each, *options)[0] for each in (loop, single))
-            yield (
-                f"{command}, 1,000 boots of {case}",
-                f"{many:.2f} s: {many / one:.1f}x as long as one boot",
-            )
+
+
+def boots(folder: Path) -> Iterator[Row]:
+    """A reset loop against the same work in one boot, in processor time."""
+    for case, program, count in (("5 spans", ONE_NAME, 5), ("20 long names", SPANS, 20)):
+        loop = FAST.output(f"for _ in range(1000): exec({program.format(count=count)!r})")
+        yield from loop_rows(folder, case, loop, FAST.output(program.format(count=1000 * count)))
+    source = folder / "crashing"
+    source.mkdir()
+    for name, text in CRASHING.items():
+        (source / name).write_text(text)
+    for mode in MODES:
+        best_of(1, ETWIRE, "instrument", source, "-o", folder / mode, "--mode", mode)
+        loop = b"".join(crash(folder / mode, 5) for _ in range(1000))
+        yield from loop_rows(folder, f"a copy in {mode} mode", loop, crash(folder / mode, 5000))
+
+
+def crash(copy: Path, rounds: int) -> bytes:
+    command = [tool(UNIX.path), "main.py", str(rounds)]
+    environment = {"MICROPYPATH": f":.frozen:{DEVICE_PACKAGE.parent}"}
+    done = subprocess.run(command, cwd=copy, env=environment, capture_output=True)
+    if b"ENODEV" not in done.stderr:
+        sys.exit(f"failed: {done.stderr.decode()}")
+    return done.stdout
+
+
+def loop_rows(folder: Path, case: str, loop: bytes, single: bytes) -> Iterator[Row]:
+    # Without cached bytecode, which an installation has, compiling etwire would flatter the ratio.
+    cached = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder)}
+
+    def seconds(capture: bytes, *command: str) -> float:
+        with tempfile.TemporaryDirectory() as empty:
+            Path(empty, "in.etw").write_bytes(capture)
+            before = resource.getrusage(resource.RUSAGE_CHILDREN)
+            words = [ETWIRE, *command, "in.etw"]
+            subprocess.run(words, cwd=empty, env=cached, capture_output=True, check=True)
+            return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
+
+    for command in (["report"], ["export", "-o", "out.json"], ["decode", "-o", "out.etdp"]):
+        rounds = [(seconds(loop, *command), seconds(single, *command)) for _ in range(5)]
+        many, one = map(min, zip(*rounds, strict=True))
+        yield (
+            f"{command[0]}, 1,000 boots of {case}",
+            f"{many:.2f} s: {many / one:.1f}x, for {len(loop) / len(single):.0f}x the bytes",
+        )
 
 
 def report(folder: Path) -> Iterator[Row]:
@@ -275,9 +325,9 @@ def show(title: str, rows: Iterator[Row]) -> None:
 
 
 def main() -> None:
-    parts = {
-        part.__name__: part for part in (device, wire, heap, decode, long_captures, report, capture)
-    } | {"sampler": lambda _: bench_sampler.on_unix()}
+    measures = device, wire, heap, decode, long_captures, boots, report, capture
+    parts = {part.__name__: part for part in measures}
+    parts["sampler"] = lambda _: bench_sampler.on_unix()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--uf2", help="measure only an emulated Pico with this MicroPython")

@@ -6,6 +6,7 @@ A value is compressed and cut into pieces, each in a host frame of its own.
 import base64
 import json
 import zlib
+from functools import lru_cache
 from typing import Any
 
 from .frames import host_frame
@@ -27,6 +28,11 @@ def encode_attachment(key: str, value: Any) -> bytes:
     )
 
 
+@lru_cache(maxsize=8)  # A deployed program sends its own with every boot.
+def _unpacked(text: str) -> Any:
+    return json.loads(zlib.decompressobj().decompress(base64.b64decode(text), _LARGEST))
+
+
 class Attachments:
     def __init__(self) -> None:
         # This is replaced and never changed, so that each boot can keep the values that applied
@@ -40,8 +46,6 @@ class Attachments:
             key, number, count, piece = json.loads(payload)["attachment"]
             pieces = self._pieces[key] = [*self._pieces.get(key, [])[:number], piece]
             if len(pieces) == count == number + 1:
-                packed = base64.b64decode("".join(self._pieces.pop(key)))
-                value = json.loads(zlib.decompressobj().decompress(packed, _LARGEST))
-                self.values = self.values | {key: value}
+                self.values = self.values | {key: _unpacked("".join(self._pieces.pop(key)))}
         except (ValueError, TypeError, KeyError, RecursionError, zlib.error):
             return

@@ -325,8 +325,9 @@ class Batch:
         records = self._records
         rows = records.rows(wire.NAME)
         keys = name_key(self._track[rows], records.bounded(rows, 1, 1, _LAST_NAME))
-        for told, key, row in self._latest(rows, keys):
-            told.names[key] = records.payload(row).decode(errors="surrogateescape")
+        boots = self._boot_of_frame[records.frame[rows]].tolist()
+        for boot, key, name in zip(boots, keys.tolist(), records.payloads(rows), strict=True):
+            self.told[boot].names[key] = name.decode(errors="surrogateescape")
         rows = records.rows(wire.FACT)
         for told, _, row in self._latest(rows, rows):
             told.facts[records.payload(row).decode(errors="replace")] = records.fields(row)[1]

@@ -17,7 +17,7 @@ _FEW_CHARACTERS = 256
 # Digits are base64 in another alphabet.
 _DIGITS = bytes(range(48, 112))
 _BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
-_TO_DIGITS, _TO_BASE64 = bytes.maketrans(_BASE64, _DIGITS), bytes.maketrans(_DIGITS, _BASE64)
+_TO_DIGITS, TO_BASE64 = bytes.maketrans(_BASE64, _DIGITS), bytes.maketrans(_DIGITS, _BASE64)
 
 
 def to_digits(value: int) -> bytes:
@@ -28,7 +28,7 @@ def to_digits(value: int) -> bytes:
 def from_digits(digits: bytes) -> int:
     """Takes any number of them, at six bits each."""
     return int.from_bytes(
-        binascii.a2b_base64((b"000"[: -len(digits) % 4] + digits).translate(_TO_BASE64))
+        binascii.a2b_base64((b"000"[: -len(digits) % 4] + digits).translate(TO_BASE64))
     )
 
 

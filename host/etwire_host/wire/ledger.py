@@ -24,7 +24,6 @@ _SEQUENCES = 1 << 24
 # bytes.
 _FURTHEST_REPEAT = 256
 _PAGE = 64  # Fingerprints are kept in pages of this many, so that a jump in numbers costs nothing.
-
 _ERROR_OF = {
     "invalid": "invalid argument",
     "bad_metadata": "metadata left out: not bytes, or over max_metadata",
@@ -93,11 +92,13 @@ class BootAccount:
         The decoder adds where events were lost, and how many.
         """
         statuses, lost = self.statuses.values(), self.lost_frames
-        errors = {
-            text: count
-            for cause, text in _ERROR_OF.items()
-            if (count := sum([getattr(status, cause) for status in statuses]))
-        }
+        errors = {}
+        if any(any(status[1:]) for status in statuses):
+            errors = {
+                text: count
+                for cause, text in _ERROR_OF.items()
+                if (count := sum([getattr(status, cause) for status in statuses]))
+            }
         return Boot(
             id=self.id,
             address_bits=next((status.address_bits for status in statuses), None),

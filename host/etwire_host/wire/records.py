@@ -10,6 +10,7 @@ import numpy as np
 from etwire import wire
 
 from ..model.columns import Column
+from .checksum import TO_BASE64
 from .words import as_text
 
 CELL = 5
@@ -18,9 +19,6 @@ _LAST_EVENT = 0x77
 _CARRIERS = wire.PAYLOAD, wire.BYTES
 _EXACT_DIGITS = 12  # fields up to this long fit 64 bits
 _OPENING = re.compile(rb"#[0-o]+!?\$[0-o]")  # a HEAD and a TIME
-_TO_BASE64 = bytes.maketrans(
-    bytes(range(48, 112)), b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
-)
 
 _FEWEST_FIELDS = np.zeros(128, np.int64)
 for _tag, _count in {
@@ -103,8 +101,7 @@ class Records:
         self._sizes = np.diff(ends, prepend=-1)
         starts = ends - self._sizes + 1
         self._field_at = places[starts]
-        shifts = np.minimum(5 * (np.arange(len(digits)) - np.repeat(starts, self._sizes)), 63)
-        self._fields = np.add.reduceat((digits & 31).astype(np.int64) << shifts, starts)
+        self._fields = _joined(digits & 31, starts, self._sizes)
         is_negative = (digits[ends] >= 16) & (self._sizes <= _EXACT_DIGITS)
         self._fields[is_negative] -= np.int64(1) << 5 * self._sizes[is_negative]
         self._first_field = np.searchsorted(self._field_at, self._at)
@@ -156,6 +153,19 @@ class Records:
             payload += self._digit_bytes(row) if tag == wire.BYTES else self._field_bytes(row)
         return payload
 
+    def payloads(self, rows: Column) -> list[bytes]:
+        """The `payload` of each row. It is quick for those that have just one PAYLOAD record."""
+        carrier = np.minimum(rows + 1, len(self.tags) - 1)
+        first = self._first_field[carrier]
+        size = self._fields.take(first, mode="clip")
+        is_plain = (self.tags[carrier] == wire.PAYLOAD) & ~self.has_payload(carrier)
+        is_plain &= (size >= 0) & ((size + 2) // 3 == self.field_counts[carrier] - 1)
+        columns = rows, is_plain, 3 * first + 3, 3 * first + 3 + size
+        return [
+            self._triples[start:end] if plain else self.payload(row)
+            for row, plain, start, end in zip(*(each.tolist() for each in columns), strict=True)
+        ]
+
     def _field_bytes(self, row: int) -> bytes:
         first, count = self._first_field.item(row), self.field_counts.item(row)
         size = self._fields.item(first)
@@ -172,7 +182,7 @@ class Records:
         at, length = self._at.item(row) + 1, self._lengths.item(row)
         if length % 4 == 1:
             raise Malformed([self.frame[row]])
-        return binascii.a2b_base64(self.text[at : at + length].translate(_TO_BASE64) + b"==")
+        return binascii.a2b_base64(self.text[at : at + length].translate(TO_BASE64) + b"==")
 
     def cells(self) -> tuple[Column, Column, Column, Column]:
         """Each cell's item, name number, step and duration."""
@@ -186,6 +196,16 @@ class Records:
         pages = self._digits[self._at[runs[is_paged]] + 1].astype(np.int32)
         name[(np.cumsum(counts) - counts)[is_paged]] += pages << 6
         return items, name, rest[0] << 6 | rest[1], rest[2] << 6 | rest[3]
+
+
+def _joined(digits: Column, starts: Column, sizes: Column) -> Column:
+    """The low 64 bits of numbers that have five bits a digit, the lowest first."""
+    values = digits[starts].astype(np.int64)
+    longer = np.arange(len(starts))
+    for place in range(1, min(int(sizes.max(initial=0)), _EXACT_DIGITS + 1)):
+        longer = longer[sizes[longer] > place]
+        values[longer] |= digits[starts[longer] + place].astype(np.int64) << 5 * place
+    return values
 
 
 def _ranges(starts: Column, lengths: Column) -> Column:

@@ -7,8 +7,10 @@ import zlib
 
 import pytest
 
-from etwire_host import Report, export_trace, load
+from etwire_host import Decoder, Report, Selection, export_trace, load
 from etwire_host.model.losses import losses_of
+from etwire_host.model.profile import Profile
+from etwire_host.wire import host_notes, profile_boots
 from etwire_host.wire.attachments import Attachments, encode_attachment
 from etwire_host.wire.checksum import to_digits
 from etwire_host.wire.decoder import decode
@@ -119,3 +121,38 @@ def test_a_large_attachment_takes_several_frames_and_needs_them_all():
             if number != skipped:
                 attachments.add(frame.body)
         assert attachments.values == expected
+
+
+def as_boot(data, number):
+    """The same capture, as a boot of its own would send it."""
+    return host_notes.encode_names({1: f"program {number}"}) + data
+
+
+@pytest.mark.parametrize("mode", ["sample", "totals", "trace"])
+def test_each_boot_of_a_reset_loop_is_what_it_is_alone(mode):
+    data = b"".join(as_boot(capture(mode), number) for number in range(3))
+    alone, loop = Report(decode(capture(mode))), decode(data)
+    assert len(loop.boots) == 3 and not losses_of(loop)
+    for function, own in zip(Report(loop).functions, alone.functions, strict=True):
+        assert (function.name, function.self_ns) == (own.name, own.self_ns and 3 * own.self_ns)
+    decoder = Decoder(Selection(boot=2))
+    decoder.feed(data)
+    assert Report(decoder.finish()).functions == alone.functions
+
+
+@in_light_modes
+@pytest.mark.parametrize("seconds", [(0.3, 0.6), (None, 0.2), (0.5, None), (999, None)])
+def test_rows_that_are_dropped_early_are_those_that_a_selection_drops(mode, seconds, monkeypatch):
+    monkeypatch.setattr(profile_boots, "_LATEST_FRAMES", 1)
+    selection, whole = Selection(time=seconds), decode(capture(mode))
+    rows, between = [], Profile.between
+
+    def counting(profile, *edges):
+        rows.append(len(profile.samples) + len(profile.totals))
+        return between(profile, *edges)
+
+    monkeypatch.setattr(Profile, "between", counting)
+    decoder = Decoder(selection)
+    decoder.feed(capture(mode))
+    assert Report(decoder.finish()).to_json() == Report(selection.apply(whole)).to_json()
+    assert rows[0] < rows[1]

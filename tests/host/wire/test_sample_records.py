@@ -1,12 +1,15 @@
 """The sampler's records, made by hand, and one stored capture. tests/device has real ones."""
 
+import base64
 import struct
+import zlib
 
 import pytest
 
 from etwire_host import load
 from etwire_host.model.profile import WAITING
 from etwire_host.wire.bytecode import read_prelude
+from etwire_host.wire.checksum import to_digits
 from etwire_host.wire.profile_stream import ProfileDecoder
 from etwire_host.wire.source_scopes import find_scope, scopes_of
 from support import DATA
@@ -35,14 +38,34 @@ def piece(data, taken, number=0, after=0, lost=0, cost=0):
     return record(16, struct.pack("<BBHIHH", number, after, taken, lost, 0, cost) + data)
 
 
-def decode(*payloads):
+def with_heads(payloads):
     """Frames are 100 ms apart, and None is one that was lost."""
-    decoder = ProfileDecoder({})
     for number, payload in enumerate((b"", *payloads)):
         head = struct.pack("<4B5I", 1, 129, 30, 0, 10**6, number * 10**5, number * 100, 0, 0)
         if payload is not None:
-            decoder.add(number, record(0, head) + payload)
+            yield number, record(0, head) + payload
+
+
+def decode(*payloads):
+    decoder = ProfileDecoder({})
+    for number, payload in with_heads(payloads):
+        decoder.add(number, payload)
     return decoder.finish(), decoder
+
+
+def line(number, payload):
+    header = b"~P10001" + to_digits(number)
+    crc = zlib.crc32(header + payload)
+    checksum = to_digits(crc >> 16) + to_digits(crc & 0xFFFF)
+    return b"%b%b}%b\n" % (header, base64.b64encode(payload).rstrip(b"="), checksum)
+
+
+@pytest.mark.parametrize(("seconds", "lost"), [(":0.15", 0), ("0.25:0.28", 7), ("0.35:", 0)])
+def test_samples_that_were_dropped_outside_a_selection_are_no_loss(tmp_path, seconds, lost):
+    payloads = [piece(sample([]), 1, lost=count) for count in (0, 0, 7, 7, 7)]
+    (tmp_path / "a.etw").write_bytes(b"".join(line(*each) for each in with_heads(payloads)))
+    assert load(tmp_path / "a.etw").loss.events == 7
+    assert load(tmp_path / "a.etw", time=seconds).loss.events == lost
 
 
 def test_a_prelude_gives_the_line_of_each_offset():
