@@ -22,7 +22,8 @@ test-oldest: $(VENV)
 test-windows: $(VENV)
 	$(TOOLCHAIN) micropython micropython-1.19 wasm flatc windows
 	$(BIN)/pytest tests/windows
-	PYTHONPATH=tests $(BIN)/python -m support.wine.python -m pytest -p support.wine.skipping $(or $(ARGS),$(HOST_TESTS))
+	PYTHONPATH=tests $(BIN)/python -m support.wine.python -m pytest -p support.wine.skipping -rfEs \
+		-o faulthandler_timeout=600 -o faulthandler_exit_on_timeout=true $(or $(ARGS),$(HOST_TESTS))
 
 test-inspector: $(VENV)
 	$(TOOLCHAIN) micropython flatc inspector viewers profile-viewers

@@ -1,9 +1,7 @@
 """The commands on Python for Windows, under Wine, with the simulated board on a COM port."""
 
-import os
 import re
 import subprocess
-import threading
 
 import pytest
 
@@ -12,7 +10,7 @@ from etwire_host.core.resources import EXAMPLES
 from support.links import ENDLESS, board_with_package, labels_of
 from support.sim_board import SimBoard
 from support.wine.bridge import ComPort
-from support.wine.python import on_windows, start
+from support.wine.python import on_windows, start, wine_running
 
 PATIENCE = 300  # Wine's first start makes its folders
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "encoding": "cp1252"}
@@ -29,13 +27,7 @@ def finished(process):
 
 @pytest.fixture(scope="module", autouse=True)
 def wine():
-    """While one process stays, Wine does not start again, which would forget the COM port."""
-    script = "import sys; print(sys.platform, flush=True); sys.stdin.read()"
-    with start("-c", script, **PIPES) as python:
-        # Wine's server shares this pipe, and everything would stall once it was full.
-        complaints = os.fdopen(os.dup(python.stderr.fileno()), "rb")
-        threading.Thread(target=complaints.read, daemon=True).start()
-        assert python.stdout.readline() == "win32\n"
+    with wine_running():
         yield
 
 
@@ -61,6 +53,14 @@ def test_flash_then_run(tmp_path, etwire):
         )
     assert status == 0 and len(out.splitlines()) == 20, err
     assert labels_of(load(tmp_path / "a.etw")).count("inference") == 20
+
+
+def test_profile_needs_no_flash(tmp_path, etwire):
+    with SimBoard(tmp_path) as board:
+        com = ComPort(board.port)
+        script = on_windows(EXAMPLES / "digits.py")
+        status, out, err = etwire("profile", script, "-p", com.name, "--mode", "totals")
+    assert status == 0 and "digits.<module>" in out, err
 
 
 def test_a_program_saved_on_windows_gets_its_modules_and_files(tmp_path, etwire):

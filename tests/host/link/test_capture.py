@@ -3,9 +3,9 @@
 import base64
 import os
 import random
-import resource
 import signal
 import socket
+import sys
 import textwrap
 import threading
 import tracemalloc
@@ -210,8 +210,9 @@ def test_a_stalled_reader_costs_counted_events_and_not_the_program(tmp_path, out
     assert len(trace.spans) + trace.loss.events == int((board.root / "count").read_text())
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_signal_leaves_all_that_was_read(output, stream, ending):
+    ending, killing = getattr(signal, ending), signal.SIGKILL
     sent = stream[: len(stream) // 2]
     with BarePort() as port, etwire_process("capture", "-p", port.name, "-o", output) as process:
         wait_until(lambda: port.write(b"\n") or output.exists())
@@ -219,11 +220,12 @@ def test_a_signal_leaves_all_that_was_read(output, stream, ending):
         wait_until(lambda: output.read_bytes().endswith(sent))
         process.send_signal(ending)
         _, err = process.communicate(timeout=PATIENCE)
-    assert process.returncode == (-9 if ending == signal.SIGKILL else 0), err
+    assert process.returncode == (-9 if ending == killing else 0), err
     assert 9_000 < len(load(output).spans) < 11_000
 
 
 def test_a_full_disk_leaves_a_capture_that_decodes(output, stream):
+    resource = pytest.importorskip("resource")
     with BarePort() as port, etwire_process("capture", "-p", port.name, "-o", output) as process:
         wait_until(lambda: port.write(b"\n") or output.exists())
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (9_000, 9_000))
@@ -284,7 +286,7 @@ def test_what_cannot_work_is_refused_in_one_line(tmp_path, output, etwire_comman
             (("-p", port.name, "-o", output, "--duration", "nan"), 2, "above 0"),
             (("-p", port.name, "-o", output, "--runs", 0), 2, "1 or more"),
             (("-p", port.name, "-o", output, "--on-device"), 2, "nothing to apply"),
-        ]:
+        ][sys.platform == "win32" :]:  # Wine lets two programs open a terminal.
             status, _, err = etwire_command("capture", *arguments)
             assert status == expected and cause in err.splitlines()[-1]
     assert not output.exists()
