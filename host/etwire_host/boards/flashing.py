@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from posixpath import dirname
 
 from ..core.errors import EtwireError, UsageError
 from ..core.files import StrPath
@@ -17,7 +18,7 @@ from .profiles import CIRCUITPYTHON, Profile
 from .repl import BoardError, NoAnswer, Repl
 from .resuming import Resumer
 from .simulated import is_simulated, kept_folder
-from .storage import DriveStorage, ReplStorage
+from .storage import DriveStorage, NoRoom, ReplStorage
 from .target import Target, opened
 
 _IMPORT_S = 60  # a slow board compiles source for many seconds
@@ -100,7 +101,7 @@ def flash(
             target.notes += _warnings_of_link(target.profile) * (not (uninstall or disabled))
             was_imported = False
             if not dry_run:
-                apply(target.storage, changes, on_progress)
+                _apply_what_fits(target, changes, on_progress)
                 if changes.remove:
                     remove_empty_folders(target.storage, folder)
                 if uninstall:
@@ -115,6 +116,26 @@ def flash(
             )
 
     return resumer.run(attempt)
+
+
+def _apply_what_fits(
+    target: Target, changes: Changes, progress: Callable[[int, int], None]
+) -> None:
+    """The profiler is half of the package, and a Pyboard has room only for the other half."""
+    profiler = f"{target.package_folder}/profiler"
+    is_new = target.storage.names(profiler) is None
+    try:
+        apply(target.storage, changes, progress)
+    except NoRoom:
+        rest = {path: data for path, data in changes.write.items() if dirname(path) != profiler}
+        if not is_new or rest == changes.write:
+            raise
+        changes.write = rest
+        apply(target.storage, changes, progress)
+        target.notes.append(
+            "the board has no room for the profiler, so it is left out: `profile` and `run` send "
+            "it from here, but a copy that `instrument` wrote will not start"
+        )
 
 
 def _warnings_of_link(profile: Profile) -> list[str]:

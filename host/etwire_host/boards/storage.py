@@ -49,10 +49,14 @@ class Storage(Protocol):
     def sync(self) -> None: ...
 
 
+class NoRoom(EtwireError):
+    """The board's file system is full."""
+
+
 def _failure(code: int | None, path: str, reason: str) -> EtwireError:
     if code == errno.ENOSPC:
         remedy = "delete some files, or an older etwire with --uninstall"
-        return EtwireError(f"the board has no room for {path}: {remedy}")
+        return NoRoom(f"the board has no room for {path}: {remedy}")
     if code in (errno.EROFS, errno.EACCES, errno.EPERM):
         remedy = "see whether boot.py remounts the storage, and reset the board"
         return EtwireError(f"cannot change {path}, which is read-only: {remedy}")

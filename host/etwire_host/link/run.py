@@ -73,6 +73,8 @@ def run_program(
             raise EtwireError(
                 f"the board on {repl.port} lacks the etwire package: install it with `etwire flash`"
             )
+        if facts and _PROBES_MODULE in program.modules and not _has_profiler(repl):
+            facts = None  # The host's package takes the place of the board's.
         opening = control.opening_commands() if control and enable_control else None
         harness = _tracing_harness(program, opening, facts)
         facts = facts or _Facts(__version__, "console", None)
@@ -190,6 +192,11 @@ def _ask(repl: Repl) -> _Facts | None:
             (each for each in serial.Serial.BAUDRATES if abs(each - baud) < baud / 50), baud
         )
     return _Facts(version, link, baud)
+
+
+def _has_profiler(repl: Repl) -> bool:
+    """It is missing from etwire 0.1, and from a board that had no room for it."""
+    return repl.has("etwire.profiler", "profiler")
 
 
 def _second_port(console: Board, facts: _Facts, given: str | None) -> Board | None:

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from etwire_host import Options, flash
+from etwire_host import Options, flash, load
 from etwire_host.boards import circuitpy
 from etwire_host.boards.defaults import adjusted, board_module
 from etwire_host.boards.drives import Drive
@@ -20,7 +20,7 @@ from etwire_host.boards.profiles import load_profile
 from etwire_host.boards.repl import Repl
 from support import REPO
 from support.interpreters import OLDEST, UNIX
-from support.links import wait_until
+from support.links import labels_of, wait_until
 from support.sim_board import SimBoard
 
 USERS = {"boot.py": b"mine = 1\n", "main.py": b"pass\n", "lib/other.py": b"x = 1\n"}
@@ -127,6 +127,29 @@ def test_a_failed_write_leaves_the_earlier_install_whole(fault, told, board, etw
     status, _, error = etwire_command("flash", "-p", board.port)
     assert status == 1 and told in error
     assert board.files() == before
+
+
+SMALL_DISK = """
+import builtins
+real = open
+def limited(path, mode="r"):
+    if mode == "wb" and "profiler/sampler" in path:
+        raise OSError(28)
+    return real(path, mode)
+builtins.open = limited
+"""
+
+
+def test_a_board_with_little_room_does_without_the_profiler(board, etwire_command, tmp_path):
+    board.write("boot.py", SMALL_DISK)
+    status, _, error = etwire_command("flash", "-p", board.port)
+    assert status == 0 and "no room for the profiler" in error
+    assert "lib/etwire/tracer.mpy" in board.files()
+    assert not (board.root / "lib/etwire/profiler").exists()
+    (tmp_path / "app.py").write_text("def f(): pass\nf()\n")
+    arguments = tmp_path / "app.py", "-p", board.port, "-o", tmp_path / "a.etw", "--instrument"
+    assert etwire_command("run", *arguments)[0] == 0
+    assert labels_of(load(tmp_path / "a.etw")) == ["app.f"]
 
 
 def test_files_are_checked_without_binascii(board):

@@ -1,7 +1,6 @@
 """Whatever happens around a command, it ends with its own status or one line, and no litter."""
 
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -14,6 +13,7 @@ from support import DATA
 
 CAPTURE = DATA / "format-1.etw"
 ETWIRE = [sys.executable, "-m", "etwire_host"]
+on_unix = pytest.mark.skipif(sys.platform == "win32", reason="it needs Unix's files or signals")
 
 
 def run(*arguments, **options):
@@ -44,12 +44,14 @@ def test_a_reader_that_has_gone_does_not_change_the_status(lossy, command):
     os.close(writing)
 
 
+@on_unix
 @pytest.mark.parametrize("descriptor", [0, 1, 2])
 def test_a_closed_standard_stream_is_no_fault(descriptor):
     result = run("report", CAPTURE, preexec_fn=lambda: os.close(descriptor))
     assert result.returncode == 0 and "Traceback" not in result.stderr + result.stdout
 
 
+@on_unix
 def test_a_full_standard_output_is_one_line():
     with open("/dev/full", "w") as full:
         result = run("config", stdout=full)
@@ -59,6 +61,7 @@ def test_a_full_standard_output_is_one_line():
 
 
 def test_running_out_of_memory_is_one_line(tmp_path):
+    resource = pytest.importorskip("resource")
     huge = shutil.copy(DATA / "golden/mlp_single.etdp", tmp_path)
     os.truncate(huge, 1 << 32)
     limit = resource.RLIMIT_AS, (1 << 30, 1 << 30)
@@ -67,6 +70,7 @@ def test_running_out_of_memory_is_one_line(tmp_path):
     assert result.stderr.count("\n") == 1
 
 
+@on_unix
 @pytest.mark.parametrize("command", [["-m", "etwire_host"], ["etwire"]], ids=["module", "script"])
 @pytest.mark.parametrize("module", ["etwire_host.cli.process", "etwire", "numpy"])
 def test_ctrl_c_while_a_module_loads_is_quiet(tmp_path, command, module):
@@ -113,9 +117,10 @@ etwire_host.cli.report.run = run
     assert (result.returncode, result.stderr) == (130, "")
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
 @pytest.mark.parametrize("command", ["decode", "export"])
-def test_a_signal_while_writing_leaves_no_draft(tmp_path, ending, command):
+def test_a_signal_while_writing_leaves_no_draft(tmp_path, name, command):
+    ending = getattr(signal, name)
     preparation = f"""
 import os, signal
 signal.signal({ending:d}, signal.SIG_DFL)
