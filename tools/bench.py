@@ -240,7 +240,7 @@ def loop_rows(folder: Path, case: str, loop: bytes, single: bytes) -> Iterator[R
         with tempfile.TemporaryDirectory() as empty:
             Path(empty, "in.etw").write_bytes(capture)
             before = resource.getrusage(resource.RUSAGE_CHILDREN)
-            words = [ETWIRE, *command, "in.etw"]
+            words = [str(ETWIRE), *command, "in.etw"]
             subprocess.run(words, cwd=empty, env=cached, capture_output=True, check=True)
             return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
 

@@ -3,7 +3,7 @@
 Names load on first use, so that `etwire --help` does not wait for NumPy.
 """
 
-import _signal  # type: ignore[import-not-found]  # Unlike `signal`, it is loaded already.
+import _signal  # Unlike `signal`, it is loaded already.
 import sys
 
 # These are the command's first lines. Until it has set up its own handler, and once it is done,
