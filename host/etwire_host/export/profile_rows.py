@@ -126,12 +126,13 @@ def write_profile_rows(graph: CallGraph, file: BinaryIO, cell: Callable[[str], s
     writer.writerow(_HEADINGS)
     for rank, trace in enumerate(graph.traces):
         for boot, profile in light_profiles(trace):
+            number = trace.first_boot + boot
             cells = [_stack_cells(frames, cell) for frames in all_paths(profile)]
             for thread, start, end, stack, *figures in _rows(profile):
                 *place, callers = cells[stack]
                 known = [None if figure == NONE else figure for figure in figures]
                 name = cell(profile.thread_name(thread))
-                writer.writerow([rank, boot + 1, name, start, end, *place, *known, callers])
+                writer.writerow([rank, number, name, start, end, *place, *known, callers])
     text.detach()
 
 

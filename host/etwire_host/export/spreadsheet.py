@@ -88,6 +88,9 @@ class _WithScope(io.RawIOBase):
         self._file = file
         self._heading = '"{}"'.format(scope.replace('"', '""')).encode()
 
+    def writable(self) -> bool:
+        return True
+
     def write(self, rows: Any) -> int:
         widened = rows.replace(b"\r\n", b",\r\n")  # Cells hold no line breaks.
         self._file.write(widened.replace(b"\r\n", self._heading + b"\r\n", 1))

@@ -90,6 +90,8 @@ class Selection:
             size = [f"lasts {duration(longest)}"] * bool(self.time)
             size += [f"has {counted(most_runs, 'run')}"] * bool(self.runs)
             sentence += f" No event lies in it: {whole} {' and '.join(size)}."
+            if self.runs and not most_runs:
+                sentence += " A run begins at create_event_block: without that, use --time."
         return replace(trace, scope=(*trace.scope, sentence), first_boot=self.boot or first_boot)
 
 

@@ -150,9 +150,8 @@ def _slow_imports(report: Figures, whole: ProfileSummary) -> Iterator[str]:
 def _why_empty(report: Figures, whole: ProfileSummary) -> str:
     lasted = duration(whole.duration_ns)
     if any(source.scope for source in report.sources):
-        return (
-            f"No function that was chosen ran in these {lasted}: widen the filter or the selection."
-        )
+        finer = ", or use --mode totals" if whole.mode == SAMPLE and whole.duration_ns else ""
+        return f"Nothing that was chosen was seen to run: widen the filter or the selection{finer}."
     if whole.waiting_ns and whole.mode == SAMPLE:
         return (
             f"No sample in {lasted} found the program running: all of them found it waiting. "

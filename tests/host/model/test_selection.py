@@ -1,6 +1,7 @@
 """--time, --runs and --boot: the right part, cut from a trace or sifted from a stream."""
 
 import csv
+import gzip
 import json
 import random
 import tracemalloc
@@ -9,6 +10,7 @@ import pytest
 
 from etwire_host import Filter, Report, load
 from etwire_host.core.errors import UsageError
+from etwire_host.export.formats import FORMATS
 from etwire_host.model.losses import losses_of
 from etwire_host.model.selection import Selection
 from etwire_host.wire import boot_stream
@@ -231,6 +233,28 @@ def test_an_export_says_at_the_top_how_it_was_narrowed(capture, etwire_command, 
     if ending == "csv":
         headings, *rows = csv.reader(output.read_text().splitlines())
         assert [len(row) for row in rows] == [len(headings)] * 9 and headings[0] == "id"
+
+
+@pytest.mark.parametrize("mode", ["sample", "totals", "trace"])
+@pytest.mark.parametrize("ending", sorted(FORMATS.keys() - {"npz"}))
+def test_part_of_a_profile_is_exported_in_every_format(tmp_path, etwire_command, mode, ending):
+    both, output = tmp_path / "both.etw", tmp_path / f"out.{ending}"
+    both.write_bytes(
+        b"".join((DATA / n).read_bytes() for n in ("format-1.etw", f"profiles/{mode}.etw"))
+    )
+    last = len(load(both).boots)
+    status, _, said = etwire_command(
+        "export", both, "--boot", last, "--time", "0.3:0.8", "-o", output
+    )
+    content = output.read_bytes()
+    assert status == 0 and "--time 0.3:0.8" in said
+    assert b"Median.update" in (gzip.decompress(content) if ending == "json.gz" else content)
+    if ending == "csv":
+        headings, *rows = csv.reader(content.decode().splitlines())
+        assert "--time 0.3:0.8" in headings[-1]
+        assert {(len(row), row[headings.index("boot")]) for row in rows} == {
+            (len(headings), str(last))
+        }
 
 
 def test_a_delegates_bare_durations_go_with_the_call_around_them():

@@ -12,6 +12,7 @@ from ...core.errors import AddressSpaceOverflow
 from ...core.files import StrPath, beside, leftovers, replacing
 from ...core.options import Options
 from ...model.columns import NONE, Blocks, Counters, EventsT, Marks, Sends
+from ...model.profile import TRACE
 from ...model.trace import Trace
 from ..overwriting import check_output, existing
 from .debug_buffer import DebugBuffer
@@ -90,6 +91,8 @@ def _plan(
         notes.append(f"the trace holds {len(trace.boots):,} boots: each has a file of its own")
     if (len(trace.counters) or len(trace.marks)) and not (len(trace.spans) or trace.values):
         notes.append("an ETDump cannot hold this trace's counters and marks: use etwire export")
+    if any(boot.profile and boot.profile.mode != TRACE for boot in trace.boots):
+        notes.append("an ETDump cannot hold a profile's samples or totals: use etwire export")
     # A board that keeps resetting has many boots that are alike, so only those with the most runs
     # are checked.
     fullest = np.argsort(-np.bincount(trace.blocks.boot, minlength=len(trace.boots)), kind="stable")
