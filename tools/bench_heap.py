@@ -14,7 +14,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
 
-from etwire_host import Options, Watcher, profile_program
+from printed import Printed
+
+from etwire_host import Options, profile_program
 from etwire_host.boards.compiler import compiled
 from etwire_host.boards.firmware import Firmware
 from etwire_host.boards.package import is_native
@@ -38,16 +40,9 @@ _FUNCTION = "def f{0}(value):\n    return [value]\nf{0}(0)\n"
 _FUNCTIONS = 40
 
 
-class _Printed(Watcher):
-    printed = ""
-
-    def text(self, text: str) -> None:
-        self.printed += text
-
-
 def _measure(port: str, mode: str | None, memory: bool = False, functions: int = 0) -> "_Heap":
     """Without a mode, the program runs under the bare loader."""
-    watcher, options = _Printed(), Options(port=port, timeout=600)
+    watcher, options = Printed(), Options(port=port, timeout=600)
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "app.py")
         script.write_text("".join(map(_FUNCTION.format, range(functions))) + _PROGRAM)

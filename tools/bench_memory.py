@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from etwire_host import Options, Watcher, load_program, profile_program
+from printed import Printed
+
+from etwire_host import Options, load_program, profile_program
 from etwire_host.boards.profiles import CIRCUITPYTHON
 from etwire_host.boards.repl import Repl
 from etwire_host.link.launch import Harness
@@ -69,16 +71,9 @@ print([supervisor.ticks_ms() - began & 0xFFFFFFF])
 """
 
 
-class _Printed(Watcher):
-    printed = ""
-
-    def text(self, text: str) -> None:
-        self.printed += text
-
-
 def _printed(port: str, text: str, mode: str | None, memory: bool = False) -> list[int]:
     """The list that a script prints last. With no `mode`, it runs without the profiler."""
-    watcher, options = _Printed(), Options(port=port, timeout=600)
+    watcher, options = Printed(), Options(port=port, timeout=600)
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(DATA / "programs" / "bench", folder, dirs_exist_ok=True)
         shutil.copytree(tool("adafruit"), Path(folder, "lib"))

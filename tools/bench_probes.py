@@ -17,13 +17,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from printed import Printed
+
 from etwire_host import Options, Report, Trace, load_program
 from etwire_host.boards.profiles import CIRCUITPYTHON
 from etwire_host.boards.repl import Repl
 from etwire_host.link.launch import Harness
 from etwire_host.link.profile import profile_program
 from etwire_host.link.run import run_on
-from etwire_host.link.watcher import Watcher
 from etwire_host.model.profile import TOP_LEVEL
 from etwire_host.program.instrument.survey import find_functions
 from etwire_host.program.program import Program
@@ -55,17 +56,10 @@ print("ADDRESSES", [address(*each) for each in {names!r}])
 """
 
 
-class _Printed(Watcher):
-    def __init__(self) -> None:
-        self.printed = ""
-
-    def text(self, text: str) -> None:
-        self.printed += text
-
-    def result(self, failure: str | None) -> Any:
-        if failure:
-            raise SystemExit(f"{self.printed}{failure}")
-        return ast.literal_eval(self.printed.partition("RESULT")[2].splitlines()[0].strip())
+def _result(watcher: Printed, failure: str | None) -> Any:
+    if failure:
+        raise SystemExit(f"{watcher.printed}{failure}")
+    return ast.literal_eval(watcher.printed.partition("RESULT")[2].splitlines()[0].strip())
 
 
 class _Bench:
@@ -84,10 +78,10 @@ class _Bench:
 
     def _plain(self, text: str) -> Any:
         watcher, failure = self._run_plain(text)
-        return watcher.result(failure)
+        return _result(watcher, failure)
 
-    def _run_plain(self, text: str) -> tuple[_Printed, str | None]:
-        watcher, capture = _Printed(), self._folder / "plain.etw"
+    def _run_plain(self, text: str) -> tuple[Printed, str | None]:
+        watcher, capture = Printed(), self._folder / "plain.etw"
         with Repl.connect(self._options) as repl:
             done = run_on(
                 repl, self._program(text), capture, Harness(), force=True, watcher=watcher
@@ -95,9 +89,9 @@ class _Bench:
         return watcher, done.failure
 
     def _profiled(self, text: str, mode: str) -> tuple[Any, Trace]:
-        watcher = _Printed()
+        watcher = Printed()
         done = profile_program(self._program(text), None, self._options, mode=mode, watcher=watcher)
-        return watcher.result(done.failure), done.trace
+        return _result(watcher, done.failure), done.trace
 
     def costs(self, mode: str) -> Iterator[Row]:
         text = (PROGRAMS / "costs.py").read_text()

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from printed import Printed
 
-from etwire_host import Options, Watcher, profile_program
+from etwire_host import Options, profile_program
 from etwire_host.boards.repl import Repl
 from etwire_host.link.launch import Harness
 from etwire_host.link.run import run_on
@@ -54,15 +55,8 @@ class _Run(NamedTuple):
     sent: int  # bytes of frames
 
 
-class _Printed(Watcher):
-    printed = ""
-
-    def text(self, text: str) -> None:
-        self.printed += text
-
-
 def _run(port: str, rounds: int, mode: str | None) -> _Run:
-    watcher, options, profile = _Printed(), Options(port=port, timeout=900), None
+    watcher, options, profile = Printed(), Options(port=port, timeout=900), None
     with tempfile.TemporaryDirectory() as folder:
         script, capture = Path(folder, "app.py"), Path(folder, "app.etw")
         script.write_text(_PROGRAM.format(rounds=rounds))
