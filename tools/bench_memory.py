@@ -16,7 +16,8 @@ from etwire_host import Options, load_program, profile_program
 from etwire_host.boards.profiles import CIRCUITPYTHON
 from etwire_host.boards.repl import Repl
 from etwire_host.link.launch import Harness
-from etwire_host.link.run import run_on
+from etwire_host.link.profile import ProfileResult
+from etwire_host.link.run import RunResult, run_on
 from etwire_host.model.profile import MODES
 from support import DATA, tool
 
@@ -79,6 +80,7 @@ def _printed(port: str, text: str, mode: str | None, memory: bool = False) -> li
         shutil.copytree(tool("adafruit"), Path(folder, "lib"))
         Path(folder, "app.py").write_text(text)
         program, capture = load_program(Path(folder, "app.py")), Path(folder, "app.etw")
+        done: ProfileResult | RunResult
         if mode:
             done = profile_program(
                 program, None, options, mode=mode, memory=memory, watcher=watcher

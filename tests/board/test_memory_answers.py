@@ -33,8 +33,6 @@ def test_a_cache_that_levels_off_is_no_leak(board, mode):
 
 
 def test_a_fragmented_heap_is_told(board, mode):
-    if (board.firmware.name, mode) == ("circuitpython", "trace"):
-        pytest.skip("beside the tracer, this heap has fewer free bytes than the program asks for")
     answers.check_fragmentation(board.port, mode)
 
 
@@ -63,7 +61,16 @@ def test_a_late_callback_is_blamed_on_the_collection(board, mode):
     assert 4.5e6 < row["p50_ns"] < 5.5e6 and row["max_ns"] > 8e6
 
 
-def test_a_memory_error_that_ends_only_a_task_is_told(board, mode):
-    if board.firmware.name == "circuitpython":
-        pytest.skip("its asyncio is a library, which may not be installed")
-    answers.check_error_in_task(board.port, mode)
+@pytest.mark.parametrize("where", ["task", "callback", "handler"])
+def test_a_memory_error_that_the_program_survives_is_told(board, mode, where):
+    if board.firmware.name == "circuitpython" and where != "handler":
+        pytest.skip("it has no callbacks, and its asyncio is a library that may not be installed")
+    answers.check_survived_error(board.port, mode, where)
+
+
+def test_allocating_in_a_hard_interrupt_is_told(board, mode):
+    if "RP2" not in board.firmware.machine:
+        pytest.skip("this program needs the hard timers of MicroPython for RP2")
+    opening, figures = answers.profiled(board.port, "in_interrupt", mode, memory=mode == "sample")
+    assert opening.startswith("MemoryError in in_interrupt.on_tick (in_interrupt.py:4)")
+    assert figures["memory_error"]["cause"] == "locked"

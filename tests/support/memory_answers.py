@@ -50,7 +50,8 @@ def check_fragmentation(port, mode, memory=False):
     opening, figures = profiled(port, "fragmentation", mode, memory=memory)
     error = figures["memory_error"]
     assert opening.startswith("MemoryError in fragmentation.open_tls") and "fragmented" in opening
-    assert error["largest_free_bytes"] < error["requested_bytes"] == 100_000 < error["free_bytes"]
+    assert error["largest_free_bytes"] < error["requested_bytes"] == 100_000
+    assert error["free_bytes"] + error["profiler_bytes"] > 100_000
     assert [(frame["name"], frame["line"]) for frame in error["stack"]] == [
         ("fragmentation.<module>", 20),
         ("fragmentation.main", 19),
@@ -60,22 +61,26 @@ def check_fragmentation(port, mode, memory=False):
 
 
 def check_full_heap(port, mode, memory=False):
-    """Now and then a stale pointer on the C stack keeps the chain alive, and hides its holder."""
-    for _ in range(3):
-        opening, figures = profiled(port, "full_heap", mode, memory=memory)
-        error = figures["memory_error"]
-        assert "the heap is full" in opening
-        assert error["free_bytes"] < 5000 and error["stack"][-1]["name"] == "full_heap.Log.fill"
-        if "held by full_heap.Log" in opening:
-            return
-    raise AssertionError(opening)
-
-
-def check_error_in_task(port, mode):
-    opening, figures = profiled(port, "in_task", mode)
+    opening, figures = profiled(port, "full_heap", mode, memory=memory)
     error = figures["memory_error"]
-    assert opening.startswith("MemoryError in in_task.fetch (in_task.py:4), which ended a task")
-    assert error["requested_bytes"] == 9_000_000 and error["in_task"]
+    assert "the heap is full" in opening and "held by full_heap.Log" in opening, opening
+    assert error["free_bytes"] < 5000 and error["stack"][-1]["name"] == "full_heap.Log.fill"
+
+
+SURVIVED = {
+    "task": ("fetch (in_task.py:4), which ended a task", "task"),
+    "callback": ("grab (in_callback.py:4), which ended a callback", "callback"),
+    "thread": ("work (in_thread.py:5), which ended a thread", "thread"),
+    "handler": ("fetch (in_handler.py:2), which the program caught", "nothing"),
+}
+
+
+def check_survived_error(port, mode, where):
+    needs_memory = where == "handler" or mode == "sample" and where != "task"
+    opening, figures = profiled(port, f"in_{where}", mode, memory=needs_memory)
+    error, (place, ended) = figures["memory_error"], SURVIVED[where]
+    assert opening.startswith(f"MemoryError in in_{where}.{place}")
+    assert (error["requested_bytes"], error["ended"]) == (9_000_000, ended)
     assert 0 < error["largest_free_bytes"] <= error["free_bytes"] and figures["last_seen"] == []
 
 

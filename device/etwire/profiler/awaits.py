@@ -1,20 +1,18 @@
-"""Watches asyncio's tasks: for an await that never ends, and for a MemoryError that ends a task.
+"""Watches asyncio's tasks for an await that never ends.
 
 No stack shows a task that is suspended. So the host wraps the awaits that may never end, each with
 the number of its mark. Only a program that uses asyncio loads this.
 """
 
-import sys
 from struct import pack
 
 from etwire import profiler
-from etwire.profiler import failure
 
 if False:
     from typing import Any
 
 _AWAITING = 115  # a kind of record
-_SEND, _SENT = 1, 5
+_SENT = 5
 _MILLISECONDS = 0x1FFFFFFF
 _LONGEST_ROUND_MS = 1500
 
@@ -59,8 +57,6 @@ class Entering:
 
 
 def _tell(event: int, detail: "Any") -> None:
-    if event == _SEND and isinstance(detail, MemoryError):
-        failure.in_task(detail)
     for mark, row in _marks.items():
         if event != _SENT and row[1] >= 0:
             now = profiler._milliseconds()
@@ -70,20 +66,6 @@ def _tell(event: int, detail: "Any") -> None:
             profiler.put(_AWAITING, pack("<BI", mark, waited))
             if not row[0]:
                 row[1] = -1  # The host knows by now that no task is there.
-
-
-def guard() -> None:
-    """Called as the event loop starts. A program's own handler of exceptions is left in place."""
-    try:
-        loop = sys.modules["asyncio"].get_event_loop()
-        loop.set_exception_handler(loop.get_exception_handler() or _handle)
-    except (KeyError, AttributeError):
-        pass
-
-
-def _handle(loop: "Any", context: "Any") -> None:
-    profiler.send(_SEND, context["exception"])  # Within a send, the time is the profiler's own.
-    loop.default_exception_handler(loop, context)
 
 
 profiler.parts.append(_tell)

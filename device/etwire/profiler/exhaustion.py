@@ -9,37 +9,48 @@ from etwire.profiler import failure
 if False:
     from typing import Any
 
-_FAILURE, _TRACEBACK, _TASK_FAILURE = 82, 83, 92  # kinds of record
+_FAILURE, _TRACEBACK = 82, 83  # kinds of record
 _SENT = 5
 _PIECE = 120
 
 
-def explain(error: "Any", figures: "Any", in_task: bool = False) -> None:
-    """The records go out with the next send."""
-    text = traceback_of(error).encode()
-    if not in_task:
-        failure.measure = None
-    holder = "\0".join(figures[6:])
-    waiting = [True]
+def explain(error: "Any") -> None:
+    """The script is over. The records go out with the next send."""
+    failure.measure = None
+    waiting = [_prepared(error)]
 
     def tell(event: int, detail: "Any") -> None:
         if event != _SENT and waiting:
-            waiting.clear()
-            kind = _TASK_FAILURE if in_task else _FAILURE
-            profiler.put(kind, pack("<6i", *figures[:6]) + holder.encode()[:_PIECE])
-            for at in range(0, len(text), _PIECE):
-                profiler.put(_TRACEBACK, text[at : at + _PIECE])
-            if look:
-                look()
+            _put(*waiting.pop())
 
-    look: Any = None
+    profiler.parts.append(tell)
+
+
+def put(error: "Any") -> None:
+    """Call it during a send."""
+    _put(*_prepared(error))
+
+
+def _prepared(error: "Any") -> "tuple[bytes, Any]":
+    """The traceback, and the walk of the program's globals if those are all still there."""
+    text = traceback_of(error).encode()
     try:
-        if holder == "\0":  # the program's globals are all still there
+        if not failure.figures[7]:
             from etwire.profiler.walk import globals_of_program
 
-            look = globals_of_program
-    finally:
-        profiler.parts.append(tell)
+            return text, globals_of_program
+    except Exception:
+        pass  # The rest can be told without it.
+    return text, None
+
+
+def _put(text: bytes, walk: "Any") -> None:
+    figures = failure.figures
+    profiler.put(_FAILURE, pack("<6i", *figures[:6]) + "\0".join(figures[6:]).encode()[:_PIECE])
+    for at in range(0, len(text), _PIECE):
+        profiler.put(_TRACEBACK, text[at : at + _PIECE])
+    if walk:
+        walk()
 
 
 def traceback_of(error: "Any") -> str:

@@ -46,19 +46,6 @@ def largest(most: int, shift: int = 3 if sys.maxsize >> 30 > 1 else 2) -> int:
 measure: "Any" = largest  # With --memory, `heap` has a better way. None once all is reported.
 
 
-def in_task(error: "Any") -> None:
-    """A task has raised a MemoryError. The program goes on, so no room is made."""
-    if not figures[0]:  # Only the first is reported.
-        figures[0] = free = gc.mem_free()
-        seen = [free, gc.mem_alloc(), largest(free), 0, 0, figures[5], "", ""]
-        try:
-            from etwire.profiler.exhaustion import explain
-
-            explain(error, seen, True)
-        except Exception:
-            pass  # The task's own exception is the one to show.
-
-
 def raised(error: "Any") -> None:
     """Call this first when the script has raised, since any allocation may collect the evidence.
 
@@ -106,6 +93,6 @@ def raised(error: "Any") -> None:
         if free > 6000:
             from etwire.profiler.exhaustion import explain
 
-            explain(error, figures)
+            explain(error)
     except Exception:
         pass  # The program's own exception is the one to show.

@@ -43,12 +43,12 @@ _LOG_WORDS = const(72)  # three for each stretch
 # Readings are paid for from a credit, in milliseconds of the program's time.
 _PRICE = const(25)  # of a millisecond of reading
 _FIRST_CREDIT = const(2500)
-_MOST_CREDIT = const(5000)
+_MOST_CREDIT = const(3000)
 _FOR_A_FIRST_CALL = const(
     1500
 )  # Code that runs only once is measured only with this much to spare.
-# The better a site is known, the more credit it must leave to the others.
-_RESERVE_STEP = const(50)
+# The better a site is known, the more of the credit and of the log it must leave to the others.
+_RESERVE_STEP = const(40)
 _BEST_KNOWN = const(60)
 
 watched = [0] * facts.SITES
@@ -151,10 +151,8 @@ def _after_entry(site: int, owner: int) -> None:
     known = _known[site]
     _known[site] = known or 1
     _chance = (_chance * 75 + 74) % 65537
-    if (
-        _credit < (known * _RESERVE_STEP if known else _FOR_A_FIRST_CALL)
-        or _logged > _LOG_WORDS - 6
-    ):
+    needed = known * _RESERVE_STEP if known else _FOR_A_FIRST_CALL
+    if _credit < needed or _logged + known > _LOG_WORDS - 6:
         watched[site] = _exits[site] or not known
     elif known < 2 or not _chance & 48:  # Chance keeps it from being the same call of each round.
         first = 0 if known else _IN_FIRST_CALL

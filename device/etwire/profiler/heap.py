@@ -1,9 +1,9 @@
 """With --memory: the heap over time.
 
-Most sends report the bytes in use. Now and then a send takes a closer look: it collects,
-reports what is left alive, and walks the program's globals. Looks come ever further apart,
-so that a run of any length has several in its second half, where a leak differs from a cache that
-has filled.
+Most sends report the bytes in use. Now and then a send takes a closer look: it collects, and
+reports what is left alive. While that grows, a look also walks the program's variables, which takes
+longer. Looks come ever further apart, so that a run of any length has several in its second half,
+where a leak differs from a cache that has filled.
 """
 
 # mypy: disable-error-code="attr-defined"
@@ -28,7 +28,8 @@ _CELLS = 128  # of the map
 _MOST_TRIED = 32768  # without the table, larger blocks are not tried, as that would grow the heap
 _OLDEST = 21  # From this age on, in seconds, the time between looks stops growing.
 _LEAST_RISE = 64 * ram.WORD  # The live heap varies by less than this without growing.
-_FREE_LOOKS = 12  # after these, looking takes a tenth of the time at most
+_FREE_WALKS = 12  # after these, looking takes a tenth of the time at most
+_SPARINGLY = 40  # While nothing grows, looks and walks each take one part in so many of the time.
 
 _hurry: "Any" = None  # if set, it is told in how many milliseconds the next send is wanted
 _survey: "Any" = None
@@ -38,12 +39,14 @@ _step = 0  # bytes of the table to a cell
 _stage = _WATCHING
 _loops: "list[Any]" = []  # for each marked loop: whether its locals are due, and their names
 _locals: "Any" = None
-_looks = 0
+_looks = _walks = 0  # since the latest import
 _is_quick = False  # A look takes so little time, as on a desktop, that there may be twice as many.
 _most_live = _most_held = _most_in_locals = 0
-_unchanged = 0  # looks since any of those rose
+_holds_more = False  # The latest walk found more than ever.
+_lacked_stack = False  # The latest walk began too deep in the program's calls.
 # In ticks of the program's own time, which leaves out the sends.
-_clock = _age = _since_look = _until_look = _until_point = _sent_at = 0
+_clock = _age = _since_look = _until_look = _until_walk = _until_point = _sent_at = 0
+_look_ticks = _walk_ticks = 0  # how long the latest of each took
 
 
 def start(hurry: "Any" = None) -> None:
@@ -75,7 +78,7 @@ def start(hurry: "Any" = None) -> None:
 def _after_collection() -> None:
     """A program that collects is at the same point of its work each time: a good moment to look."""
     global _until_look
-    if _is_quick and _looks < 2 * _FREE_LOOKS:
+    if _is_quick and _looks < 2 * _FREE_WALKS:
         _until_look = 0
     if profiler.ticks() - _sent_at & profiler.mask >= _until_look:
         _send()
@@ -98,9 +101,10 @@ def watch(function: str, names: "Any") -> "Any":
 def show(loop: "Any", values: "Any") -> None:
     global _locals
     loop[0] = False
-    _locals = loop[1], loop[2], values
-    _send()
-    _locals = None
+    if values or _lacked_stack:
+        _locals = loop[1], loop[2], values
+        _send()
+        _locals = None
 
 
 def _at_failure(most: int) -> int:
@@ -111,8 +115,8 @@ def _at_failure(most: int) -> int:
 
 
 def _tell(event: int, detail: "Any") -> None:
-    global _clock, _age, _until_look, _until_point, _sent_at, _stage, _looks, _since_look
-    global _unchanged, _is_quick, _most_live, _most_in_locals
+    global _clock, _age, _until_look, _until_walk, _until_point, _sent_at, _stage, _since_look
+    global _walks, _looks, _most_live
     began = profiler.ticks()
     if event == _SENT:
         _sent_at = began
@@ -122,12 +126,13 @@ def _tell(event: int, detail: "Any") -> None:
     _sent_at = began  # in case this send fails
     profiler.reserve(_SENDING, 0)
     if event == _SEND and detail is not None:  # A module is being loaded.
-        _unchanged = _looks = _most_live = 0  # The loader's own buffers must not set a record.
+        _walks = _looks = _most_live = 0  # The loader's own buffers must not set a record.
         _until_look = 0 if _is_quick else profiler.hz // 50  # by when the next piece is asked for
         return
     _clock = _clock - profiler.mask + passed - 1 & profiler.mask
     _age = min(_age + passed, _OLDEST * profiler.hz)
     _until_look -= passed
+    _until_walk = max(0, _until_walk - passed)
     _until_point -= passed
     _since_look = min(_since_look + passed, _age)
     if _stage != _WATCHING:  # what follows a MemoryError says nothing about the program
@@ -135,30 +140,23 @@ def _tell(event: int, detail: "Any") -> None:
             _put_map()
         _stage = _OVER
     elif _locals:
-        held = walk.locals_of(_clock, *_locals)
-        if held > _most_in_locals:
-            _most_in_locals, _unchanged = held, 0
-    elif _until_look <= 0 or event != _SEND and _since_look > _age // 20:
-        _looks += 1
+        _walk_at_a_loop()
+    elif _until_look <= _slack() or event != _SEND and _since_look > _age // 20:
         _since_look = 0
         _until_look = profiler.hz // 4  # This holds if the heap is too full to finish.
         _ask_for_a_send()
-        _look()
-        cost = profiler.ticks() - began & profiler.mask
-        _is_quick = _is_quick or cost < profiler.hz // 300
-        if _unchanged > 1:
-            cost *= 30
-        elif _looks > _FREE_LOOKS << _is_quick:
-            cost *= 9
-        elif _is_quick:
-            cost //= 3
-        elif _looks > 3:
-            cost *= 2
-        _until_look = max(_age // (8 if _is_quick else 3), cost, 1)
+        # With collection switched off, the walk would leave garbage.
+        pause = _look(event != _SEND) if gc.isenabled() else 0
+        _until_look = max(_age // 7 if _is_quick else _age * 2 // 5, pause, 1)
         _until_point = max(_until_point, _until_look // 2)
     elif _until_point <= 0:
         _put_point(0, *_measure())
-        _until_point = 50 * (profiler.ticks() - began & profiler.mask)
+        _until_point = 100 * (profiler.ticks() - began & profiler.mask)
+
+
+def _slack() -> int:
+    """A send that comes this much too early for a look will do, as another would take longer."""
+    return _since_look // 4 + (0 if _is_quick else profiler.hz // 100)
 
 
 def _ask_for_a_send() -> None:
@@ -166,18 +164,72 @@ def _ask_for_a_send() -> None:
         _hurry(max(0, _until_look) // (profiler.hz // 1000))
 
 
-def _look() -> None:
-    global _most_live, _most_held, _unchanged
-    # The program has switched collection off, and the walk would leave garbage.
-    if not gc.isenabled():
+def _look(is_last: bool) -> int:
+    """Gives the least ticks that must pass before the next."""
+    global _looks, _walks, _most_live, _is_quick, _until_walk, _look_ticks, _walk_ticks
+    global _holds_more
+    began = profiler.ticks()
+    _looks += 1
+    live = _put_live_heap()
+    ticks = _look_ticks = _ticks_since(began, _look_ticks)
+    has_risen = live > _most_live + (_LEAST_RISE if _is_quick else live >> 5)
+    if has_risen:
+        _most_live = live
+    # A list of small numbers grows within its spare room, which only a walk can see.
+    if has_risen and _looks > 1 or _holds_more or _is_quick or is_last or not _until_walk:
+        began = profiler.ticks()
+        _walks += 1
+        _holds_more = False
+        for loop in _loops:
+            loop[0] = True
+        _walk_globals()
+        _walk_ticks = _ticks_since(began, _walk_ticks)
+        _until_walk = _SPARINGLY * _walk_ticks
+        ticks += _walk_ticks
+        _is_quick = _is_quick or ticks < profiler.hz // 300
+    if not (has_risen or _holds_more or _looks < 3):
+        return _SPARINGLY * (ticks if _is_quick else _look_ticks)
+    if _walks > _FREE_WALKS << _is_quick:
+        return 9 * ticks
+    return ticks // 3 if _is_quick else 2 * ticks
+
+
+def _ticks_since(began: int, before: int) -> int:
+    """A desktop may suspend the program at any moment, so there one long time counts for little."""
+    ticks = profiler.ticks() - began & profiler.mask
+    return min(ticks, 2 * before + 1) if _is_quick else ticks
+
+
+def _walk_globals() -> None:
+    global _most_held, _holds_more, _lacked_stack
+    _lacked_stack = False
+    try:
+        held = walk.globals_of_program(_clock)
+    except RuntimeError:
+        if _locals or not _loops:
+            raise
+        _lacked_stack = True  # There is more of it at the top of a main loop.
         return
+    if held > _most_held:
+        _most_held, _holds_more = held, _walks > 1
+
+
+def _walk_at_a_loop() -> None:
+    global _most_in_locals, _holds_more
+    if _lacked_stack:
+        _walk_globals()
+    held = walk.locals_of(_clock, *_locals) if _locals[1] else 0
+    if held > _most_in_locals:
+        _most_in_locals, _holds_more = held, _holds_more or _walks > 1
+
+
+def _put_live_heap() -> int:
     if _survey:
         _put_point(0, *_measure())
     began = profiler.ticks()
     gc.collect()
     ticks = profiler.ticks() - began & profiler.mask
     live, free, largest = _measure()
-    has_grown = live > _most_live + _LEAST_RISE
     flags = _IS_LIVE
     if not _survey and _looks % 3 == 1:
         free = gc.mem_free()
@@ -191,14 +243,7 @@ def _look() -> None:
     _put_point(flags, live, free, largest, ticks)
     if _survey:
         _put_map()
-    # A list of small numbers grows within its spare room, which only the walk can see.
-    held = walk.globals_of_program(_clock)
-    _unchanged = 0 if has_grown or held > _most_held else _unchanged + 1
-    _most_held = max(held, _most_held)
-    if has_grown:
-        _most_live = live
-    for loop in _loops:
-        loop[0] = True
+    return live
 
 
 def _measure() -> "tuple[int, int, int]":

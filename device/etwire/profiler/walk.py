@@ -41,6 +41,12 @@ try:
 except (ImportError, AttributeError):
     pass
 
+# Most of what a library's modules and classes hold is of these types, which hold nothing.
+_EMPTY_TYPES = {int, float, bool, type(None), _MODULE, property, staticmethod, classmethod}
+_FUNCTION = type(lambda: None)
+_MOST_REMEMBERED = 400
+_empty_functions: "set[int]" = set()  # the addresses of those that have no default on the heap
+
 
 class _Plain:
     pass
@@ -58,10 +64,9 @@ def globals_of_program(clock: int = 0) -> int:
     walk = _Walk()
     # A variable that the script has imported belongs to the module which it came from.
     for module in sorted(walk.scopes, key=lambda name: name == "__main__"):
-        scope = walk.scopes[module]
-        for name in list(scope):
+        for name, value in walk.scopes[module]:
             if type(name) is str and name[:2] != "__" and name[:4] != "_etw":
-                walk.variable(module, name, scope.get(name))
+                walk.variable(module, name, value)
     walk.end(clock, "")
     return walk.total
 
@@ -89,8 +94,8 @@ class _Walk:
             if type(module) is _MODULE and (scope := opaque.globals_of(module)):
                 self.seen[_address(scope)] = True
                 if "etwire" not in name and name[:4] != "_etw" and name != "gc":
-                    self.scopes[name] = scope
-                    for value in scope.values():
+                    self.scopes[name] = _members(scope)
+                    for _, value in self.scopes[name]:
                         if _kind(value) not in (_OTHER, _CLASS, _HIDDEN):
                             self.seen[_address(value)] = False
 
@@ -106,7 +111,7 @@ class _Walk:
             return
         if kind == _CLASS and value.__module__ not in (scope, "__main__"):
             return
-        if kind == _HIDDEN and not opaque.parts(_address(value), 1)[2]:
+        if kind == _HIDDEN and _is_empty(value):
             return
         self.seen[_address(value)] = True
         self.floor = max(0, self.left - max(24, self.left // 2))
@@ -127,9 +132,10 @@ class _Walk:
                 size += self._weight(item, True)
                 continue
             key: Any = keys[index] if keys else index
-            filled += _address(item) % _BLOCK == 0 and item is not None
+            is_on_heap = _address(item) % _BLOCK == 0 and item is not None
+            filled += is_on_heap
             weight = self._weight(key, False) if kind == _DICT else 0
-            item_kind = _kind(item)
+            item_kind = is_on_heap and _kind(item)
             if (
                 has_paths
                 and item_kind
@@ -139,13 +145,13 @@ class _Walk:
                 and not (kind == _INSTANCE and type(item) is type(value))  # the next in a chain
                 and not (item_kind == _TEXT and len(item) < _SMALLEST)
             ):
-                if item_kind == _HIDDEN and not opaque.parts(_address(item), 1)[2]:
+                if item_kind == _HIDDEN and _is_empty(item):
                     continue
                 if item_kind != _CLASS and _address(item) not in self.seen:
                     self.seen[_address(item)] = True
                     step = "." + key if kind in (_INSTANCE, _CLASS) else "[%r]" % (key,)
                     paths.append((path + "\0" + step[:32], item, depth + 1))
-            else:
+            elif is_on_heap:
                 weight += self._weight(item, False)
             inside += weight
             largest = max(largest, weight)
@@ -195,6 +201,24 @@ class _Walk:
                 for item in keys if kind == _DICT else ():
                     waiting.append((item, False, share))
         return total
+
+
+def _members(scope: "Any") -> "list[Any]":
+    """The names and values of a module or a class, less those that are known to hold nothing."""
+    return [
+        pair
+        for pair in list(scope.items())
+        if type(pair[1]) not in _EMPTY_TYPES
+        and not (type(pair[1]) is _FUNCTION and id(pair[1]) in _empty_functions)
+    ]
+
+
+def _is_empty(hidden: "Any") -> bool:
+    if opaque.parts(_address(hidden), 1)[2]:
+        return False
+    if type(hidden) is _FUNCTION and len(_empty_functions) < _MOST_REMEMBERED:
+        _empty_functions.add(id(hidden))
+    return True
 
 
 def _kind(value: "Any") -> int:
@@ -250,10 +274,10 @@ def _parts(value: "Any", kind: int, most: int) -> "tuple[int, int, Any, Any]":
 
 
 def _attributes(value: "Any", kind: int) -> "tuple[int, int, Any, Any]":
-    members = value.__dict__
-    size, length, keys, items = _parts(members, _DICT, 4 * _MANY)
     if kind == _CLASS:
-        return 0, length, keys, items
+        members = _members(value.__dict__)[: 4 * _MANY]
+        return 0, len(members), [each[0] for each in members], [each[1] for each in members]
+    size, length, keys, items = _parts(value.__dict__, _DICT, 4 * _MANY)
     if isinstance(value, (list, dict, set)):
         # Going past every class of the program's reaches the built-in method, not an override.
         cls: Any = type(value)

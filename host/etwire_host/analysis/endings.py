@@ -212,7 +212,7 @@ def _last_moment(profile: Profile, ending: Ending, ended: int | None) -> tuple[i
 def _last_words(profile: Profile) -> tuple[str | None, list[Frame]]:
     if traceback := profile.facts.get(TRACEBACK):
         return traceback.message, [Frame(*frame) for frame in traceback.frames]
-    if (failure := profile.facts.get(heap.FAILURE)) and not failure.in_task:
+    if (failure := profile.facts.get(heap.FAILURE)) and failure.ended == heap.Ended.SCRIPT:
         return "MemoryError", [
             Frame(_function_at(profile, f"{module}.{name}", file), line)
             for module, file, line, name in failure.frames

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..model.columns import NONE
-from ..model.heap import FAILURE, Failure, Unwound
+from ..model.heap import FAILURE, Ended, Failure, Unwound
 from ..model.profile import TOP_LEVEL, Profile
 from ..wire.probe_records import Sightings
 from .growth import largest_holders
@@ -46,7 +46,7 @@ class MemoryErrorFigures:
     local_bytes: int  # held by the local variables of the calls that the error ended
     largest_is_upper_bound: bool
     is_stack_whole: bool
-    in_task: bool  # It ended only an asyncio task, and the program went on.
+    ended: Ended
     time_ns: int
     rank: int
     boot: int
@@ -63,7 +63,8 @@ def memory_error(profiles: Sequence[BootProfile]) -> MemoryErrorFigures | None:
 
 
 def _time_of(profile: Profile, failure: Failure) -> int:
-    return failure.time if failure.in_task else int(profile.facts.get("raised", failure.time))
+    is_fatal = failure.ended == Ended.SCRIPT
+    return int(profile.facts.get("raised", failure.time)) if is_fatal else failure.time
 
 
 def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
@@ -72,12 +73,13 @@ def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
     size = _SIZE.search(message)
     requested = int(size[1]) if size else None
     free, largest, local = failure.free_bytes, failure.largest_free_bytes, failure.unwound_bytes
-    heap = free + failure.used_bytes
+    heap, own = free + failure.used_bytes, _profiler_bytes(profile)
+    is_fatal = failure.ended == Ended.SCRIPT
     is_bound = largest == NONE  # the heap was too full to try
     if is_bound:
         largest = min(free, requested - 1) if requested else free
     cause: str | None
-    if "heap is locked" in message:
+    if failure.was_locked or "heap is locked" in message:
         cause = LOCKED
     elif requested is None and message and "allocation failed" not in message:
         cause = None
@@ -90,11 +92,14 @@ def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
     elif requested > heap:
         cause = TOO_LARGE
     else:
-        cause = FRAGMENTED if free >= requested and free >= heap / 20 else FULL
+        # If the free memory lies in pieces, it is no help to be told that the profiler took some.
+        spare = free + (own or 0) * (2 * largest < free)
+        cause = FRAGMENTED if spare >= requested and free >= heap / 20 else FULL
     holders = [(failure.dropped, failure.dropped_bytes)] if failure.dropped else []
     stack = [StackFrame(_qualified(profile, *frame), *frame[1:3]) for frame in failure.frames]
-    is_stack_whole = bool(stack) and (failure.in_task or stack[0].name.endswith(TOP_LEVEL))
-    if not stack or not message:  # A probe's own failure may have overwritten the innermost frames.
+    is_stack_whole = bool(stack) and (not is_fatal or stack[0].name.endswith(TOP_LEVEL))
+    # A probe's own failure may have overwritten the innermost frames.
+    if is_fatal and not (stack and message):
         named, known = {frame.name for frame in stack}, _last_known(profile, failure)
         if len(profile.table(Unwound)) or named <= {frame.name for frame in known}:
             stack += [frame for frame in known if frame.name not in named]
@@ -105,12 +110,12 @@ def _explained(each: BootProfile, failure: Failure) -> MemoryErrorFigures:
         stack=stack,
         cause=cause,
         heap_bytes=heap,
-        profiler_bytes=_profiler_bytes(profile),
+        profiler_bytes=own,
         holders=[Holder(*row) for row in (holders or largest_holders(profile))[:5]],
         local_bytes=max(local, 0),
         largest_is_upper_bound=is_bound,
         is_stack_whole=is_stack_whole,
-        in_task=failure.in_task,
+        ended=failure.ended,
         time_ns=_time_of(profile, failure),
         rank=each.rank,
         boot=each.boot,
@@ -131,11 +136,13 @@ def _last_known(profile: Profile, failure: Failure) -> list[StackFrame]:
     is_running = (seen.time < failure.time) & ~np.isin(
         seen.time, overheads.time[overheads.is_loading]
     )
-    for stack in seen.stack[is_running & (seen.stack != NONE)][-1:].tolist() * (not frames):
-        frames = profile.frames(stack)
-    samples = profile.samples.take(profile.samples.time <= failure.time)
-    for stack in samples.stack[samples.stack != NONE][-1:].tolist():
-        frames = profile.frames(stack)
+    sighted = seen.stack[is_running & (seen.stack != NONE)]
+    samples = profile.samples
+    sampled = samples.stack[(samples.time <= failure.time) & (samples.stack != NONE)]
+    if len(sampled):
+        frames = profile.frames(int(sampled[-1]))
+    elif len(sighted) and not frames:
+        frames = profile.frames(int(sighted[-1]))
     places = dict(frames)  # A statement comes after its function, and gives it a line.
     return [StackFrame(f.name, f.file or "", line or f.line or 0) for f, line in places.items()]
 

@@ -30,7 +30,8 @@ _PASTIMES = re.compile(
 _COMPUTES = re.compile(
     r"len|abs|min|max|int|ord|chr|isinstance|r?find|index|get|pop|append|[lr]?strip|\w+swith|replace"
 )
-_PERSON = re.compile(r"button|btn|switch|\bkey|touch|press", re.IGNORECASE)
+# A wait that names one of these is for a person, who may take any time.
+PERSON = re.compile(r"button|btn|switch|\bkey|touch|press", re.IGNORECASE)
 _MAIN_FUNCTIONS = (TOP_LEVEL, "main", "run", "loop", "run_forever")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 
@@ -206,7 +207,7 @@ def _loop(
         only_computes=all(_COMPUTES.fullmatch(_name(call)) for call in calls),
         tests_a_flag=bool(test) and not any(isinstance(node, ast.Call) for node in asking),
         asks_the_program=any(isinstance(n, ast.Call) and _name(n) in defined for n in asking),
-        awaits_a_person=any(_PERSON.search(ast.unparse(each)) for each in (test, *exits) if each),
+        awaits_a_person=any(PERSON.search(ast.unparse(each)) for each in (test, *exits) if each),
         is_final=last_work is not None and last_work <= (loop.end_lineno or loop.lineno),
         sleep_ns=round(sum(map(_seconds, calls)) * 1e9),
         opening=next(node.lineno for node in body if _is_plain_statement(node)),

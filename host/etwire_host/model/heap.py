@@ -1,7 +1,7 @@
 """A profile's tables on the heap, garbage collections and recurring work. Times are in ns."""
 
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 
 import numpy as np
 
@@ -17,9 +17,16 @@ class Kind(IntEnum):
     OBJECT, LIST, DICT, SET, STRING, BUFFER, INSTANCE, CLASS, DEQUE, FUNCTION = range(10)
 
 
+class Ended(StrEnum):
+    """What a MemoryError ended. The board numbers them in this order."""
+
+    SCRIPT, TASK, CALLBACK, THREAD = "script", "task", "callback", "thread"
+    NOTHING = "nothing"  # The program caught it.
+
+
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """The heap as the script's MemoryError left it."""
+    """The heap as a MemoryError left it."""
 
     time: int
     free_bytes: int
@@ -29,7 +36,8 @@ class Failure:
     unwound_bytes: int
     dropped: str  # If globals had to be deleted to make room, this is the one that freed the most.
     dropped_bytes: int
-    in_task: bool = False  # It ended only an asyncio task, and the program went on.
+    ended: Ended = Ended.SCRIPT
+    was_locked: bool = False  # The board saw that, whatever the message says.
     message: str = ""
     frames: tuple[tuple[str, str, int, str], ...] = ()  # module, file, line and function
 

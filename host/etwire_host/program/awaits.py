@@ -8,12 +8,14 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
+from ..analysis.waiting_code import PERSON
+
 _LOCKS = re.compile(r"lock|mutex|sem|bus", re.IGNORECASE)
 _TRANSFERS = re.compile(r"drain|read(line|into|exactly)?|open_connection|connect|wait_closed")
 # An event with such a name may well never come.
 _UNHURRIED = re.compile(
     r"stop|done|quit|exit|shut|finish|never|forever|cancel|clos|disconn|alarm|err|fail|Event\(\)"
-    r"|button|btn|switch|\bkey|touch|press",
+    f"|{PERSON.pattern}",
     re.IGNORECASE,
 )
 # These are the parts of queues and the like. Only their callers know what the wait is for.

@@ -17,6 +17,7 @@ from ..model.profile import SAMPLE, TOP_LEVEL
 from .awaits import loop_start, risky_awaits
 from .program import Program
 from .source import parse
+from .survival import may_catch_memory_errors, takes_one_argument
 
 MOST_MARKS = 6
 # A mark takes about 25 us on a Pico. This many between two sends would be 3% of the time.
@@ -26,9 +27,13 @@ _REGISTERS = {"Timer", "init", "irq", "callback", "ExtInt"}
 _WAITS = {"sleep", "sleep_ms", "lightsleep", "delay", "wait", "wait_for", "wait_for_ms"}
 _FOR_MARKS = "from etwire.profiler.starts import add as _etwire_add,mark as _etwire_mark"
 _FOR_LOCALS = "from etwire.profiler.heap import watch as _etwire_watch,show as _etwire_show"
-_FOR_TASKS = {
-    name: f"from etwire.profiler.awaits import {name} as _etwire_{name}"
-    for name in ("awaited", "Entering", "polls", "guard")
+_FOR_WRAPPERS = {
+    name: f"from etwire.profiler.{module} import {name} as _etwire_{name}"
+    for module, names in (
+        ("awaits", ("awaited", "Entering", "polls")),
+        ("survived", ("guard", "callback", "Thread", "handled")),
+    )
+    for name in names
 }
 _MOST_AWAITS = 32
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -52,7 +57,7 @@ class _Scope:
 def mark_starts(program: Program, mode: str, memory: bool = False) -> tuple[Program, list[Any]]:
     """The marked program, and the name, file, line and kind of each mark, by its number.
 
-    Awaits that may never end get marks too.
+    Awaits that may never end get marks too, and what may survive a MemoryError gets a wrapper.
     With `memory`, main loops also show their function's local variables to the search for leaks.
     """
     survey = _Survey(program)
@@ -78,28 +83,38 @@ def mark_starts(program: Program, mode: str, memory: bool = False) -> tuple[Prog
     for number, (scope, loop) in enumerate(survey.main_loops()):
         if survey.is_worth_timing(scope, loop, mode):
             add(scope, loop, f"{scope.name}:{loop.lineno}", "loop")
-        names = _locals_before(scope, loop) if memory and scope.file in survey.openings else ()
-        row = f"_etwire_loop{number}"
-        shown = f"{row}[0] and _etwire_show({row},({','.join(names)},))"
-        if names and (found := _at_start(loop.body, shown)):
+        if not (memory and scope.file in survey.openings):
+            continue
+        names, row = _locals_before(scope, loop), f"_etwire_loop{number}"
+        shown = f"{row}[0] and _etwire_show({row},({''.join(f'{name},' for name in names)}))"
+        if (names or scope.file == program.main) and (found := _at_start(loop.body, shown)):
             edits[scope.file] += found
             set_ups[scope.file] += [
                 _FOR_LOCALS,
                 f"{row}=_etwire_watch({scope.name!r},{names!r})",
             ]
 
-    def wrap(file: str, node: ast.expr, before: str, set_up: str) -> None:
+    def wrap(file: str, node: ast.expr, before: str, wrapper: str) -> None:
         end = node.end_lineno or 0, node.end_col_offset or 0
         edits[file] += [(node.lineno, node.col_offset, f"{before}("), (*end, "))")]
-        set_ups[file].append(set_up)
+        set_ups[file].append(_FOR_WRAPPERS[wrapper])
+
+    # Sampling must stay light, so there only --memory pays for these.
+    for file, node, name in survey.started_apart() if memory or mode != SAMPLE else ():
+        wrap(file, node, f"_etwire_{name}(", name)
+    for scope in survey.own_scopes() if memory else ():
+        for handler in filter(may_catch_memory_errors, scope.nodes):
+            if found := _at_start(handler.body, f"_etwire_handled({handler.name})"):
+                edits[scope.file] += found
+                set_ups[scope.file].append(_FOR_WRAPPERS["handled"])
 
     most = len(marks) + _MOST_AWAITS
     for scope in survey.using_asyncio():
         for start in filter(None, map(loop_start, scope.nodes)):
-            wrap(scope.file, start, "(_etwire_guard() or ", _FOR_TASKS["guard"])
+            wrap(scope.file, start, "(_etwire_guard() or ", "guard")
         if isinstance(scope.node, ast.AsyncFunctionDef):
             for node, name in islice(risky_awaits(scope.node, scope.nodes), most - len(marks)):
-                wrap(scope.file, node, f"_etwire_{name}({len(marks)},", _FOR_TASKS[name])
+                wrap(scope.file, node, f"_etwire_{name}({len(marks)},", name)
                 place = {"name": scope.name, "file": scope.file, "line": node.lineno}
                 marks.append(place | {"kind": "await", "def": scope.node.lineno})
 
@@ -114,7 +129,7 @@ def mark_starts(program: Program, mode: str, memory: bool = False) -> tuple[Prog
 def import_marks_from(module: str, program: Program) -> tuple[Program, str]:
     """Has the marks take what they call from `module`, and gives the imports that it needs."""
     sources, imports = program.sources, ""
-    for statement in (_FOR_MARKS, _FOR_LOCALS, *_FOR_TASKS.values()):
+    for statement in (_FOR_MARKS, _FOR_LOCALS, *_FOR_WRAPPERS.values()):
         if any(statement in text for text in sources.values()):
             names = ",".join(re.findall(r"_etwire_\w+", statement))
             new = f"from {module} import {names}"
@@ -165,23 +180,36 @@ class _Survey:
             return self._named.get(node.attr, [])
         return []
 
-    def using_asyncio(self) -> list[_Scope]:
+    def own_scopes(self) -> list[_Scope]:
         """Libraries are left out, as only the program knows what their waits are for."""
-        own = [s for s in self._scopes if s.file in self.openings and not s.file.startswith("lib/")]
-        return own if self._has_asyncio else []
+        return [
+            s for s in self._scopes if s.file in self.openings and not s.file.startswith("lib/")
+        ]
+
+    def using_asyncio(self) -> list[_Scope]:
+        return self.own_scopes() if self._has_asyncio else []
 
     def callbacks(self) -> list[_Scope]:
         found: dict[int, _Scope] = {}
         for scope in self._scopes:
-            for call in scope.nodes:
-                if not isinstance(call, ast.Call) or _called(call) not in _REGISTERS:
-                    continue
-                given = [k.value for k in call.keywords if k.arg in ("callback", "handler")]
-                for value in given or (call.args if _called(call) != "init" else []):
-                    if isinstance(value, ast.Lambda) and isinstance(value.body, ast.Call):
-                        value = value.body.func
-                    found |= {id(each): each for each in self._meant(value, scope.file)}
+            for value in (value for call in scope.nodes for value in _registered(call)):
+                if isinstance(value, ast.Lambda) and isinstance(value.body, ast.Call):
+                    value = value.body.func
+                found |= {id(each): each for each in self._meant(value, scope.file)}
         return [scope for scope in found.values() if _can_be_marked(scope)]
+
+    def started_apart(self) -> Iterator[tuple[str, ast.expr, str]]:
+        """Where functions are given away whose exceptions the script will not see."""
+        for scope in self.own_scopes():
+            for call in (node for node in scope.nodes if isinstance(node, ast.Call)):
+                if _called(call) == "start_new_thread" and len(call.args) > 1:
+                    yield scope.file, call.args[0], "Thread"
+                for value in _registered(call):
+                    meant = [each.node for each in self._meant(value, scope.file)]
+                    functions = [value] if isinstance(value, ast.Lambda) else meant
+                    is_bound = isinstance(value, ast.Attribute)
+                    if functions and all(takes_one_argument(each, is_bound) for each in functions):
+                        yield scope.file, value, "callback"
 
     def main_loops(self) -> Iterator[tuple[_Scope, _Loop]]:
         """The outermost loops of code that runs once. Other loops stop and start again."""
@@ -239,6 +267,14 @@ def _own_nodes(body: list[Any], into_classes: bool = True) -> Iterator[ast.AST]:
 
 def _called(call: ast.Call) -> str:
     return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+
+
+def _registered(call: ast.AST) -> list[ast.expr]:
+    """The arguments that may be callbacks, if this is a call that takes one."""
+    if not isinstance(call, ast.Call) or _called(call) not in _REGISTERS:
+        return []
+    given = [each.value for each in call.keywords if each.arg in ("callback", "handler")]
+    return given or (call.args if _called(call) != "init" else [])
 
 
 def _is_wait(node: ast.AST) -> bool:

@@ -15,6 +15,7 @@ from ..analysis.exhaustion import (
 from ..analysis.garbage import garbage, garbage_lines
 from ..analysis.growth import FEWEST_LOOKS, Growth, HeapHistory, growth, heap_histories
 from ..core.text import byte_size, counted, duration
+from ..model.heap import Ended
 from .layout import Heading, Place, Row, Section, Sentence, cut, percent
 from .model import Figures, Topic, of_rank
 from .profile_answer import where
@@ -23,18 +24,19 @@ _PLOT_WIDTH = 48
 _MAP_WIDTH = 64
 _LEVELS = "_.-=*#"  # ASCII, so that any terminal and any log can show it
 _MOST_NAMED = 3
+_ENDED = {Ended.SCRIPT: "", Ended.NOTHING: ", which the program caught"}
 
 
 def _headlines(report: Figures) -> Iterator[str]:
-    if report.memory_error:
-        yield from _explain_error(report.memory_error, report)
+    if error := report.memory_error:
+        yield from _explain_error(error, report)
     for heap in report.heap:
         rows = [row for row in report.growth if (row.rank, row.boot) == (heap.rank, heap.boot)]
         if rows or heap.is_unexplained:
             text = _leak(
                 rows,
                 heap,
-                has_run_out=bool(report.memory_error and not report.memory_error.in_task),
+                has_run_out=bool(error and error.ended == Ended.SCRIPT),
             )
             yield of_rank(report, heap.rank, text)
             return
@@ -43,16 +45,18 @@ def _headlines(report: Figures) -> Iterator[str]:
 def _explain_error(error: MemoryErrorFigures, report: Figures) -> Iterator[str]:
     frame = error.stack[-1] if error.stack else None
     site = f" in {frame.name} ({where(frame.file, frame.line)})" if frame else ""
-    site += ", which ended a task" * error.in_task
+    site += _ENDED.get(error.ended, f", which ended a {error.ended}")
     size = error.requested_bytes
     asked = f"It asked for {size:,} bytes" if size is not None else "It asked for a few bytes"
     free, largest = byte_size(error.free_bytes), byte_size(error.largest_free_bytes)
     if error.largest_is_upper_bound and error.largest_free_bytes:
         largest = f"at most {largest}"
     whole = byte_size(error.heap_bytes)
+    beside = " beside what the profiler took" if size and size > error.free_bytes else ""
     why = {
-        FRAGMENTED: f"the heap is fragmented. {asked}, and {free} were free, but the largest free "
-        f"block was only {largest}. Allocate large buffers at start-up, and reuse them.",
+        FRAGMENTED: f"the heap is fragmented. {asked}, and {free} were free{beside}, but the "
+        f"largest free block was only {largest}. Allocate large buffers at start-up, and reuse "
+        "them.",
         FULL: f"the heap is full. {asked}, with {free} of {whole} free, and {largest} in the "
         "largest free block.",
         TOO_LARGE: f"{asked.lower()}, which is more than the whole heap of {whole}. Even an empty "

@@ -16,7 +16,7 @@ from .sampled_allocation import SampledAllocation
 _NO_SITE = 0xFFFF
 _OWN_SITES = SENDING, HOUSEKEEPING
 _IS_LIVE, _IS_AT_LEAST = 1, 2
-_IS_CUT = 128
+_IS_CUT = _WAS_LOCKED = 128
 _STARVED = 2  # The check for a collection could not allocate.
 _MOST_UNLOGGED = 10_000  # collections between two sends; a larger count is damage
 _FRAME = re.compile(r'^  File "(.*)", line (\d+), in (.*?)\r?$', re.MULTILINE)
@@ -34,7 +34,7 @@ class HeapReader(RecordReader):
         self.real_line: Callable[[str, int], int] = lambda file, line: line
         self._traceback_text = b""
         self._unwound: list[int] = []  # sites that ended with the heap full, innermost first
-        self._walked_at = -1
+        self._walked_at = self._survived_at = self._explained_at = -1
         self._program_ticks = 0
         self._by_site: list[tuple[type, int, dict[str, Any]]] = []
         self._holders: list[dict[str, Any]] = []
@@ -53,7 +53,7 @@ class HeapReader(RecordReader):
             89: self._garbage,
             90: self._holder,
             91: lambda data, frame: self._sampling.add_send(frame.time),
-            92: lambda data, frame: self._failure(data, frame, in_task=True),
+            92: self._survived,
             93: lambda data, frame: self.measured.add_stretches(data),
         }
 
@@ -126,21 +126,32 @@ class HeapReader(RecordReader):
         (ticks,) = struct.unpack("<I", data)
         self.profile.add_row(heap.OwnCollections, time=frame.time, duration=frame.ns(ticks))
 
-    def _failure(self, data: bytes, frame: FrameHead, in_task: bool = False) -> None:
+    def _survived(self, data: bytes, frame: FrameHead) -> None:
+        """The board repeats this record in the send that has the error's other records."""
+        flags, ticks, free, used, largest = struct.unpack_from("<B4i", data)
+        ended, was_locked = list(heap.Ended)[flags & ~_WAS_LOCKED], bool(flags & _WAS_LOCKED)
+        failure = heap.Failure(
+            frame.time_of(ticks), free, largest, used, 0, "", 0, ended, was_locked
+        )
+        self.profile.facts.setdefault(heap.FAILURE, failure)
+        self._survived_at = frame.time
+
+    def _failure(self, data: bytes, frame: FrameHead) -> None:
         free, used, largest, unwound, most, before = struct.unpack_from("<6i", data)
         module, _, name = _text(data[24:]).partition("\0")
         dropped = f"{self._module(module)}.{name}" if name else ""
-        failure = heap.Failure(frame.time, free, largest, used, unwound, dropped, most, in_task)
-        earlier = self.profile.facts.get(heap.FAILURE)
-        if earlier is None or earlier.in_task:  # The one that ended the script matters most.
-            self.profile.facts[heap.FAILURE], self._traceback_text = failure, b""
+        failure = heap.Failure(frame.time, free, largest, used, unwound, dropped, most)
+        if frame.time == self._survived_at:
+            failure = replace(self.profile.facts[heap.FAILURE], dropped=dropped, dropped_bytes=most)
+        self.profile.facts[heap.FAILURE] = failure
+        self._traceback_text, self._explained_at = b"", frame.time
         if before:
             self.profile.facts["heap_bytes"] = before - self.profile.facts["run"].get(
                 "heap_before", 0
             )
 
     def _traceback(self, data: bytes, frame: FrameHead) -> None:
-        if self.profile.facts[heap.FAILURE].time == frame.time:
+        if frame.time == self._explained_at:
             self._traceback_text += data
 
     def _add_traceback(self, failure: heap.Failure) -> heap.Failure:

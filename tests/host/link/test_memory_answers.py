@@ -38,8 +38,9 @@ def test_a_full_heap_is_told(mode, memory):
     answers.check_full_heap(SMALL, mode, memory)
 
 
-def test_a_memory_error_that_ends_only_a_task_is_told(mode):
-    answers.check_error_in_task("sim", mode)
+@pytest.mark.parametrize("where", answers.SURVIVED)
+def test_a_memory_error_that_the_program_survives_is_told(mode, where):
+    answers.check_survived_error("sim", mode, where)
 
 
 def test_collections_are_shown_as_such(mode):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ...model.sites import Probe
+from ..survival import unwrapped
 from .calls import EVENT_LOOPS, Calls, constant_argument
 from .syntax import (
     Comprehension,
@@ -90,7 +91,7 @@ class Survey:
             last_name(argument)
             for call in calls
             if any(k.arg == "hard" and getattr(k.value, "value", 0) is True for k in call.keywords)
-            for argument in [*call.args, *(keyword.value for keyword in call.keywords)]
+            for argument in map(unwrapped, [*call.args, *(each.value for each in call.keywords)])
             if not isinstance(argument, ast.Call)
         }
         # Such a program would notice the probes among its globals, or their import.

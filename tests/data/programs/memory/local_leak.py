@@ -10,7 +10,7 @@ class App:
         for i in range(200):
             self.readings.append(bytearray(100))
             errors[i] = "a reading that was out of range: %d" % i
-            time.sleep(0.015)  # a run under a second gets too few looks to show a trend
+            time.sleep(0.004)
 
 
 App().run()

@@ -1,0 +1,6 @@
+def fetch():
+    return bytearray(9000000)
+try:
+    fetch()
+except Exception as error:
+    print("failed:", error)
