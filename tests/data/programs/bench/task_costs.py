@@ -22,11 +22,11 @@ async def steps(count):
         await asyncio.sleep(0)
 
 
-async def timed(work, count=40):
+async def timed(work, count=150):
     """Each call allocates a coroutine. The allocator searches from the lowest hole in the heap,
     which can take longer than the call. Small objects fill the holes, here and in `calls`."""
     rounds = []
-    for _ in range(9):
+    for _ in range(5):
         gc.collect()
         for filler in range(1000):
             filler = (filler,)
@@ -34,7 +34,7 @@ async def timed(work, count=40):
         began = now()
         await work(count)
         rounds.append((now() - began) / count)
-    return sorted(rounds)[4]
+    return sorted(rounds)[2]
 
 
 print("RESULT", [asyncio.run(timed(calls)), asyncio.run(timed(steps))])
