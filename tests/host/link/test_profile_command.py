@@ -45,6 +45,7 @@ PROJECT = {"sensor.py": SENSOR, "secrets.py": "PASSWORD = 'hunter2'\n"}
 ENDING = PROJECT | {"app.py": APP.replace("ROUNDS", "12")}
 ENDLESS = PROJECT | {"app.py": APP.replace("ROUNDS", "10**6")}
 NO_SAMPLER = {"boot.py": "import sys\nsys.modules['ffi'] = sys\n"}
+NO_MOUNT = {"boot.py": "import sys\nsys.modules['vfs'] = sys\n", "lib/empty": ""}
 
 
 @pytest.fixture
@@ -303,3 +304,11 @@ def test_a_thread_loads_nothing_for_its_track(board, script, tmp_path):
     profile_program(script(text), tmp_path / "a.etw", options, mode="trace", linger=False)
     before, _, after = (tmp_path / "a.etw").read_bytes().partition(b"_etwire_main")
     assert b"_set_up_track" in before and b"_set_up_track" not in after
+
+
+@pytest.mark.parametrize("mode", ["totals", "trace"])
+def test_a_board_that_cannot_mount_the_hosts_modules(mode, script, tmp_path):
+    with SimBoard(tmp_path, NO_MOUNT) as board:
+        result = profile_program(script(ENDING), None, Options(port=board.port), mode=mode)
+    calls = {row.name: row.calls for row in Report(result.trace).functions}
+    assert result.failure is None and calls["sensor.read"] == 12

@@ -51,7 +51,8 @@ def _etwire_load(name: str, items: "Any" = ()) -> "Any":
         keys = value.__dict__
         keys.clear()
         keys["_etwire_load"] = _etwire_load
-        keys.update(eval(_etwire_read(name)))
+        # Left to itself, `eval` would first look among the names of the module that is importing.
+        keys.update(eval(_etwire_read(name), globals()))
         sys.modules[keys["__name__"]] = value
         count = 0
         try:
