@@ -85,25 +85,27 @@ def _mend() -> None:
         stack.append(0)
 
 
-def probe(code: int) -> int:
-    """Beside inline probes this is little used, and only ever enters or leaves."""
-    depth = len(stack) - _BOTTOM
+def probe(code: int, stack: "Any" = stack, now: "Any" = now, size: "Any" = len) -> int:
+    if now() - last:
+        charge(-1, now())
+    depth = size(stack) - _BOTTOM
     if facts.HAS_TASKS and depth < 0:
         _mend()
         depth = 0
     if code & _LEAVE:
-        if now() - last:
-            charge(-1, now())
         while depth > code >> 3:
             del stack[-1]
             depth -= 1
-    elif facts.IS_INLINE:
-        enter(code >> 2, now())
+    elif facts.IS_INLINE:  # It is little used then, and this takes the least heap.
+        enter(code >> 2, last)
     elif code >> 2 < facts.SITES:  # A module that was instrumented for another program has more.
-        enter(code >> 2, now())
+        count = calls[code >> 2]
+        calls[code >> 2] = (count or 0) + 1
+        if count is None:
+            probes.attend(0, 0, code >> 2)
         # The time of deeper calls goes to the deepest that has room.
-        if code & _COUNT or depth >= _DEEPEST and code > _HOUSEKEEPING << 2:
-            del stack[-1]
+        if not code & _COUNT and (depth < _DEEPEST or code <= _HOUSEKEEPING << 2):
+            stack.append(code >> 2)
     return depth << 3 | _LEAVE
 
 

@@ -28,7 +28,7 @@ async def timed(work, count=150):
     rounds = []
     for _ in range(5):
         gc.collect()
-        for filler in range(1000):
+        for filler in range(4000):
             filler = (filler,)
         await work(2)
         began = now()
