@@ -127,7 +127,8 @@ def test_a_silent_reset_leaves_main_py_running(board, run, pytestconfig, monkeyp
     with Repl.connect(board.options) as repl:
         repl.write_file("main.py", OWN_PROGRAM)
     try:
-        status, shown, _ = run(f"import machine, time\n{ending}\n", "--duration", 5)
+        script = f"import etwire, machine, time\netwire.Tracer().flush()\n{ending}\n"
+        status, shown, _ = run(script, "--duration", 10)
         assert status == bool(told) and told in shown
         if told:
             with serial.Serial(board.port, timeout=60) as link:

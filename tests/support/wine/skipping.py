@@ -5,10 +5,12 @@ That holds only where the test's own code asks for it. If etwire does, the test 
 
 import re
 import traceback
+from functools import cache
 from pathlib import Path
 
 import pytest
 
+from etwire_host.boards import compiler
 from support import REPO
 
 _UNIX_ONLY = re.compile(
@@ -33,6 +35,15 @@ def _no_simulated_board(monkeypatch):
         pytest.skip("-p sim needs Unix")
 
     monkeypatch.setattr("etwire_host.boards.simulated._interpreter", skip)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _compile_each_module_once():
+    """Wine is slow to start a process, and each install would start mpy-cross a hundred times."""
+    run = cache(compiler._run)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(compiler, "_run", lambda *given: run(*given[:-1], tuple(given[-1])))
+        yield
 
 
 class _Module(pytest.Module):
