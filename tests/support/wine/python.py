@@ -42,6 +42,9 @@ def _wine(*command, **settings):
         # Wine's own C library lacks functions that NumPy calls. The other two would open a dialog.
         "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree=;mshtml=",
         "PYTHONPATH": ";".join(map(on_windows, search)),
+        # Without its bytecode, each process would take seconds longer to start.
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": on_windows(PREFIX.with_name("bytecode")),
         "LC_ALL": "C.UTF-8",
     }
     command = ["wine", *map(str, command)]
