@@ -28,6 +28,12 @@ def test_a_leak_into_a_main_loops_locals_is_named(board, mode):
     answers.check_local_leak(board.port, mode)
 
 
+def test_a_leak_is_named_when_the_program_is_nearly_always_deep_in_calls(board):
+    opening, figures = answers.profiled(board.port, "deep_leak", "totals", memory=True)
+    assert opening.startswith("Memory leaks into deep_leak.log.rows")
+    assert answers.named(figures["functions"], "deep_leak.leaf")["calls"] == 18_000
+
+
 def test_a_cache_that_levels_off_is_no_leak(board, mode):
     answers.check_health(board.port, mode)
 

@@ -29,6 +29,7 @@ _MOST_TRIED = 32768  # without the table, larger blocks are not tried, as that w
 _OLDEST = 21  # From this age on, in seconds, the time between looks stops growing.
 _LEAST_RISE = 64 * ram.WORD  # The live heap varies by less than this without growing.
 _FREE_WALKS = 12  # after these, looking takes a tenth of the time at most
+_FRAMES_OF_A_LOOK = 22  # small ones, which take as much stack as its own
 _SPARINGLY = 40  # While nothing grows, looks and walks each take one part in so many of the time.
 
 _hurry: "Any" = None  # if set, it is told in how many milliseconds the next send is wanted
@@ -43,7 +44,9 @@ _looks = _walks = 0  # since the latest import
 _is_quick = False  # A look takes so little time, as on a desktop, that there may be twice as many.
 _most_live = _most_held = _most_in_locals = 0
 _holds_more = False  # The latest walk found more than ever.
-_lacked_stack = False  # The latest walk began too deep in the program's calls.
+_lacks_stack = (
+    False  # A look is due, but the latest send came from too deep in the program's calls.
+)
 # In ticks of the program's own time, which leaves out the sends.
 _clock = _age = _since_look = _until_look = _until_walk = _until_point = _sent_at = 0
 _look_ticks = _walk_ticks = 0  # how long the latest of each took
@@ -101,7 +104,7 @@ def watch(function: str, names: "Any") -> "Any":
 def show(loop: "Any", values: "Any") -> None:
     global _locals
     loop[0] = False
-    if values or _lacked_stack:
+    if values or _lacks_stack:
         _locals = loop[1], loop[2], values
         _send()
         _locals = None
@@ -139,9 +142,11 @@ def _tell(event: int, detail: "Any") -> None:
         if _stage == _FAILED and _survey:
             _put_map()
         _stage = _OVER
-    elif _locals:
-        _walk_at_a_loop()
+    elif _locals and not _lacks_stack:
+        _walk_locals()
     elif _until_look <= _slack() or event != _SEND and _since_look > _age // 20:
+        if facts.HAS_PROBES and _must_wait_for_stack():
+            return
         _since_look = 0
         _until_look = profiler.hz // 4  # This holds if the heap is too full to finish.
         _ask_for_a_send()
@@ -159,15 +164,33 @@ def _slack() -> int:
     return _since_look // 4 + (0 if _is_quick else profiler.hz // 100)
 
 
+def _must_wait_for_stack() -> bool:
+    """A look needs much of CircuitPython's small stack. There is more at the top of a main loop."""
+    global _lacks_stack
+    _lacks_stack = False
+    try:
+        probes.find_room(_FRAMES_OF_A_LOOK if facts.IS_CIRCUITPYTHON else _FRAMES_OF_A_LOOK // 2)
+    except RuntimeError:
+        _lacks_stack = not _locals and -_until_look < profiler.hz  # Otherwise it may as well try.
+        _ask_the_loops()
+    return _lacks_stack
+
+
+def _ask_the_loops() -> None:
+    for loop in _loops:
+        loop[0] = True
+
+
 def _ask_for_a_send() -> None:
     if _hurry:
-        _hurry(max(0, _until_look) // (profiler.hz // 1000))
+        ticks = profiler.hz // 10 if _lacks_stack else max(0, _until_look)
+        _hurry(ticks // (profiler.hz // 1000))
 
 
 def _look(is_last: bool) -> int:
     """Gives the least ticks that must pass before the next."""
     global _looks, _walks, _most_live, _is_quick, _until_walk, _look_ticks, _walk_ticks
-    global _holds_more
+    global _holds_more, _most_held
     began = profiler.ticks()
     _looks += 1
     live = _put_live_heap()
@@ -179,10 +202,10 @@ def _look(is_last: bool) -> int:
     if has_risen and _looks > 1 or _holds_more or _is_quick or is_last or not _until_walk:
         began = profiler.ticks()
         _walks += 1
-        _holds_more = False
-        for loop in _loops:
-            loop[0] = True
-        _walk_globals()
+        _ask_the_loops()
+        held = walk.globals_of_program(_clock)
+        _holds_more = held > _most_held and _walks > 1
+        _most_held = max(held, _most_held)
         _walk_ticks = _ticks_since(began, _walk_ticks)
         _until_walk = _SPARINGLY * _walk_ticks
         ticks += _walk_ticks
@@ -200,25 +223,9 @@ def _ticks_since(began: int, before: int) -> int:
     return min(ticks, 2 * before + 1) if _is_quick else ticks
 
 
-def _walk_globals() -> None:
-    global _most_held, _holds_more, _lacked_stack
-    _lacked_stack = False
-    try:
-        held = walk.globals_of_program(_clock)
-    except RuntimeError:
-        if _locals or not _loops:
-            raise
-        _lacked_stack = True  # There is more of it at the top of a main loop.
-        return
-    if held > _most_held:
-        _most_held, _holds_more = held, _walks > 1
-
-
-def _walk_at_a_loop() -> None:
+def _walk_locals() -> None:
     global _most_in_locals, _holds_more
-    if _lacked_stack:
-        _walk_globals()
-    held = walk.locals_of(_clock, *_locals) if _locals[1] else 0
+    held = walk.locals_of(_clock, *_locals)
     if held > _most_in_locals:
         _most_in_locals, _holds_more = held, _holds_more or _walks > 1
 

@@ -62,10 +62,13 @@ _sent_at = _delay_ms = _token = 0
 
 def send(reason: int = 0) -> None:
     """Send now, unless this is a bad moment: a hard interrupt, or a locked heap or full stack."""
-    global notice
+    global notice, _sent_at
     try:
-        find_room(7)
-    except Exception:  # A tuple of classes would itself need the heap.
+        find_room(14 if facts.IS_CIRCUITPYTHON else 7)
+    except MemoryError:
+        return
+    except Exception:  # The stack is too full. Try again soon, from a call that may be shallower.
+        _sent_at -= _PERIOD_MS
         return
     token = probe(_SENDING << 2)
     try:
