@@ -207,8 +207,8 @@ def test_the_stack_reaches_the_host_while_the_program_is_stuck(place):
     body = """
         import _thread, app, ffi
         def watchdog():
-            until = sampler.sends + 5
-            while sampler.sends < until:
+            until = sends + 5
+            while sends < until:
                 ffi.open("libc.so.6").func("i", "usleep", "i")(20000)
             ffi.open("libc.so.6").func("v", "_exit", "i")(0)
         _thread.start_new_thread(watchdog, ())

@@ -15,9 +15,15 @@ PRELUDE = """\
 import gc, sys, time
 from etwire import profiler
 from etwire.profiler import sampler
-def spin(work, sends=4):
-    until = sampler.sends + sends
-    while sampler.sends < until:
+sends, drain = 0, sampler.core.drain
+def counted(state, buffer, start, count):
+    global sends
+    sends += 1
+    drain(state, buffer, start, count)
+sampler.core.drain = counted
+def spin(work, count=4):
+    until = sends + count
+    while sends < until:
         work()
 """
 

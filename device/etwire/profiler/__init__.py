@@ -35,11 +35,11 @@ _RECORDS_AT = const(38)
 parts: "list[Any]" = []
 buffer: "Any" = None  # None unless a session is running
 write: "Any" = None
+encode: "Any"  # The function below, unless a mode or `opening` sets another.
 
 # `opening` sets these.
 ticks: "Any" = None
 hz = mask = 0
-binascii: "Any" = None
 _milliseconds: "Any" = None
 _lock: "Any" = None
 _state: "Any" = None
@@ -168,15 +168,18 @@ def _flush() -> None:
     encode(end)
 
 
-def encode(end: int) -> None:
-    """Turn the bytes up to `end` into a line of text, in place, and write it."""
-    view = memoryview(buffer)
-    crc = binascii.crc32(view[:end])
-    text = binascii.b2a_base64(view[_HEAD_AT:end])
-    end = _HEAD_AT + len(text)
-    view[_HEAD_AT:end] = text
-    view[end - 1] = 125  # a closing brace takes the place of the line feed
-    digits(end, crc >> 16)
-    digits(end + 4, crc & 0xFFFF)
-    view[end + 8] = 10
-    write(view[: end + 9])
+if facts.NEEDS_ENCODER:
+    binascii: "Any" = None  # `opening` sets this.
+
+    def encode(end: int) -> None:  # noqa: F811
+        """Turn the bytes up to `end` into a line of text, in place, and write it."""
+        view = memoryview(buffer)
+        crc = binascii.crc32(view[:end])
+        text = binascii.b2a_base64(view[_HEAD_AT:end])
+        end = _HEAD_AT + len(text)
+        view[_HEAD_AT:end] = text
+        view[end - 1] = 125  # a closing brace takes the place of the line feed
+        digits(end, crc >> 16)
+        digits(end + 4, crc & 0xFFFF)
+        view[end + 8] = 10
+        write(view[: end + 9])

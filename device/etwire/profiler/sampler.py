@@ -7,7 +7,6 @@ also marks imports. Only marking an import needs the heap.
 # mypy: disable-error-code="attr-defined"
 import gc
 import sys
-from struct import pack_into
 from time import ticks_us
 
 from micropython import const
@@ -33,22 +32,28 @@ _IMPORT_RECORD = const(17)
 _FUNCTION_RECORD = const(18)
 _SMALL = const(32)  # So many words of samples make a frame that fits a USB console's queue.
 _SEND_EVERY = const(240000)  # microseconds, unless the queue fills sooner
-SAMPLES_A_SEND = const(_SEND_EVERY // 5000)
+_PERIOD = const(5000)
+SAMPLES_A_SEND = const(_SEND_EVERY // _PERIOD)
+# The budget for a sample and its share of the sends is so many microseconds, and 1% of the period.
+_BUDGET = const(45)
+_CREDIT = const(6000)  # the microseconds that they may take beyond that, before the rate drops
+_MOST_DEBT = const(41000)
+_AROUND_A_SEND = const(350)  # what scheduling it and setting the timer take
+_WORD_COST = const(12)  # At this many microseconds a word, the budget also fits 115200 baud.
 
 # sampler_setup provides these.
 schedule: "Any" = None  # It is None on firmware without a scheduler.
 only_part: "Any" = None  # the session's parts during a send from the interrupt
-all_parts: "Any" = None
+all_parts: "Any" = (
+    None  # A local variable would not do, as another thread's collection can miss it.
+)
 skipped: "Any" = None  # the names whose import is not worth two collections
-seed = 1
 
 is_running = False
-sends = 0
 overdue = 0  # how many samples have been taken since a send was asked for
-_age = 0  # how old the last sample was when this send began
 
 
-def start(memory: bool = False, sleeps: bool = False, used: bytes = b"") -> None:
+def start(memory: bool = False, sleeps: bool = False, used: "Any" = ()) -> None:
     """Start sampling, or raise ValueError with the reason why that is not sound here.
 
     `memory` adds the allocator's counter to each sample. `sleeps` stops the timer during
@@ -76,7 +81,7 @@ def on_due() -> None:
         else:
             may_write = (
                 0 < state[core.SAFE_AFTER] < overdue
-                and (state[core.NEW] > 1 or state[core.USED] > _SMALL or state[core.TICKS] > 40)
+                and (state[core.NEW] or state[core.USED] > _SMALL or state[core.TICKS] > 40)
                 and timer.has_room()
             )
         if may_write:
@@ -97,76 +102,75 @@ def on_due() -> None:
 
 
 def flush(_: "Any") -> None:
-    """Sends, and draws a new period so that sampling cannot fall into step with the program."""
-    global overdue, seed
+    """Sends, and sets a new period: a longer one if sampling has cost more than its budget."""
+    global overdue
     state = core.state
     try:
-        if is_running:
-            seed = seed * 75 % 65537
-            # The period is made longer if a serial link could not keep up.
-            period = 650 * (state[core.USED] + 8 * state[core.NEW]) // (state[core.TICKS] + 2)
-            if period < 4000 or state[core.PAUSED]:
-                period = 4000
-            period += seed >> 5
-            state[core.PATIENCE] = _SEND_EVERY // period
+        debt = state[core.DEBT]
+        period = max(_PERIOD, debt - _CREDIT + _PERIOD)
+        state[core.PATIENCE] = _SEND_EVERY // period
+        debt += state[core.WORK] - (_BUDGET + period // 100) * state[core.TICKS]
+        cost = _WORD_COST * (state[core.USED] + 8 * state[core.NEW] + 20)
+        began = ticks_us()
+        if profiler.send() and is_running:
+            # A desktop's clock includes other programs, and --memory has a budget of its own.
+            if not (facts.IS_LINUX or facts.MEMORY):
+                cost = max(cost, ticks_us() - began + _AROUND_A_SEND & core.TICKS_MASK)
+            state[core.DEBT] = max(0, min(debt + cost, _MOST_DEBT))
             # A new period starts from now. After a long C call, that would hide the code after it.
-            if ticks_us() - state[core.LAST] & core.TICKS_MASK < 500:
-                timer.set_period(period * state[core.STEP])
-            profiler.send()
+            if ticks_us() - state[core.LAST] & core.TICKS_MASK < 700:
+                # The period varies, so that sampling cannot fall into step with the program.
+                timer.set_period((period - 1000 + began % 2003) * state[core.STEP])
     finally:
         overdue = 0
 
 
 def part(event: int, detail: "Any") -> None:
     """No sample is taken during a send, and its time is left out of the next one."""
-    global is_running, sends, _age
+    global is_running
     state = core.state
     if event == _SENT:
         core.sample(state, 0)  # so that a collection of our own does not show
-        state[core.LAST] = ticks_us() - _age & core.TICKS_MASK
+        state[core.LAST] = ticks_us() - state[core.PAUSED] & core.TICKS_MASK
         state[core.PAUSED] = 0
         return
     state[core.PAUSED] = 1
-    _age = ticks_us() - state[core.LAST] & core.TICKS_MASK
+    if detail != "begin":  # The time before the loader begins the script is not the script's.
+        state[core.PAUSED] = ticks_us() - state[core.LAST] & core.TICKS_MASK | 1
     count = state[core.USED]
-    if detail is state:  # The interrupt writes one small record at a time.
-        if count < 2 * _SMALL and state[core.NEW] > 1:
-            _describe(state, core.held)
+    is_urgent = detail is state  # The interrupt writes one small record at a time.
+    if not (is_urgent and count < 2 * _SMALL and state[core.NEW]):
+        count = min(count, _SMALL) if is_urgent else count
+        # This comes first, as other records would overwrite the queue.
+        core.drain(state, profiler.buffer, profiler.reserve(_SAMPLES_RECORD, 12 + 4 * count), count)
+        if is_urgent:
             return
-        count = min(count, _SMALL)
-    # This comes first, as other records would overwrite the queue.
-    core.drain(state, profiler.buffer, profiler.reserve(_SAMPLES_RECORD, 12 + 4 * count), count)
-    if detail is state:
-        return
     if event == _CLOSE:
         timer.stop()
         is_running = False
     elif detail and type(detail) is tuple:
         gc.collect()
         profiler.put(_IMPORT_RECORD, b"%d %d %s %s" % ((len(sys.modules), gc.mem_alloc()) + detail))
-    while state[core.NEW] > 1:
-        _describe(state, core.held)
-    sends = sends + 1 & 0xFFFFFF
-    if sends & 1:  # In time, every function is described again, for a host that came late.
-        state[core.SEEN + (sends >> 1 & 31)] = 0
-
-
-def _describe(state: "Any", held: "Any") -> None:
-    """Adds the next record about the newest function that the host does not know."""
-    index = state[core.NEW] - 2
-    head = held[index + 1]
-    size = 0
-    if held[index]:  # It is 0 if the interrupt and a send from another thread have crossed.
-        size = core.aim(state, held, index, held[index].__name__)
-        if not head & 255:
-            size = core.aim(state, held, index, held[0])
-        at = profiler.reserve(_FUNCTION_RECORD, 4 + size)
-        pack_into("<I", profiler.buffer, at, head)
-        core.copy(state, profiler.buffer, at + 4, size)
-    held[index + 1] = head + 1
-    if head & 254 and size < core.CHUNK:
-        state[core.NEW] = index
-        held[index] = 0
+    while state[core.NEW]:  # The host does not know these functions.
+        state[core.DESCRIBED] = index = state[core.NEW] - 2
+        function, file = core.held[index], core.held[index + 1]
+        size = 0
+        if function:  # It is 0 if the interrupt and a send from another thread have crossed.
+            size = core.describe(state, function.__name__, file, 0)
+            core.describe(state, function.__name__, file, profiler.reserve(_FUNCTION_RECORD, size))
+        state[core.PIECES] += 1
+        if size < 4 + core.CHUNK:
+            state[core.NEW] = index
+            state[core.PIECES] = core.held[index] = 0
+        if is_urgent:
+            return
+    if state[core.FORGOTTEN] > 8 and state[core.LAST_ROW] < core.MOST_ROWS - 1:
+        state[core.FORGOTTEN] = 0
+        try:
+            state += state[core.SEEN :]  # Whichever half a function now falls in, it is there.
+            state[core.LAST_ROW] += state[core.LAST_ROW] + 1
+        except MemoryError:
+            pass
 
 
 def encode(end: int) -> None:

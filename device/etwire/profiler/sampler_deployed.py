@@ -37,7 +37,7 @@ def prepare(script: str, name: str, head: str, settings: "Any", lingers: bool) -
     return run
 
 
-def _start(head: str, memory: bool, sleeps: bool, used: bytes) -> bool:
+def _start(head: str, memory: bool, sleeps: bool, used: "Any") -> bool:
     with open(head) as file:
         while text := file.read(256):
             sys.stdout.write(text)

@@ -10,6 +10,7 @@ import gc
 import struct
 import sys
 from array import array
+from time import ticks_us
 
 import micropython
 
@@ -25,16 +26,16 @@ _GUARD = b"""
 @micropython.asm_thumb
 def read(r0):
     align(4)
-    data(2, 0x4905)  # r1 = the floor
-    data(2, 0x458D)  # compare the stack pointer with it
-    data(2, 0xD305)  # if it is lower, skip the call
-    data(2, 0x4805)  # r0 = the callback
-    data(2, 0x4C05)  # r4 = the C function that calls bytecode
-    data(2, 0x2101, 0x2200, 0x466B)  # one argument, which is never read
-    data(2, 0x47A0)  # call r4
-    data(2, 0x2000)  # return 0
-    data(2, 0xE006, 0)  # skip the constants
-    data(4, %d, %d, %d)
+    data(2, 0xA40B)  # r4 = the address of the constants
+    data(2, 0xCC21)  # r0 = the floor; r5 = the sampler's state
+    data(2, 0x4585, 0xD311)  # if the stack pointer is below the floor, go to the end
+    data(2, 0xCC41, 0x2100, 0x2200, 0x47B0)  # r0 = ticks_us(), by the C function in r6
+    data(2, 0x0006, 0xB460, 0x466B)  # push the state and that time, as two arguments
+    data(2, 0xCC41, 0x2102, 0x2200, 0x47B0, 0xB002)  # r0 = sample(state, time)
+    data(2, 0x2801, 0xD003)  # if that is the small int 0, go to the end
+    data(2, 0xCC41, 0x2100, 0x2200, 0x47B0)  # on_due()
+    data(2, 0x2000, 0xE00F)  # the end: return 0, and skip the constants
+    data(4, %d, %d, %d, %d, %d, %d, %d, %d)
 """
 
 
@@ -203,7 +204,7 @@ def count() -> int:
 
 
 def guard(floor: int) -> "Any":
-    """Gives a function that wraps a timer's callback, so that it is skipped on a nearly full stack.
+    """Gives a function that makes a timer's callback, which does nothing on a nearly full stack.
 
     Calling any Python function there raises an exception, and printing that raises another, out of
     the interrupt. The board then hangs. Only a call of assembly does not check the stack.
@@ -215,13 +216,17 @@ def guard(floor: int) -> "Any":
 
     # Native modules define types too, so their layout changes only with the version of .mpy files.
     check(WIDTH == 4 and slot(KeyError, 10) == addressof(LookupError), b"types are")
-    call = slot(type(word), 2)
-    check(call & 1 and call != slot(type(len), 2), b"types are")
+    calls = {slot(type(function), 2) for function in (word, read, ticks_us)}
+    check(len(calls) == 3 and all(call & 1 for call in calls), b"types are")
 
-    def guarded(callback: "Any") -> "Any":
+    def guarded(state: "Any", sample: "Any", on_due: "Any") -> "Any":
+        """The callback does `if sample(state, ticks_us()): on_due()`."""
+        words = [floor, addressof(state)]
+        for function in (ticks_us, sample, on_due):
+            words += [addressof(function), slot(type(function), 2)]
         scope: dict[str, Any] = {}
         try:
-            exec(_GUARD % (floor, addressof(callback), call), scope)
+            exec(_GUARD % tuple(words), scope)
         except (SyntaxError, NameError):
             raise ValueError("the sampler needs Arm assembly, which this firmware cannot compile")
         return scope["read"]

@@ -6,8 +6,6 @@ On Linux, sampler_signal does this itself.
 """
 
 # mypy: disable-error-code="attr-defined"
-from time import ticks_us
-
 from . import facts, sampler
 from . import sampler_viper as core
 
@@ -25,8 +23,9 @@ _callback: "Any" = None
 
 def take_pairs(guarded: "Any") -> None:
     global _second, _callback
-    _second, _callback = type(timer.timer)(-1), guarded(_on_second)
-    timer.callback = guarded(_on_first)
+    _second, _callback = type(timer.timer)(-1), guarded(core.state, _on_second, sampler.on_due)
+    timer.tick = guarded(core.state, _on_first, sampler.on_due)
+    core.state[core.SKIPS_CALLER] = 1
 
 
 def hurry(milliseconds: int) -> None:
@@ -37,15 +36,17 @@ def hurry(milliseconds: int) -> None:
             timer.set_period(500 + 1000 * milliseconds)
 
 
-# Like `timer.tick`, these two have no branch.
+# These two have no branch, since at a branch the VM would raise a pending Ctrl-C, and so lose it.
 
 
-def _on_first(_: "Any") -> None:
-    timer.actions[core.sample(core.state, ticks_us())]()
+def _on_first(state: "Any", now: int) -> "Any":
+    is_due = core.sample(state, now)
     _second.init(mode=_second.ONE_SHOT, period=100, tick_hz=1000000, callback=_callback, hard=True)
+    return is_due
 
 
-def _on_second(_: "Any") -> None:
-    core.state[core.SHORT] = core.IS_SHORT
-    core.sample(core.state, ticks_us())
-    core.state[core.SHORT] = 0
+def _on_second(state: "Any", now: int) -> int:
+    state[core.SHORT] = core.IS_SHORT
+    core.sample(state, now)
+    state[core.SHORT] = 0
+    return 0

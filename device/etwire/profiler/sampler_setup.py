@@ -45,7 +45,7 @@ _WAITERS = (
 )
 
 
-def set_up(memory: bool, sleeps: bool, used: bytes) -> None:
+def set_up(memory: bool, sleeps: bool, used: "Any") -> None:
     _unload(__name__)
     try:
         if not sampler.is_running:
@@ -65,13 +65,13 @@ def _unload(name: str) -> None:
         delattr(sys.modules[name[:end]], name[end + 1 :])
 
 
-def _start(memory: bool, sleeps: bool, used: bytes) -> None:
-    core.state = array(b"I", range(core.WORDS))
+def _start(memory: bool, sleeps: bool, used: "Any") -> None:
+    core.state = array(b"I", range(core.SEEN + 2 * core.FIRST_ROWS))
     core.held = array(b"O", range(core.HELD))
     _open_timer()
     flags, guarded = _calibrate(memory)
     if not facts.IS_LINUX:
-        timer.callback = guarded(timer.tick)
+        timer.tick = guarded(core.state, core.sample, sampler.on_due)
     queue = bytearray(_BUFFER_SIZE)  # until there is a session
     _point(core.QUEUE, queue)
     _point(core.FUNCTIONS, core.held)
@@ -98,10 +98,10 @@ def _start(memory: bool, sleeps: bool, used: bytes) -> None:
     if len(profiler.buffer) < _BUFFER_SIZE:
         raise ValueError("another profile is running already, with a smaller buffer")
     _point(core.QUEUE, profiler.buffer)
-    if timer.console:
+    if facts.NEEDS_ENCODER and timer.console:
         profiler.encode = sampler.encode
     _watch_imports(used)
-    core.state[core.RUN_FLAGS], sampler.seed = flags, ticks_us() & 0xFFFF | 1
+    core.state[core.RUN_FLAGS] = flags
     sampler.only_part, sampler.all_parts = (sampler.part,), profiler.parts
     profiler.parts.insert(0, sampler.part)
     gc.collect()
@@ -111,7 +111,7 @@ def _start(memory: bool, sleeps: bool, used: bytes) -> None:
     core.state[core.LAST] = ticks_us() & core.TICKS_MASK
     core.state[core.PAUSED] = sampler.overdue = 0
     sampler.is_running = True
-    timer.set_period(4000 + (sampler.seed >> 5))
+    timer.set_period(4000 + ticks_us() % 2003)
 
 
 def _point(index: int, buffer: "Any") -> None:
@@ -139,7 +139,6 @@ def _open_timer() -> None:
         timer.stop()
     except (ImportError, TypeError, ValueError, OSError):
         raise ValueError("this firmware has no virtual timer with hard interrupts")
-    timer.actions = ticks_us, sampler.on_due  # The first is only the cheapest thing to call.
 
 
 def _calibrate(memory: bool) -> "tuple[int, Any]":
@@ -152,12 +151,12 @@ def _calibrate(memory: bool) -> "tuple[int, Any]":
     counter = layout.count()
     has_counter = bool(memory and counter)
     # Without the counter, a word that never changes stands in for it.
-    counter = counter or layout.word(layout.addressof(core.state), 3)
+    counter = counter or layout.addressof(int)
     floor = stack_end + (1500 * layout.WIDTH if facts.IS_LINUX else 1200)
     words = [top, top >> 32, counter, counter >> 32, floor] + (marks * 3)[:3]
     words += [callback_mark, frame_at + 255, shift, tag, 0x2F0B4C47, 1 + has_counter]
-    words += [not facts.IS_LINUX, 0, 0, 0, 0, 1]
     words += [0] * (core.CALLEES - len(words))
+    words[core.PAUSED], words[core.LAST_ROW] = 1, core.FIRST_ROWS - 1
     words += [layout.addressof(print), layout.addressof(sys.stdout)]
 
     for path in _WAITERS.split():
@@ -190,13 +189,13 @@ def _calibrate(memory: bool) -> "tuple[int, Any]":
 
 
 def _clear() -> None:
-    for index in range(core.SEEN, core.WORDS):
+    for index in range(core.SEEN, len(core.state)):
         core.state[index] = 0
     for index in range(core.HELD):
         core.held[index] = 0
     core.state[core.USED] = core.state[core.MAY_SHARE] = 0
-    core.state[core.TICKS] = core.state[core.LOST] = 0
-    core.state[core.NEW], core.state[core.HEADER] = 1, 1 << 16
+    core.state[core.TICKS] = core.state[core.LOST] = core.state[core.WORK] = 0
+    core.state[core.NEW], core.state[core.HEADER] = 0, 1 << 16
     core.state[core.PATIENCE] = _NEVER
 
 
@@ -228,7 +227,7 @@ def _compare(costs: "list[int]") -> None:
     timer.tick(None)
     core.state[core.PAUSED] = 1
     depth = core.state[core.HEADER] >> 6
-    if core.held[1] is not _compare:
+    if core.held[0] is not _compare:
         raise ValueError("the sampler read a wrong stack in its self-test")
     clock, began, agreed = ticks_us, ticks_ms(), 0
     while agreed < 3:
@@ -244,7 +243,7 @@ def _compare(costs: "list[int]") -> None:
         now = clock()
         core.state[core.PAUSED] = 1
         # A callback of the program's may have been running instead.
-        if core.held[1] is _compare and core.state[core.HEADER] >> 6 == depth:
+        if core.held[0] is _compare and core.state[core.HEADER] >> 6 == depth:
             agreed += 1
             core.state[core.OWN_HANDLERS] = core.state[core.HANDLERS]
             first, second, third = (times[rounds - back & 3] for back in (4, 3, 2))
@@ -279,7 +278,7 @@ def _is_duplicated() -> bool:
     return bool(stream)
 
 
-def _watch_imports(used: bytes) -> None:
+def _watch_imports(used: "Any") -> None:
     if sampler.skipped:
         return  # An earlier run has left its stand-in there.
     sampler.skipped = ["", "time", "machine", "micropython", "sys", "gc", "os", "math"]
@@ -290,7 +289,7 @@ def _watch_imports(used: bytes) -> None:
             builtins.__import__ = core.marking(sampler.mark, builtins.__import__)
             # From now on the VM looks for each built-in among the replaced ones first, and a miss
             # is slow. So those that the program uses are replaced too, each by itself.
-            for name in used.decode().split():
+            for name in used:
                 if hasattr(builtins, name):
                     setattr(builtins, name, getattr(builtins, name))
     except (AttributeError, TypeError, NameError):

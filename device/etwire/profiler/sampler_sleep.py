@@ -62,7 +62,7 @@ def lightsleep(*args: "Any") -> None:
             # most.
             for _ in range(1 + time.ticks_diff(time.ticks_ms(), began) // 1000):
                 _timer.tick(None)
-            _timer.set_period(1000 + (sampler.seed >> 5))  # The program may soon sleep again.
+            _timer.set_period(1000 + time.ticks_us() % 2003)  # It may soon sleep again.
 
 
 def _ending(name: str) -> "Any":

@@ -1,8 +1,6 @@
 """The sampler's interrupt on a board: a virtual timer, which takes no hardware from the program."""
 
 # mypy: disable-error-code="attr-defined"
-from time import ticks_us
-
 from . import sampler_viper as core
 
 if False:
@@ -10,28 +8,21 @@ if False:
 
 # sampler_setup provides these.
 timer: "Any" = None
-callback: "Any" = None  # It calls `tick`, if the stack has room.
+tick: "Any" = None  # the timer's callback, which is the assembly in sampler_layout
 stop: "Any" = None
-actions: "Any" = None  # what to call after a sample: first if no send is due, and then if one is
 console: "Any" = None  # polls the console, if that is where frames go
-
-_polls = 0
-
-
-def tick(_: "Any") -> None:
-    """This has no branch, since at a branch the VM would raise a pending Ctrl-C, and so lose it."""
-    actions[core.sample(core.state, ticks_us())]()
 
 
 def set_period(microseconds: int) -> None:
-    timer.init(period=microseconds, tick_hz=1000000, callback=callback, hard=True)
+    timer.init(period=microseconds, tick_hz=1000000, callback=tick, hard=True)
 
 
 def has_room() -> bool:
     """Whether the console will now take a small frame without blocking."""
-    global _polls
-    before, _polls = _polls, 0
+    state = core.state
+    polls = state[core.POLLS] + 1 & 3
+    state[core.POLLS] = 0
     for _ in console.ipoll(0) if console else ():
-        _polls = before + 1 & 3
-        return not _polls  # Each poll lets USB send a packet, so four in a row empty its queue.
+        state[core.POLLS] = polls
+        return not polls  # Each poll lets USB send a packet, so four in a row empty its queue.
     return False

@@ -31,10 +31,10 @@ _NAME_SHIFT = const(10)  # the shift and the tag that turn a qstr into a string 
 _NAME_TAG = const(11)
 _HASH = const(12)  # a multiplier
 STEP = const(13)  # a sample's words besides its frames: 2 with the allocator's count, or else 1
-_SKIPS_CALLER = const(14)  # The caller of `sample` is bytecode, whose frame is to be left out.
+SKIPS_CALLER = const(14)  # The caller of `sample` is bytecode, whose frame is to be left out.
 QUEUE = const(15)  # the address of the buffer in which samples wait to be sent
 FUNCTIONS = const(17)  # the address of the items of `held`
-PAUSED = const(19)
+PAUSED = const(19)  # During a send, this holds how old the last sample was when it began.
 PATIENCE = const(20)  # A send is due when this count of samples falls below zero.
 SHORT = const(21)  # a flag that is set for the second sample of a pair
 HANDLERS = const(22)  # how many nlr buffers the last sample found above the innermost frame
@@ -51,23 +51,30 @@ OWN_HANDLERS = const(32)  # how many nlr buffers the interrupt itself pushes
 _PIECE = const(33)  # These three are the head of a record of samples.
 LOST = const(34)
 RUN_FLAGS = const(35)
-_SOURCE = const(36)  # the address from which `copy` reads
-CALLEES = const(38)  # `print`, sys.stdout, and then the built-in functions and streams that wait
-CRC_TABLE = const(52)
-_BEFORE = const(68)  # the last sample's frames, outermost first, and then 0
-SEEN = const(93)  # 16 bits of the number of each function that the host has been told of
-WORDS = const(125)
+DESCRIBED = const(36)  # the place in `held` of the function that is being described
+PIECES = const(37)  # how many pieces of the newest function's description have been sent
+WORK = const(38)  # roughly, the microseconds that the samples since the last send have taken
+DEBT = const(39)  # the microseconds that sampling has taken beyond its budget
+POLLS = const(40)  # how many times in a row the console has had room
+_TAKEN = const(41)  # all samples so far
+FORGOTTEN = const(42)  # how many functions have been pushed out of SEEN since it last grew
+LAST_ROW = const(43)  # SEEN has a power of two of rows, and this is one less
+CALLEES = const(44)  # `print`, sys.stdout, and then the built-in functions and streams that wait
+CRC_TABLE = const(58)
+_BEFORE = const(74)  # the last sample's frames, outermost first, and then 0
+# The functions that the host has been told of. A row has 16 bits of the numbers of four of them.
+SEEN = const(99)
+FIRST_ROWS = const(8)
+MOST_ROWS = const(64)
 
 # The session's buffer is idle between sends, so the queue lies in it. It starts where the text of a
 # small frame ends, as the interrupt may send the queue a piece at a time.
 QUEUE_AT = const(256)
 QUEUE_WORDS = const(128)
 _DEPTH = const(24)
-ROOM = const(
-    QUEUE_WORDS - _DEPTH - 2
-)  # The rest of the queue is for the sample that is being taken.
-_ENOUGH = const(ROOM - 18)
-HELD = const(31)
+_ENOUGH = const(QUEUE_WORDS - _DEPTH - 3)  # One more sample always fits.
+_STACK_AT = const(QUEUE_AT - 4 * _DEPTH)  # The frames of the sample that is being taken lie here.
+HELD = const(28)
 CHUNK = const(120)  # the most bytes of a function's description that go in one record
 TICKS_MASK = const(0x3FFFFFFF)
 
@@ -80,8 +87,7 @@ _WAITER = const(16)  # The next bit is set if there is more than one.
 
 # sampler_setup provides these arrays.
 state: "Any" = None
-# The name of a file, and then each function that is yet to be described, each followed by the head
-# of its next record.
+# Each function that is yet to be described, followed by the name of its file.
 held: "Any" = None
 
 
@@ -96,20 +102,19 @@ def sample(s: ptr32, now: int) -> int:
     s[_BLOCKS] = i
     s[PATIENCE] -= 1
     link = s[TOP] | s[TOP + 1] << 16 << 16
-    is_cramped = ptr32(link)[0] - s[FLOOR] >> 29 & 1
+    room = ptr32(link)[0] - s[FLOOR]  # on the C stack
     flags |= ptr8(link - 3 * width)[0] & _IN_COLLECTION
     flags |= s[SHORT]
-    at = s[USED] << 2
-    out = ptr32((s[QUEUE] | s[QUEUE + 1] << 16 << 16) + at + QUEUE_AT)
+    stack = ptr32((s[QUEUE] | s[QUEUE + 1] << 16 << 16) + _STACK_AT)
     s[SAFE_AFTER] = 0
     if not s[PAUSED]:
         # Each running Python function has an nlr buffer, which is MicroPython's setjmp, on a list.
-        # Its frame goes into the free part of the queue, innermost first.
+        # Its frame goes into `stack`, innermost first.
         depth = 0
         number = 0
         doubt = 0  # 1 in a call, and more if it may be a call of `print`
         s[HANDLERS] = 0
-        if s[_SKIPS_CALLER]:
+        if s[SKIPS_CALLER]:
             p = ptr32(link)
             link = p[0] | p[1] << 16 << 16
         while depth < _DEPTH:
@@ -152,12 +157,15 @@ def sample(s: ptr32, now: int) -> int:
             if key == number:
                 continue  # A function that calls itself is one frame.
             number = key
+            stack[0 + depth] = key << 14 | ip - i & 0x3FFF
             depth += 1
-            out[0 + depth] = key << 14 | ip - i & 0x3FFF
-            seen = ptr16(int(s) + 4 * SEEN + 8 * (key & 15))
+            i = s[LAST_ROW] & key
+            seen = ptr16(int(s) + 4 * SEEN + 8 * i)
             key >>= 2
             i = s[NEW]
             if key != seen[0] and key != seen[1] and key != seen[2] and key != seen[3] and i < HELD:
+                if seen[3]:
+                    s[FORGOTTEN] += 1
                 seen[3] = seen[2]
                 seen[2] = seen[1]
                 seen[1] = seen[0]
@@ -165,15 +173,20 @@ def sample(s: ptr32, now: int) -> int:
                 p = ptr32((s[FUNCTIONS] | s[FUNCTIONS + 1] << 16 << 16) + i * width)
                 p[0] = function
                 p[1] = function >> 16 >> 16
-                ptr32(int(p) + width)[0] = number << 9 | 1  # `number << 8`, as a small int
+                slot = int(p) + width
+                p = ptr32(function + width)  # its context
+                p = ptr32((p[0] | p[1] << 16 << 16) + 2 * width)  # the table of its module's names
+                key = ptr16(p[0] | p[1] << 16 << 16)[0] << s[_NAME_SHIFT]
+                ptr32(slot)[0] = key | s[_NAME_TAG]
                 s[NEW] = i + 2
+                s[PIECES] = 0
 
         # The outer frames that are as they were in the last sample are left out.
         flags |= depth << 6
         count = 0
         i = 0
         while i < depth:
-            key = out[depth - i]
+            key = stack[depth - i - 1]
             if not count and key != s[_BEFORE + i]:
                 count = depth - i
             s[_BEFORE + i] = key
@@ -195,29 +208,42 @@ def sample(s: ptr32, now: int) -> int:
             now = 0xFFFF
         s[LAST] = s[LAST] + (now << 4) & TICKS_MASK
         s[TICKS] += 1
+        s[WORK] += 20 + 2 * depth
+        i = s[_TAKEN] + 1
+        s[_TAKEN] = i
+        if not i & 255:  # In time, every function is described again, for a host that came late.
+            p = ptr32(8 * (s[LAST_ROW] & i >> 8) + int(s) + 4 * SEEN)
+            p[0] = 0
+            p[1] = 0
         if not s[MAY_SHARE]:
             count = depth
         key = flags | count << 11
-        size = count + s[STEP]
-        run = ptr16((s[_RUN] << 2) + int(out) - at)
+        run = ptr16((s[_RUN] << 2) + int(stack) + 4 * _DEPTH)
         i = run[0] + now
+        size = s[STEP] + count
         if key == s[HEADER] and not i >> 16:
             run[0] = i  # A sample that is the same as the last one only makes that one longer.
-        elif s[USED] + size > ROOM:
+        elif s[USED] + size > QUEUE_WORDS:
             s[LOST] += 1
             s[MAY_SHARE] = 0
         else:
-            out[0] = key << 16 | now
-            i = s[_BLOCKS]
-            out[count + 1] = i
             s[HEADER] = flags
             s[MAY_SHARE] = 1
             i = s[USED]
             s[_RUN] = i
             s[USED] = i + size
-    if is_cramped:
+            p = ptr32((i << 2) + int(stack) + 4 * _DEPTH)
+            p[0] = key << 16 | now
+            if s[STEP] > 1:
+                i = s[_BLOCKS]
+                p[count + 1] = i
+            while count:
+                i = stack[count - 1]
+                p[0 + count] = i
+                count -= 1
+    if room >> 29 & 1:
         return 0
-    if s[PATIENCE] >> 29 or s[USED] > _ENOUGH or s[NEW] > HELD - 8:
+    if s[PATIENCE] >> 29 or s[USED] > _ENOUGH or s[NEW] > HELD - 7:
         return 1
     return 0
 
@@ -226,15 +252,16 @@ def sample(s: ptr32, now: int) -> int:
 def drain(s: ptr32, buffer: ptr8, start: int, count: int):  # type: ignore[no-untyped-def]
     """Fills in a record at `start` with its head, and the first `count` words of the queue."""
     left = s[USED] - count
-    ticks = 0xFFFF if s[TICKS] >> 16 else s[TICKS]
-    piece = s[_PIECE] & 255
-    s[_PIECE] = ticks << 16 | left << 8 | piece
+    head = ptr8(int(s) + 4 * _PIECE)
+    head[1] = left
+    i = 0xFFFF if s[TICKS] >> 16 else s[TICKS]
+    ptr16(head)[1] = i
     source = ptr8((s[QUEUE] | s[QUEUE + 1] << 16 << 16) + QUEUE_AT)
     s[QUEUE] = int(buffer)  # in case the session has moved to another buffer
     s[QUEUE + 1] = int(buffer) >> 16 >> 16
     i = 0
     while i < 12:
-        buffer[start + i] = ptr8(s)[4 * _PIECE + i]
+        buffer[start + i] = head[0 + i]
         i += 1
     start += 12
     count <<= 2
@@ -246,57 +273,57 @@ def drain(s: ptr32, buffer: ptr8, start: int, count: int):  # type: ignore[no-un
         i += 1
     s[USED] = left
     s[HEADER] = 1 << 16
-    s[_PIECE] = piece + 1 if piece < 255 else 1
+    i = head[0] + 1
+    head[0] = i + (i >> 8)  # After 255 comes 1.
     if not left:  # The next batch must not refer to this one, in case this is lost.
-        s[_PIECE] = 0
+        head[0] = 0
         s[TICKS] = 0
+        s[WORK] = 0
         s[MAY_SHARE] = 0
 
 
 @micropython.viper
-def aim(s: ptr32, functions: ptr8, index: int, text: ptr8) -> int:
-    """Aims `copy` at the next part of a function's description. Gives that part's size.
+def describe(s: ptr32, text: ptr8, file: ptr8, start: int) -> int:
+    """Gives the size of the next record about a function. Unless `start` is 0, writes it there.
 
-    Parts 0 and 1 are `text`. The others are the pieces of the function's prelude. This also puts
-    the name of the function's file in `functions[0]`.
+    `text` is the function's name.
     """
     one = 1
     width = 4 + (one << 16 << 16 >> 30)
-    p = ptr32(int(functions) + index * width)
-    part = ptr32(int(p) + width)[0] >> 1 & 255
+    key = s[DESCRIBED] * width
+    p = ptr32((s[FUNCTIONS] | s[FUNCTIONS + 1] << 16 << 16) + key)
     function = p[0] | p[1] << 16 << 16
-    p = ptr32(function + width)  # its context
-    p = ptr32((p[0] | p[1] << 16 << 16) + 2 * width)  # the table of its module's names
-    size = ptr16(p[0] | p[1] << 16 << 16)[0] << s[_NAME_SHIFT]
-    ptr32(functions)[0] = size | s[_NAME_TAG]
-    size = 0
-    if part < 2:
-        while text[0 + size]:
-            size += 1
-        skipped = size - CHUNK if size > CHUNK else 0
-    else:
-        p = ptr32(function + 3 * width)
-        text = ptr8(p[0] | p[1] << 16 << 16)
-        # A prelude is a signature, a size, and as many bytes as that size says.
-        while text[0 + size] > 127:
-            size += 1
-        low = text[size + 1]
-        high = text[size + 2] >> 1 & 63 if low > 127 else 0
-        size += (high << 6) + (low >> 1 & 63) + 4
-        skipped = (part - 2) * CHUNK
-    s[_SOURCE] = int(text) + skipped
-    s[_SOURCE + 1] = int(text) + skipped >> 16 >> 16
-    if size - skipped > CHUNK:
-        return CHUNK
-    return size - skipped
-
-
-@micropython.viper
-def copy(s: ptr32, buffer: ptr8, start: int, size: int):  # type: ignore[no-untyped-def]
-    source = ptr8(s[_SOURCE] | s[_SOURCE + 1] << 16 << 16)
-    while size:
-        size -= 1
-        buffer[start + size] = source[0 + size]
+    p = ptr32(function + 3 * width)
+    code = ptr8(p[0] | p[1] << 16 << 16)
+    out = ptr8((s[QUEUE] | s[QUEUE + 1] << 16 << 16) + start)
+    key = (ptr32(function + width)[0] << 7) + int(code)
+    key = s[_HASH] * key >> 14 & 0x3FFFF
+    if start:
+        out[0] = s[PIECES]
+        out[1] = key
+        out[2] = key >> 8
+        out[3] = key >> 16
+    # A prelude is a signature, a size, and as many bytes as that size says.
+    left = 0
+    while code[0 + left] > 127:
+        left += 1
+    key = code[left + 1]
+    size = code[left + 2] >> 1 & 63 if key > 127 else 0
+    left += (size << 6) + (key >> 1 & 63) + 4
+    size = s[PIECES] * -CHUNK
+    names = 2
+    while size < CHUNK and left:
+        key = text[0]
+        text = ptr8(int(text) + 1)
+        if start and size >= 0:
+            out[size + 4] = key
+        size += 1
+        if not names:
+            left -= 1
+        elif not key:
+            names -= 1
+            text = file if names else code
+    return size + 4
 
 
 @micropython.viper

@@ -17,6 +17,7 @@ from ..boards.profiles import MICROPYTHON
 from ..boards.repl import BoardError, Repl
 from ..core.errors import EtwireError
 from ..core.text import listing
+from ..program.linker.fetching import fetched_by_number
 from ..program.program import Program, imported_names, other_files
 from .board_modules import BoardModules
 from .file_server import FileServer
@@ -61,6 +62,8 @@ class Harness:
     """Have `import etwire` load the host's copy, whether or not the board has one."""
     modules: Mapping[str, str] = field(default_factory=dict)
     """The source of the profiler's linked modules, by their names."""
+    loads_in_turn: bool = False
+    """During the set-up, no load of one of those interrupts another. They can then share a name."""
 
 
 class Launch:
@@ -82,7 +85,10 @@ class Launch:
         files_module = self._mounting_module() if uses_base64 else None
         self._is_mounted = files_module is not None
         roots = self._choose_roots(board) | ({"etwire"} if harness.sends_package else set())
-        self._modules = ServedModules(program, repl.firmware, roots, harness.modules)
+        self._linked = harness.modules
+        if harness.loads_in_turn and self._is_mounted:
+            self._linked = fetched_by_number(harness.modules)
+        self._modules = ServedModules(program, repl.firmware, roots, self._linked)
         if harness.modules and not self._is_mounted:
             self._modules.free_bytes = repl.eval("__import__('gc').mem_free()")
         self._files = ServedFiles(program, repl.eval("os.getcwd()"))
@@ -239,6 +245,8 @@ class Launch:
             return b"y" if module and not module.code else b""
         if verb == "size" and (size := self._files.size(subject)) is not None:
             return b"%d" % size
+        if verb in self._linked and not self.has_begun:
+            return self._modules.share(verb)
         if verb == "begin":
             self.has_begun = True
         elif verb == "exit":

@@ -46,9 +46,12 @@ profiler.encode = sampler.encode
 def load_set_up():
     from etwire.profiler import sampler_setup
     return sampler_setup.__name__
+def start():
+    from etwire.profiler.sampler_setup import set_up
+    set_up{{arguments}}
 try:
     tidy.load_high(load_set_up)
-    sampler.start{{arguments}}
+    start()
 except Exception as error:
     raise ValueError({CANNOT_SAMPLE!r} + (str(error) or repr(error)))
 """
@@ -233,7 +236,8 @@ def _launched(program: Program, entry: str, facts: dict[str, object]) -> tuple[P
     modules = link(PROBES_MODULE, entry, facts)
     waits = "lambda:not _etwire_ask('linger')" if facts["MAY_LINGER"] else None
     tear_down = _TEAR_DOWN.format(waits=waits)
-    return program, Harness(_SET_UP, tear_down, sends_package=True, modules=modules)
+    loads_in_turn = not facts["MEMORY"]  # With --memory, any send may load a module.
+    return program, Harness(_SET_UP, tear_down, True, modules, loads_in_turn)
 
 
 def _board_names(program: Program) -> dict[str, str]:

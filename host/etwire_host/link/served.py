@@ -15,6 +15,7 @@ from ..boards.package import is_native, package_sources
 from ..boards.stripping import stripped
 from ..core.errors import EtwireError
 from ..program.linker import linked_file
+from ..program.linker.fetching import SHARED_NAME, under_the_shared_name
 from ..program.program import Program, find_module, package_folder
 from ..program.source import read_source
 from .on_board import on_board
@@ -44,13 +45,20 @@ class ServedModules:
         self, program: Program, firmware: Firmware, roots: Set[str], linked: Mapping[str, str]
     ) -> None:
         """`linked` has the source of the profiler's modules, by their names."""
-        self.roots = {*roots, *linked, MAIN_MODULE, FILES_MODULE}
-        self._linked = linked
+        self.roots = {*roots, *linked, SHARED_NAME, MAIN_MODULE, FILES_MODULE}
+        self._linked = dict(linked)
         self.free_bytes = 0  # of the board's heap, if that is known
         self._program, self._firmware = program, firmware
         self._modules: dict[str, _Module | None] = {}
         self._files: dict[str, tuple[str, bytes]] = {}
         self._parts: dict[str, list[bytes]] = {}
+
+    def share(self, name: str) -> bytes:
+        """Serves this linked module under the shared name from now on, and gives that name."""
+        self._linked[SHARED_NAME] = under_the_shared_name(name, self._linked[name])
+        self._modules.pop(SHARED_NAME, None)
+        self._files.pop(SHARED_NAME, None)
+        return SHARED_NAME.encode()
 
     def mode(self, path: str) -> int:
         """What a path under the mount point is, as in `os.stat`; 0 if there is nothing."""

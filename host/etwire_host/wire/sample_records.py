@@ -7,7 +7,7 @@ import struct
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from ..model.columns import NONE
@@ -34,8 +34,8 @@ _STAND_INS = ("sampler_patience.py", "sampler_sleep.py", "timed_gc.py")
 _INLINE = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
 # How long to wait for a function's description, if it is queued behind samples.
 _BRIEF_WAIT_NS = 3_000_000_000
-# How long to wait for a description that was lost. It comes again within 64 sends.
-_LONG_WAIT_NS = 17_000_000_000
+# How long to wait for a description that was lost. Most come again within 4,096 samples.
+_LONG_WAIT_NS = 21_000_000_000
 
 _MAIN_THREAD_ONLY = (
     "Sampling sees the main thread only. It charges C functions, and native or viper code, to "
@@ -52,26 +52,22 @@ _NOTES = {
 
 @dataclass(eq=False)
 class _Code:
-    """A function on the board. Its description may come in parts, and after its samples."""
+    """A function on the board. Its description may come in pieces, and after its samples."""
 
-    parts: dict[int, bytes] = field(default_factory=dict)  # file, name, pieces of the prelude
+    pieces: dict[int, bytes] = field(default_factory=dict)
+    name: str = ""
+    file: str = ""
     prelude: Prelude | None = None
     keeps_waiter: bool = False
 
     def add(self, number: int, data: bytes) -> None:
-        self.parts[number] = data
-        if self.prelude is None:
-            pieces: list[bytes] = []
-            while len(pieces) + 2 in self.parts:
-                pieces.append(self.parts[len(pieces) + 2])
-            self.prelude = read_prelude(b"".join(pieces))
-
-    def text(self, number: int) -> str:
-        return self.parts.get(number, b"").decode(errors="replace")
-
-    @property
-    def is_whole(self) -> bool:
-        return bool(self.prelude) and 0 in self.parts and 1 in self.parts
+        self.pieces[number] = data
+        unbroken = takewhile(self.pieces.__contains__, range(len(self.pieces)))
+        joined = b"".join(self.pieces[each] for each in unbroken)
+        if self.prelude is None and joined.count(0) >= 2:
+            name, file, prelude = joined.split(b"\0", 2)
+            self.name, self.file = name.decode(errors="replace"), file.decode(errors="replace")
+            self.prelude = read_prelude(prelude)
 
 
 _Frames = tuple[tuple[_Code, int], ...]  # each with its offset in the bytecode; innermost last
@@ -126,7 +122,7 @@ class SampleReader(RecordReader):
         wait = _LONG_WAIT_NS if frame.time < self._patient_until else _BRIEF_WAIT_NS
         while self._runs and (
             self._runs[0].end < frame.time - wait
-            or all(code.is_whole for code, _ in self._runs[0].frames)
+            or all(code.prelude for code, _ in self._runs[0].frames)
         ):
             self._add(self._runs.popleft())
 
@@ -228,16 +224,16 @@ class SampleReader(RecordReader):
         return self._codes[number]
 
     def _describe(self, key: int, data: bytes) -> None:
-        number, part = key >> 8, key & 255
+        number, piece = key >> 8, key & 255
         code = self._code(number)
-        if part < 2 and code.parts.get(part, data) != data:  # Another function has its number now.
-            self._codes[number] = _Code({0: code.parts[0]} if part and 0 in code.parts else {})
-        self._codes[number].add(part, data)
+        if piece == 0 and code.name and data.split(b"\0")[:2] != code.pieces[0].split(b"\0")[:2]:
+            self._codes[number] = _Code()  # Another function has its number now.
+        self._codes[number].add(piece, data)
 
     def _add(self, run: _Run) -> None:
         key = run.frames, run.flags & _IN_CALLBACK
         stack, is_ours = self._stacks.get(key) or self._stack(*key)
-        if all(code.is_whole for code, _ in run.frames):
+        if all(code.prelude for code, _ in run.frames):
             self._stacks[key] = stack, is_ours
         if run.flags & _IN_COLLECTION:
             state = COLLECTING
@@ -268,18 +264,18 @@ class SampleReader(RecordReader):
         caller = None
         if len(frames) == _DEPTH:
             path.append((profile.function("<outer frames>"), NONE))
-        elif frames and frames[0][0].text(1) == TOP_LEVEL and run.get("has_launcher"):
-            is_ours_at = [_PROFILER in code.text(0) for code, _ in frames]
+        elif frames and frames[0][0].name == TOP_LEVEL and run.get("has_launcher"):
+            is_ours_at = [_PROFILER in code.file for code, _ in frames]
             frames = frames[is_ours_at.index(True) if any(is_ours_at) else 1 :]
         for code, offset in frames:
-            file = code.text(0)
+            file = code.file
             if _PROFILER in file or (file == "<stdin>" and run):
                 is_ours = is_ours or not file.endswith(_STAND_INS)
                 continue
             is_ours = False
             line = code.prelude and code.prelude.line_at(offset) or NONE
             function, scope = self._function(code)
-            if code.text(1) in _INLINE and caller and _encloses(caller, (file, scope)):
+            if code.name in _INLINE and caller and _encloses(caller, (file, scope)):
                 function = path.pop()[0]  # a comprehension is a part of its function
             else:
                 caller = file, scope
@@ -290,10 +286,10 @@ class SampleReader(RecordReader):
         return stack, is_ours
 
     def _function(self, code: _Code) -> tuple[int, Scope | None]:
-        profile, name = self.profile, code.text(1)
-        if not (name and code.text(0)):
+        profile, name = self.profile, code.name
+        if not (name and code.file):
             return profile.function("<unknown>"), None
-        file = profile.relative(code.text(0))
+        file = profile.relative(code.file)
         module = profile.module_of(file)
         if name == TOP_LEVEL:
             return profile.function(f"{module}.{name}", file, 1), None
@@ -326,7 +322,7 @@ def _is_waiting(run: _Run) -> bool:
     if not run.frames:
         return not run.flags & _IN_CALLBACK  # the REPL
     code = run.frames[-1][0]
-    if code.text(1) == "lightsleep" and _PROFILER in code.text(0):
+    if code.name == "lightsleep" and _PROFILER in code.file:
         return True
     if run.flags & _TWO_WAITERS:
         code.keeps_waiter = True

@@ -187,8 +187,8 @@ def test_only_etwires_own_code_is_replaced_and_only_where_assembly_runs():
 def test_the_samplers_encoder_agrees_with_the_standard_library():
     frame = b"~P1boot0001" + random.Random(1).randbytes(300)
     table = [zlib.crc32(bytes([n << 4]), 0xFFFFFFFF) ^ 0xFFFFFFFF for n in range(16)]
-    memory = bytearray(struct.pack("<208x16I", *table) + frame.ljust(500))
-    size = run_on_arm(halfwords(SAMPLER)["to_text"], memory, DATA, DATA + 272, 311, 411)
+    memory = bytearray(struct.pack("<232x16I", *table) + frame.ljust(500))
+    size = run_on_arm(halfwords(SAMPLER)["to_text"], memory, DATA, DATA + 296, 311, 411)
     halves = divmod(zlib.crc32(frame), 1 << 16)
     check = bytes(48 + (half >> shift & 63) for half in halves for shift in (18, 12, 6, 0))
-    assert memory[272:][:size] == frame[:11] + base64.b64encode(frame[11:]) + b"}" + check + b"\n"
+    assert memory[296:][:size] == frame[:11] + base64.b64encode(frame[11:]) + b"}" + check + b"\n"

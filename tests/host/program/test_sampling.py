@@ -11,9 +11,10 @@ def settings_of(folder: Path, text: str):
 
 def test_the_builtins_that_are_looked_up_most_come_first(tmp_path):
     text = "print(1)\ndef f(x):\n    len(x), mine(__name__)\n    for _ in x:\n        abs(x)\n"
-    assert settings_of(tmp_path, text) == (False, False, b"abs len")
+    text += "@property\ndef g():\n    raise KeyError\n"
+    assert settings_of(tmp_path, text) == (False, False, ["abs", "len"])
 
 
 def test_only_so_many_are_named(tmp_path):
     names = "abs,all,any,bin,chr,dir,hex,id,int,iter,len,list,map,max,min,next,oct,ord,pow,set"
-    assert len(settings_of(tmp_path, f"lambda: ({names})")[2].split()) == 16
+    assert len(settings_of(tmp_path, f"lambda: ({names})")[2]) == 11

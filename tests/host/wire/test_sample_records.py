@@ -24,8 +24,9 @@ def record(kind, data):
 
 
 def function(number, name):
-    parts = (b"app.py", name.encode(), PRELUDE)
-    return b"".join(record(18, struct.pack("<I", number << 8 | n) + p) for n, p in enumerate(parts))
+    text = name.encode() + b"\0app.py\0" + PRELUDE
+    pieces = enumerate((text[:-3], text[-3:]))
+    return b"".join(record(18, struct.pack("<I", number << 8 | n) + p) for n, p in pieces)
 
 
 def sample(frames, shared=0, microseconds=4800, flags=0):

@@ -39,15 +39,19 @@ class _Branch(NamedTuple):
     condition: int | None = None
 
 
+_Code = list[int | _Label | _Branch]
+
+
 def machine_code(function: ast.FunctionDef, constants: Mapping[str, int]) -> list[int]:
     """The halfwords of the function's body. Raises NotPlain if viper has to compile it."""
     trial = _Compiler(function, constants, [])  # This only counts the uses of each variable.
-    return _linked(_Compiler(function, constants, [n for n, _ in trial.uses.most_common()]).code)
+    code = _Compiler(function, constants, [name for name, _ in trial.uses.most_common()]).code
+    return _linked(_without_needless_tests(_without_reloads(code)))
 
 
 class _Compiler:
     def __init__(self, function: ast.FunctionDef, constants: Mapping[str, int], ranking: list[str]):
-        self.code: list[int | _Label | _Branch] = []
+        self.code: _Code = []
         self.uses: Counter[str] = Counter()
         self._scope = Scope(constants, function)
         self._registers = dict(zip(ranking, range(_SCRATCH, 8), strict=False))
@@ -222,7 +226,49 @@ class _Compiler:
         return free
 
 
-def _linked(code: list[int | _Label | _Branch]) -> list[int]:
+def _without_reloads(code: _Code) -> _Code:
+    """Drops each load of a constant or a variable into a register that already holds it."""
+    kept: _Code = []
+    idle: set[int] = set()  # the loads that would change nothing here
+    for item in code:
+        if isinstance(item, _Label):
+            idle = set()
+        elif item in idle:
+            continue
+        elif isinstance(item, int):
+            opcode = item & 0xF800
+            if opcode == _STR_SP:
+                idle = {load for load in idle if load & 0xF8FF != _LDR_SP | item & 255}
+                idle.add(item | _LOAD_BIT)
+            elif not (opcode in (_CMP, *_STORES.values()) or item & 0xFFC0 == _CMP_REGISTERS):
+                idle = {load for load in idle if load >> 8 & 7 != _destination(item)}
+                idle |= {item} if opcode in (_MOVS, _LDR_SP) else set()
+        kept.append(item)
+    return kept
+
+
+def _without_needless_tests(code: _Code) -> _Code:
+    """A computation sets the flag for zero itself. Nor need a branch lead to the next place."""
+    kept: _Code = []
+    for before, item, after in zip([None, *code], code, [*code[1:], None], strict=False):
+        is_computed = isinstance(before, int) and before < _CMP_REGISTERS & 0xFF00
+        is_needless = (
+            isinstance(after, _Branch)
+            and after.condition in (_CONDITIONS[ast.Eq], _CONDITIONS[ast.NotEq])
+            and is_computed
+            and item == _CMP | _destination(before) << 8  # type: ignore[arg-type]
+        )
+        if not (is_needless or (isinstance(item, _Branch) and item.target is after)):
+            kept.append(item)
+    return kept
+
+
+def _destination(instruction: int) -> int:
+    is_high = instruction & 0xF800 in (_MOVS, _ADDS, _SUBS, _LDR_SP)
+    return instruction >> 8 * is_high & 7
+
+
+def _linked(code: _Code) -> list[int]:
     """A conditional branch reaches 128 halfwords. A longer one skips over a plain branch."""
     sizes = [int(not isinstance(item, _Label)) for item in code]
     while True:

@@ -9,6 +9,7 @@ this source must keep.
     merging       chooses the modules to merge, and turns references between modules into globals
     shaking       inlines constants, and drops what nothing uses
     naming        chooses the final names, and writes the text
+    fetching      has the set-up modules share one name, on a board that mounts the host
 """
 
 from collections.abc import Mapping

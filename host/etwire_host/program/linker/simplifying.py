@@ -108,6 +108,9 @@ class _Simplifier(ast.NodeTransformer):
 
     def visit_If(self, node: ast.If | ast.IfExp) -> Any:
         self.generic_visit(node)
+        match node.test:
+            case ast.BoolOp(ast.Or() as kind, [*others, ast.Constant(False)]):
+                node.test = ast.BoolOp(kind, others) if others[1:] else others[0]
         if isinstance(node.test, ast.Constant):
             return node.body if _truth(node.test) else node.orelse
         return node
