@@ -339,7 +339,7 @@ def test_a_port_that_says_circuitpython_leads_to_its_drive(board, monkeypatch, e
 def test_mip_installs_all_of_the_package(board):
     listed = json.loads((REPO / "package.json").read_text())
     command = [sys.executable, "-m", "mpremote", "connect", board.port, "mip", "install"]
-    subprocess.run([*command, REPO / "package.json"], check=True, timeout=120)
+    subprocess.run([*command, "package.json"], cwd=REPO, check=True, timeout=120)
     wanted = {name: path.read_bytes() for name, path in package_sources().items()}
     assert set(installed(board)) == set(wanted), "run tools/write_package_json.py"
     assert ask(board, "__import__('etwire').__version__") == listed["version"]

@@ -18,7 +18,7 @@ def run(tmp_path, etwire_command):
         for name, text in sources.items():
             path = tmp_path / "project" / name
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(textwrap.dedent(text).lstrip("\n"), "utf-8")
+            path.write_text(textwrap.dedent(text).lstrip("\n"), "utf-8", newline="\n")
         script, output = tmp_path / "project/app.py", tmp_path / "out.etw"
         return etwire_command("run", script, "-p", board.port, "-o", output, *flags)
 
