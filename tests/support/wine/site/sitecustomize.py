@@ -17,3 +17,19 @@ def _find_or_stand_in(library, name):
 
 
 ctypes.WinDLL.__getitem__ = _find_or_stand_in
+
+_create_process = _winapi.CreateProcess
+_INTERNAL_ERROR = 1359
+
+
+def _create_process_or_retry(*arguments):
+    """Now and then Wine loses a new process before that has run any of its program."""
+    for tries_left in range(4, -1, -1):
+        try:
+            return _create_process(*arguments)
+        except OSError as error:
+            if error.winerror != _INTERNAL_ERROR or not tries_left:
+                raise
+
+
+_winapi.CreateProcess = _create_process_or_retry
