@@ -24,7 +24,9 @@ from ..wire.monitor import Monitor
 from .board_modules import BoardModules
 
 RESETTING = b"\x1b]0;resetting\x07"  # A terminal takes it for a window title.
-_ANNOUNCEMENT = b"(__import__('sys').stdout.write(%r) and " % RESETTING.decode()
+# `f()` becomes `(f if write(...) else f)()`, which viper accepts too. It allocates nothing, since
+# programs reset the board from an interrupt, or on a MemoryError.
+_ANNOUNCEMENT = f"({{}} if __import__('sys',None,None,None,0).stdout.write({RESETTING!r}) else "
 _MAY_RESET = re.compile(r"reset|deepsleep|bootloader|standby")
 _TAKE_ONLY_CTRL_C = ("linux", "darwin")  # There it is the terminal that interrupts.
 _USES_CTRL_C = re.compile(r"\b(?:kbd_intr|aiorepl)\b")
@@ -84,9 +86,10 @@ def _announcing_resets(text: str) -> str:
         if isinstance(node, ast.Call) and calls.resets(node)
         if calls.meaning(node.func) != "machine.soft_reset"  # That first runs `finally` blocks.
     ]
-    edits = [(each.lineno, each.col_offset, _ANNOUNCEMENT) for each in functions]
-    edits += [(each.end_lineno or 0, each.end_col_offset or 0, b")") for each in functions]
+    edits = [(f.lineno, f.col_offset, _ANNOUNCEMENT.format(ast.unparse(f))) for f in functions]
+    edits += [(f.end_lineno or 0, f.end_col_offset or 0, ")") for f in functions]
     lines = text.encode().splitlines(keepends=True)
     for number, column, added in sorted(edits, reverse=True):
-        lines[number - 1] = lines[number - 1][:column] + added + lines[number - 1][column:]
+        line = lines[number - 1]
+        lines[number - 1] = line[:column] + added.encode() + line[column:]
     return b"".join(lines).decode()

@@ -5,6 +5,7 @@ import pytest
 from etwire_host import Options
 from etwire_host.boards.repl import Repl
 from etwire_host.link.script_output import ScriptOutput
+from etwire_host.link.silent_resets import RESETTING, _announcing_resets
 from support.links import board_with_package, wait_until, when_printed
 from support.sim_board import SimBoard
 
@@ -69,6 +70,14 @@ def test_a_script_that_resets_the_board_says_so(tmp_path, run, ending):
         status, out, err = run(board, {"app.py": f"import os\nos.remove('log')\n{ending}"})
         assert log_of(board) == "started "
     assert (status, out) == (1, "") and RESET in err
+
+
+def test_saying_so_needs_no_heap(micropython):
+    script = "import micropython\nclass machine:\n    reset = print\n" + _announcing_resets(
+        "def f():\n micropython.heap_lock()\n machine.reset()\n micropython.heap_unlock()\n"
+        "if False: import machine\nf()"
+    )
+    assert micropython.run(script).startswith(RESETTING)
 
 
 def test_a_tracer_with_another_cause_of_reset_is_the_boards_own(tmp_path, run):
