@@ -16,7 +16,7 @@ from support.sim_board import SimBoard
 @pytest.fixture
 def attach(monkeypatch, tmp_path):
     ports = []
-    monkeypatch.setattr(discovery.list_ports, "comports", lambda: ports)
+    monkeypatch.setattr(discovery.list_ports, "comports", lambda include_links=False: ports)
     monkeypatch.setattr(discovery, "_USB_DEVICES", tmp_path / "usb")
     monkeypatch.setattr(drives, "sys", SimpleNamespace(platform="linux"))
     monkeypatch.setattr(drives, "_MOUNTS", tmp_path / "mounts")
