@@ -226,10 +226,10 @@ def boots(folder: Path) -> Iterator[Row]:
 def crash(copy: Path, rounds: int) -> bytes:
     command = [tool(UNIX.path), "main.py", str(rounds)]
     environment = {"MICROPYPATH": f":.frozen:{DEVICE_PACKAGE.parent}"}
-    done = subprocess.run(command, cwd=copy, env=environment, capture_output=True)
-    if b"ENODEV" not in done.stderr:
-        sys.exit(f"failed: {done.stderr.decode()}")
-    return done.stdout
+    output = subprocess.run(command, cwd=copy, env=environment, stdout=subprocess.PIPE).stdout
+    if b"ENODEV" not in output:
+        sys.exit(f"the program failed in another way: {output[-500:]!r}")
+    return output
 
 
 def loop_rows(folder: Path, case: str, loop: bytes, single: bytes) -> Iterator[Row]:
