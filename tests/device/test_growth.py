@@ -57,6 +57,22 @@ def test_caches_rings_and_batches_are_no_leak(micropython):
     assert report.growth == [] and report.heap[0].looks >= 10
 
 
+@pytest.mark.parametrize("rounds", [40, 60, 90])
+def test_a_cache_that_chance_fills_ever_more_slowly_is_no_leak(rounds):
+    program = """
+        cache, slow = {}, []
+        chance = 1
+        def step(index):
+            global chance
+            for _ in range(20):
+                chance = (chance * 75 + 74) % 65537
+                cache.setdefault(chance % 256, bytes(100))
+            slow.append(bytes(30))
+    """
+    _, report = watched(UNIX, program, rounds)
+    assert [row.name for row in report.growth] == ["app.slow"] and report.heap[0].runs_out_in_ns
+
+
 @with_a_collector
 def test_a_ring_that_still_fills_explains_the_live_heaps_growth(unix):
     _, report = watched(unix, PROGRAMS / "healthy.py")

@@ -44,12 +44,14 @@ def check_health(port, mode):
     opening, figures = profiled(port, "levels_off", mode, memory=True)
     assert figures["growth"] == [] and figures["memory_error"] is None
     assert figures["heap"][0]["looks"] >= 4 and "leak" not in opening
+    assert any(each.startswith("No variable holds ever more") for each in figures["headlines"])
 
 
 def check_fragmentation(port, mode, memory=False):
     opening, figures = profiled(port, "fragmentation", mode, memory=memory)
     error = figures["memory_error"]
-    assert opening.startswith("MemoryError in fragmentation.open_tls") and "fragmented" in opening
+    assert opening.startswith("MemoryError in fragmentation.open_tls"), opening
+    assert "fragmented" in opening, opening
     assert error["largest_free_bytes"] < error["requested_bytes"] == 100_000
     assert error["free_bytes"] + error["profiler_bytes"] > 100_000
     assert [(frame["name"], frame["line"]) for frame in error["stack"]] == [

@@ -9,6 +9,8 @@ That needs the allocator's counter. Without it, garbage_sparing measures a few c
 from array import array
 from struct import pack_into
 
+import micropython
+
 from etwire import profiler
 from etwire.profiler import collector, facts, probes, ram
 
@@ -43,6 +45,8 @@ _probe: "Any"  # the one that measures time
 def start() -> None:
     """Puts a probe that also measures the heap in place of the recorder's."""
     global switch, _charges, _counter, _probe
+    # Firmware with a stack of its own for Python's calls puts no frames on the heap.
+    frames = {} if facts.IS_CIRCUITPYTHON or hasattr(micropython, "pystack_use") else facts.FRAMES
     address = 0
     if not (facts.IS_CIRCUITPYTHON or facts.IS_INLINE):
         from etwire.profiler.allocator import counter
@@ -51,7 +55,7 @@ def start() -> None:
     if facts.IS_CIRCUITPYTHON or facts.IS_INLINE or not address:
         from etwire.profiler import garbage_sparing
 
-        garbage_sparing.start()
+        garbage_sparing.start(frames)
         switch = garbage_sparing.switch
     else:
         import uctypes
@@ -59,7 +63,7 @@ def start() -> None:
         _counter = uctypes.struct(address, {"w": (uctypes.ARRAY, uctypes.UINT32 | 1)}).w
         _charges = array("i", [0] * (_ROWS + 2 * facts.SITES))
         _charges[2], _charges[3] = address & 0xFFFFFFFF, address >> 32
-        for site, blocks in facts.FRAMES.items():
+        for site, blocks in frames.items():
             _charges[_ROWS + 2 * site + 1] = blocks
         switch = _switch_counting
         _probe, probes.probe = probes.probe, _probe_and_switch

@@ -44,9 +44,9 @@ _LOG_WORDS = const(72)  # three for each stretch
 _PRICE = const(25)  # of a millisecond of reading
 _FIRST_CREDIT = const(2500)
 _MOST_CREDIT = const(3000)
-_FOR_A_FIRST_CALL = const(
-    1500
-)  # Code that runs only once is measured only with this much to spare.
+_OVERDRAFT = const(1000)  # for a site that has been called before, and never measured
+# Code that runs only once is measured only with this much to spare.
+_FOR_A_FIRST_CALL = const(1500)
 # The better a site is known, the more of the credit and of the log it must leave to the others.
 _RESERVE_STEP = const(40)
 _BEST_KNOWN = const(60)
@@ -59,12 +59,15 @@ _exits = bytearray(facts.SITES)  # for a call that is being measured, what its e
 _log = array("i", range(_LOG_WORDS))
 _logged = _event = _owner = _reading = _credited_at = 0  # `_event` is 0 unless a stretch is open
 _credit = _FIRST_CREDIT
-_chance = 1
+_chance = _usual_ms = 1
 _probe: "Any"
+_frames: "dict[int, int]"
 
 
-def start() -> None:
-    global _probe
+def start(frames: "dict[int, int]") -> None:
+    """`frames` has the blocks of heap that a site's call frame takes."""
+    global _probe, _frames
+    _frames = frames
     _probe, probes.program_probe = probes.program_probe, _plain_probe
 
 
@@ -105,7 +108,7 @@ def _plain_probe(code: int, watched: "Any" = watched) -> int:
     if site >= facts.SITES or not watched[site] or facts.HAS_THREADS and totals_threads.number():
         return _probe(code)
     # The call's own frame comes before its entry and goes after its exit, so it is no garbage.
-    frame = 0 if facts.IS_CIRCUITPYTHON else facts.FRAMES.get(site, 0) * 4 * ram.WORD
+    frame = _frames.get(site, 0) * 4 * ram.WORD
     _close(_owner, 0 if code & _LEAVE else frame)
     token = _probe(code)
     _after_exit(site, frame) if code & _LEAVE else _after_entry(site, _running())
@@ -151,7 +154,7 @@ def _after_entry(site: int, owner: int) -> None:
     known = _known[site]
     _known[site] = known or 1
     _chance = (_chance * 75 + 74) % 65537
-    needed = known * _RESERVE_STEP if known else _FOR_A_FIRST_CALL
+    needed = known * _RESERVE_STEP if known > 1 else -_OVERDRAFT if known else _FOR_A_FIRST_CALL
     if _credit < needed or _logged + known > _LOG_WORDS - 6:
         watched[site] = _exits[site] or not known
     elif known < 2 or not _chance & 48:  # Chance keeps it from being the same call of each round.
@@ -201,7 +204,7 @@ def _note(owner: int, size: int) -> None:
 
 def _heap_in_use() -> int:
     """The time that this takes is kept out of the program's."""
-    global _credit
+    global _credit, _usual_ms
     began = probes.ticks_ms()
     if facts.HAS_VIPER:
         before = totals_viper.ticks_us()
@@ -209,7 +212,10 @@ def _heap_in_use() -> int:
     while facts.IS_INLINE and probes.ticks_ms() == began:
         pass  # An inline exit calls nothing unless the millisecond has changed.
     taken = probes.ticks_ms() - began & _MILLISECONDS
-    _credit -= _PRICE * (taken or 1)
+    _usual_ms = min(
+        taken or 1, 2 * _usual_ms
+    )  # One reading that was interrupted counts for little.
+    _credit -= _PRICE * _usual_ms
     if facts.HAS_VIPER:
         before = totals_viper.ticks_us() - before & _MICROSECONDS
         totals_viper.state[_LAST] = totals_viper.state[_LAST] + before & _MICROSECONDS

@@ -83,6 +83,10 @@ def _after_collection() -> None:
     global _until_look
     if _is_quick and _looks < 2 * _FREE_WALKS:
         _until_look = 0
+    _send_if_due()
+
+
+def _send_if_due() -> None:
     if profiler.ticks() - _sent_at & profiler.mask >= _until_look:
         _send()
 
@@ -90,6 +94,17 @@ def _after_collection() -> None:
 def _send() -> None:
     """Where there are probes, their way of sending keeps its garbage out of the program's."""
     probes.send() if facts.HAS_PROBES else profiler.send()
+
+
+class _Eager:
+    """A desktop may run a whole program between two sends, so at first its loops ask the time."""
+
+    def __bool__(self) -> bool:
+        _send_if_due()
+        return _age >= profiler.hz // 10  # `show` then takes this out of the loop.
+
+
+_eager = _Eager()
 
 
 def watch(function: str, names: "Any") -> "Any":
@@ -103,7 +118,7 @@ def watch(function: str, names: "Any") -> "Any":
 
 def show(loop: "Any", values: "Any") -> None:
     global _locals
-    loop[0] = False
+    loop[0] = _eager if _is_quick and _age < profiler.hz // 10 else False
     if values or _lacks_stack:
         _locals = loop[1], loop[2], values
         _send()
@@ -129,6 +144,8 @@ def _tell(event: int, detail: "Any") -> None:
     _sent_at = began  # in case this send fails
     profiler.reserve(_SENDING, 0)
     if event == _SEND and detail is not None:  # A module is being loaded.
+        if detail == "begin":  # The profiler's set-up is over.
+            _age = 0
         _walks = _looks = _most_live = 0  # The loader's own buffers must not set a record.
         _until_look = 0 if _is_quick else profiler.hz // 50  # by when the next piece is asked for
         return

@@ -18,8 +18,9 @@ from .profiles import BootProfile
 
 FEWEST_LOOKS = 4
 _STRETCH = 0.15  # A stretch is at least this fraction of the run.
-# The last stretch must grow at least this fraction as fast as the first of the three.
+# The last stretch must grow at least this fraction as fast as the slower of the two before it.
 _LEAST_PACE = 0.45
+_SLOWING = 0.7  # Below this fraction, the pace is also compared with that of the time before.
 _LEAST_BYTES = 512
 _LEAST_LIVE_BYTES = 2048
 # A holder whose length stays the same must gain this fraction of its size, which may be only an
@@ -101,8 +102,8 @@ def heap_histories(profiles: Sequence[BootProfile], growing: Sequence[Growth]) -
     for each in profiles:
         points = each.profile.table(HeapPoints)
         if len(points):
-            has_holder = any((row.rank, row.boot) == (each.rank, each.boot) for row in growing)
-            histories.append(_history(each, points, has_holder))
+            own = (row for row in growing if (row.rank, row.boot) == (each.rank, each.boot))
+            histories.append(_history(each, points, sum(row.bytes_per_second for row in own)))
     return histories
 
 
@@ -121,12 +122,15 @@ def largest_holders(profile: Profile) -> list[tuple[str, int]]:
     return sorted(found, key=lambda row: -row[1])
 
 
-def _history(each: BootProfile, points: HeapPoints, has_holder: bool) -> HeapHistory:
+def _history(each: BootProfile, points: HeapPoints, leak_rate: float) -> HeapHistory:
+    """`leak_rate` is that of all the variables that leak."""
     profile = each.profile
-    live = points.take(points.is_live)
+    live = _live_points(profile)
     rate = _steady_rate(_ages(profile, live), live.used, _LEAST_LIVE_BYTES)
     is_unexplained = False
-    if rate and not has_holder:
+    if leak_rate:  # A list grows in steps, and a cache beside it may hide its trend.
+        rate = rate or leak_rate
+    elif rate:
         # What grows may be a ring buffer that is still filling, which is not a leak.
         is_unexplained = _rate_of_all_holders(profile) < rate / 2
         rate = rate if is_unexplained else None
@@ -157,9 +161,21 @@ def _history(each: BootProfile, points: HeapPoints, has_holder: bool) -> HeapHis
     )
 
 
+def _live_points(profile: Profile) -> HeapPoints:
+    points = profile.table(HeapPoints)
+    points = points.take(points.is_live)
+    return points.take(_since_start(profile, points.time))
+
+
+def _since_start(profile: Profile, times: Column) -> Column:
+    """Of the looks during the profiler's set-up, only the last is kept."""
+    return np.arange(len(times)) >= np.count_nonzero(times < profile.start) - 1
+
+
 def _scopes(profile: Profile) -> Iterator[tuple[str, Column, dict[Path, _Series]]]:
     """The globals, then the locals of each function that was still running towards the end."""
     walks = profile.table(Walks)
+    walks = walks.take(_since_start(profile, walks.time))
     ages = _ages(profile, walks)
     for function in sorted(set(walks.function.tolist())):
         rows = walks.function == function
@@ -179,7 +195,7 @@ def _rate_of_all_holders(profile: Profile) -> float:
 
 def _growth(each: BootProfile) -> Iterator[Growth]:
     profile = each.profile
-    live = profile.table(HeapPoints).take(profile.table(HeapPoints).is_live)
+    live = _live_points(profile)
     live_rate = _steady_rate(_ages(profile, live), live.used, _LEAST_LIVE_BYTES)
     reported = set()
     for function, ages, series in _scopes(profile):
@@ -316,6 +332,8 @@ def _steady_rate(ages: Column, sizes: Column, least: int) -> float | None:
     rates = [_rate(ages, sizes, *pair) for pair in zip(edges, edges[1:], strict=False)]
     if min(rates) <= 0 or rates[-1] < _LEAST_PACE * min(rates[:-1]):
         return None
+    if rates[-1] < _SLOWING * rates[0] and _is_levelling_off(ages, sizes, edges):
+        return None
     # A batch that is emptied now and then grows too, but only back to where it has been.
     above = sizes - sizes.min()
     peaks = np.maximum.accumulate(above)
@@ -323,6 +341,13 @@ def _steady_rate(ages: Column, sizes: Column, least: int) -> float | None:
     if was_emptied.any() and above[-1] < 2 * peaks[was_emptied].max():
         return None
     return _rate(ages, sizes, edges[0], edges[-1])
+
+
+def _is_levelling_off(ages: Column, sizes: Column, edges: list[int]) -> bool:
+    """A cache that is filled by chance never quite stops, but it finds ever fewer new keys."""
+    halfway = max(int(np.searchsorted(ages, ages[edges[0]] / 2, "right")) - 1, 0)
+    early = max(_rate(ages, sizes, start, edges[1]) for start in range(halfway, edges[0] + 1))
+    return _rate(ages, sizes, edges[1], edges[-1]) < early / 2
 
 
 def _rate(ages: Column, sizes: Column, first: int, last: int) -> float:

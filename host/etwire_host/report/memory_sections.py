@@ -42,6 +42,22 @@ def _headlines(report: Figures) -> Iterator[str]:
             return
 
 
+def _health(report: Figures) -> Iterator[str]:
+    """What --memory has to say if it has found no fault."""
+    if report.memory_error or report.growth or any(each.is_unexplained for each in report.heap):
+        return
+    for heap in report.heap[-1:]:
+        text = "The run was too short to show a trend in the live heap."
+        if heap.looks >= FEWEST_LOOKS and heap.last_live_bytes and heap.size_bytes:
+            live, whole = byte_size(heap.last_live_bytes), byte_size(heap.size_bytes)
+            text = f"No variable holds ever more memory: {live} of {whole} was live at the end."
+        for row in report.garbage[:1]:
+            if row.name and row.total_bytes:
+                share = percent(row.total_bytes, sum(each.total_bytes for each in report.garbage))
+                text += f" The most garbage, {share}, came from {row.name}."
+        yield of_rank(report, heap.rank, text)
+
+
 def _explain_error(error: MemoryErrorFigures, report: Figures) -> Iterator[str]:
     frame = error.stack[-1] if error.stack else None
     site = f" in {frame.name} ({where(frame.file, frame.line)})" if frame else ""
@@ -264,3 +280,4 @@ TOPIC = Topic(
     headlines=_headlines,
     sections=_sections,
 )
+HEALTH = Topic(headlines=_health)

@@ -18,6 +18,7 @@ TOPICS: list[Topic] = [
     layer_sections.MODEL_ANSWER,
     profile_sections.TOPIC,
     stutter_sections.TOPIC,
+    memory_sections.HEALTH,
     profile_sections.FURTHER_ANSWER,
     trace_mode_sections.TOPIC,
     layer_sections.TOPIC,
