@@ -1,6 +1,6 @@
 """The figures of docs/sampling.md: what sampling costs, and how near the truth it comes.
 
-On a board, one program runs twice: under `etwire profile`, and under the loader of `etwire run`.
+On a board, each program runs twice: under `etwire profile`, and under the loader of `etwire run`.
 """
 
 import json
@@ -34,6 +34,35 @@ gc.collect()
 heap = gc.mem_alloc()
 print("result", json.dumps([heap, workloads.run(workloads.ALL, {rounds}, 1)]))
 """
+# A hard case: many functions that make strings, in deep stacks that change from sample to sample.
+_LAYERS = 60
+_LAYER = """\
+def layer{number}(seed, depth):
+    text = "%d:%d" % (seed, depth)
+    for digit in text.split(":"):
+        seed += int(digit) & 3
+    return layers[(seed * 7 + {number}) % len(layers)](seed, depth - 1) if depth else text
+"""
+_LAYERED = """\
+import asyncio, gc, json, time
+from layers import layers
+async def task():
+    for seed in range({rounds}):
+        layers[seed % len(layers)](seed, 8)
+        await asyncio.sleep_ms(0)
+kept = [[0] * count for count in range({padding})]
+gc.collect()
+heap, began = gc.mem_alloc(), time.ticks_us()
+asyncio.run(task())
+print("result", json.dumps([heap, {{"all": time.ticks_diff(time.ticks_us(), began)}}]))
+"""
+_PACED = """\
+import gc, json, time, workloads
+for _ in range(40):
+    workloads.methods(len(str(min(abs(2), 3))))
+    time.sleep_ms(10)
+print("result", json.dumps([(gc.collect(), gc.mem_alloc())[1], {}]))
+"""
 _IN_TURN = """
     import ffi, workloads
     clock = ffi.open("libc.so.6").func("l", "clock", "")
@@ -55,11 +84,14 @@ class _Run(NamedTuple):
     sent: int  # bytes of frames
 
 
-def _run(port: str, rounds: int, mode: str | None) -> _Run:
+def _run(port: str, text: str, mode: str | None) -> _Run:
     watcher, options, profile = Printed(), Options(port=port, timeout=900), None
     with tempfile.TemporaryDirectory() as folder:
         script, capture = Path(folder, "app.py"), Path(folder, "app.etw")
-        script.write_text(_PROGRAM.format(rounds=rounds))
+        script.write_text(text)
+        layers = [_LAYER.format(number=number) for number in range(_LAYERS)]
+        layers += ["layers = ", *(f"layer{number}, " for number in range(_LAYERS))]
+        Path(folder, "layers.py").write_text("".join(layers))
         shutil.copy(DATA / "sampled" / "workloads.py", folder)
         if mode:
             trace = profile_program(script, capture, options, mode=mode, watcher=watcher).trace
@@ -89,8 +121,9 @@ def _shares(times: dict[str, int]) -> dict[str, float]:
 
 
 def _figures(port: str) -> Iterator[Row]:
-    rounds = LEAST_SAMPLES * 5400 * 4 // sum(_run(port, 4, None).took.values()) + 1
-    truth, run = _run(port, rounds, None), _run(port, rounds, "sample")
+    trial = _run(port, _PROGRAM.format(rounds=4), None)
+    text = _PROGRAM.format(rounds=LEAST_SAMPLES * 5800 * 4 // sum(trial.took.values()) + 1)
+    truth, run = _run(port, text, None), _run(port, text, "sample")
     assert run.profile
     profile, sampled = run.profile, _sampled_shares(run.profile, list(truth.took))
     slowdown = 100 * (sum(run.took.values()) / sum(truth.took.values()) - 1)
@@ -103,6 +136,22 @@ def _figures(port: str) -> Iterator[Row]:
     yield "the worst of nine shares is off by", f"{error:.1f} points"
     rate = run.sent / seconds
     yield "traffic", f"{rate / 1000:.1f} kB/s, {rate / _SERIAL_BYTES_A_SECOND:.0%} of 115200 baud"
+
+
+def _hard_figures(port: str) -> Iterator[Row]:
+    """Where objects lie moves the slowdown by a point or so, so three layouts are tried."""
+    texts = [_LAYERED.format(rounds=700, padding=padding) for padding in (0, 17, 31)]
+    pairs = [(_run(port, text, None), _run(port, text, "sample")) for text in texts]
+    slowdowns = [100 * (run.took["all"] / truth.took["all"] - 1) for truth, run in pairs]
+    truth, run = pairs[0]
+    assert run.profile
+    seconds = run.took["all"] / 1e6
+    samples = np.sum(run.profile.samples.time > run.profile.samples.time[-1] - 1e9 * seconds)
+    yield "deep stacks: slowdown", ", ".join(f"{each:.1f}%" for each in slowdowns)
+    yield "deep stacks: samples a second", f"{samples / seconds:.0f}, over {seconds:.1f} s"
+    yield "deep stacks: heap, with asyncio", f"{run.heap - truth.heap:,} B"
+    heap = _run(port, _PACED, "sample").heap - _run(port, _PACED, None).heap
+    yield "heap, with a main loop", f"{heap:,} B"
 
 
 def on_unix() -> Iterator[Row]:
@@ -119,3 +168,4 @@ def on_emulated_pico(uf2: str) -> Iterator[Row]:
 
     with EmulatedPico(uf2, {"lib/empty": b""}) as pico:
         yield from _figures(str(pico.port))
+        yield from _hard_figures(str(pico.port))

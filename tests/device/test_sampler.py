@@ -1,5 +1,6 @@
 """The sampler, with real signals on MicroPython's unix port."""
 
+import base64
 import json
 import re
 import textwrap
@@ -239,6 +240,29 @@ def test_samples_that_find_no_room_are_counted():
             workloads.queens(5)
     """
     assert decoded(UNIX.run(program(body), FILES))[1].loss.events >= 20
+
+
+def test_many_functions_in_changing_stacks_lower_the_rate_and_are_described_about_once():
+    source = "".join(
+        f"def f{n}(seed, depth):\n for _ in range(30): pass\n"
+        f" return depth and all[(seed * 7 + {n}) % 90](seed + depth, depth - 1)\n"
+        for n in range(90)
+    )
+    source += f"all = {', '.join(f'f{n}' for n in range(90))}\n"
+    body = """
+        import app, random
+        periods, set_period = [], sampler.timer.set_period
+        sampler.timer.set_period = lambda period: (periods.append(period), set_period(1000))
+        spin(lambda: app.f0(random.getrandbits(12), 20), 120)
+        print(max(periods))
+    """
+    output = UNIX.run(program(body), {"app.py": source})
+    printed, trace = decoded(output)
+    names = [name for stack in stacks(trace.boots[0].profile) for name, _ in stack]
+    assert int(printed) > 15000 and "<unknown>" not in names
+    frames = re.findall(rb"~P1.{8}(.*)}.{8}\n", output)
+    described = sum(base64.b64decode(frame).count(b"app.py\0") for frame in frames)
+    assert 80 < described < len(names) / 10
 
 
 def test_a_lost_frame_costs_its_samples_and_names_come_again():

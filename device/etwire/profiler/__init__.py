@@ -39,7 +39,8 @@ encode: "Any"  # The function below, unless a mode or `opening` sets another.
 
 # `opening` sets these.
 ticks: "Any" = None
-hz = mask = 0
+hz = 0
+mask = 0
 _milliseconds: "Any" = None
 _lock: "Any" = None
 _state: "Any" = None

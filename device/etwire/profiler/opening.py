@@ -22,7 +22,8 @@ def open(mode: int, size: int, clock: "Any", tie: int) -> None:
     del sys.modules[__name__]
     usual, milliseconds, write = _firmware()
     read, hz, bits = clock or usual
-    profiler.ticks, profiler.hz, profiler._milliseconds = read, hz, milliseconds
+    profiler.ticks, profiler._milliseconds = read, milliseconds
+    profiler.hz = hz
     profiler.mask = (1 << bits - 1) - 1 << 1 | 1  # Computed in this order, it stays a small int.
     profiler.write = profiler.write or write
     try:

@@ -60,6 +60,7 @@ def _fill_holes(request: str) -> None:
         return  # The script's file has not been read to its end yet.
     _fill_holes = len  # type: ignore[assignment]  # It is needed once, and this frees its code.
     top = id((0,) * 1000)  # This is too large for a hole.
-    for count in range(2000):
-        if id((count,)) > top:
+    for _ in range(2000):
+        # The same operation overwrites what the C stack still has of the large one's address.
+        if id((0,) * 1) > top:
             break

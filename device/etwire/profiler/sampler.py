@@ -7,7 +7,6 @@ also marks imports. Only marking an import needs the heap.
 # mypy: disable-error-code="attr-defined"
 import gc
 import sys
-from time import ticks_us
 
 from micropython import const
 
@@ -111,14 +110,14 @@ def flush(_: "Any") -> None:
         state[core.PATIENCE] = _SEND_EVERY // period
         debt += state[core.WORK] - (_BUDGET + period // 100) * state[core.TICKS]
         cost = _WORD_COST * (state[core.USED] + 8 * state[core.NEW] + 20)
-        began = ticks_us()
+        began = profiler.ticks()
         if profiler.send() and is_running:
             # A desktop's clock includes other programs, and --memory has a budget of its own.
             if not (facts.IS_LINUX or facts.MEMORY):
-                cost = max(cost, ticks_us() - began + _AROUND_A_SEND & core.TICKS_MASK)
+                cost = max(cost, profiler.ticks() - began + _AROUND_A_SEND & core.TICKS_MASK)
             state[core.DEBT] = max(0, min(debt + cost, _MOST_DEBT))
             # A new period starts from now. After a long C call, that would hide the code after it.
-            if ticks_us() - state[core.LAST] & core.TICKS_MASK < 700:
+            if profiler.ticks() - state[core.LAST] & core.TICKS_MASK < 700:
                 # The period varies, so that sampling cannot fall into step with the program.
                 timer.set_period((period - 1000 + began % 2003) * state[core.STEP])
     finally:
@@ -131,12 +130,12 @@ def part(event: int, detail: "Any") -> None:
     state = core.state
     if event == _SENT:
         core.sample(state, 0)  # so that a collection of our own does not show
-        state[core.LAST] = ticks_us() - state[core.PAUSED] & core.TICKS_MASK
+        state[core.LAST] = profiler.ticks() - state[core.PAUSED] & core.TICKS_MASK
         state[core.PAUSED] = 0
         return
     state[core.PAUSED] = 1
     if detail != "begin":  # The time before the loader begins the script is not the script's.
-        state[core.PAUSED] = ticks_us() - state[core.LAST] & core.TICKS_MASK | 1
+        state[core.PAUSED] = profiler.ticks() - state[core.LAST] & core.TICKS_MASK | 1
     count = state[core.USED]
     is_urgent = detail is state  # The interrupt writes one small record at a time.
     if not (is_urgent and count < 2 * _SMALL and state[core.NEW]):

@@ -44,9 +44,11 @@ _WAITERS = (
     b"socket.socket.recv socket.socket.recvfrom select.select"
 )
 
+_unloaded: "list[Any]" = []  # the globals of this module and of sampler_layout
+
 
 def set_up(memory: bool, sleeps: bool, used: "Any") -> None:
-    _unload(__name__)
+    _unload(set_up)
     try:
         if not sampler.is_running:
             _start(memory, sleeps, used)
@@ -56,9 +58,16 @@ def set_up(memory: bool, sleeps: bool, used: "Any") -> None:
         raise
     except Exception as error:
         raise ValueError("the sampler could not start on this firmware: %r" % error)
+    finally:
+        # Otherwise one stale pointer in the C stack could keep all of a module.
+        for names in _unloaded:
+            names.clear()
 
 
-def _unload(name: str) -> None:
+def _unload(function: "Any") -> None:
+    """Unloads the module that has this function."""
+    _unloaded.append(function.__globals__)
+    name = function.__globals__["__name__"]
     del sys.modules[name]
     end = name.rfind(".")
     if end > 0:  # A linked profiler's modules are in no package.
@@ -95,8 +104,8 @@ def _start(memory: bool, sleeps: bool, used: "Any") -> None:
 
     # A session's buffer has room for the text of its records, and 68 bytes more.
     profiler.start(_SAMPLE_MODE, (_BUFFER_SIZE - 68) * 3 // 4)
-    if len(profiler.buffer) < _BUFFER_SIZE:
-        raise ValueError("another profile is running already, with a smaller buffer")
+    if len(profiler.buffer) < _BUFFER_SIZE or profiler.ticks is not ticks_us:
+        raise ValueError("another profile is running already, with another buffer or clock")
     _point(core.QUEUE, profiler.buffer)
     if facts.NEEDS_ENCODER and timer.console:
         profiler.encode = sampler.encode
@@ -146,7 +155,7 @@ def _calibrate(memory: bool) -> "tuple[int, Any]":
     gc.collect()
     from . import sampler_layout as layout
 
-    _unload(layout.__name__)
+    _unload(layout.find)
     top, stack_end, marks, callback_mark, frame_at, shift, tag, tells_collections = layout.find()
     counter = layout.count()
     has_counter = bool(memory and counter)

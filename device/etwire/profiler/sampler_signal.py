@@ -136,7 +136,8 @@ def tick(_):  # type: ignore[no-untyped-def]
         if s[0 + at]:
             _times[3] = 10000
             _set_time(_timer[0], 0, _times, None)
-    if not is_due:
+    # A send may have to wait for a few samples, as below, so it begins while they still fit.
+    if not is_due and s[0 + int(core.USED)] < 52:
         return
     # Locking the scheduler takes a mutex, so wait for another sample if that is half taken. Nor may
     # a collector in another thread hold it, waiting for a handler that this one has interrupted.

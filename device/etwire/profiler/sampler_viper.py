@@ -64,7 +64,7 @@ CRC_TABLE = const(58)
 _BEFORE = const(74)  # the last sample's frames, outermost first, and then 0
 # The functions that the host has been told of. A row has 16 bits of the numbers of four of them.
 SEEN = const(99)
-FIRST_ROWS = const(8)
+FIRST_ROWS = const(4)
 MOST_ROWS = const(64)
 
 # The session's buffer is idle between sends, so the queue lies in it. It starts where the text of a
@@ -74,7 +74,7 @@ QUEUE_WORDS = const(128)
 _DEPTH = const(24)
 _ENOUGH = const(QUEUE_WORDS - _DEPTH - 3)  # One more sample always fits.
 _STACK_AT = const(QUEUE_AT - 4 * _DEPTH)  # The frames of the sample that is being taken lie here.
-HELD = const(28)
+HELD = const(24)
 CHUNK = const(120)  # the most bytes of a function's description that go in one record
 TICKS_MASK = const(0x3FFFFFFF)
 

@@ -6,7 +6,6 @@ not loaded yet, so after a callback or a thread it waits until the script has en
 
 # mypy: disable-error-code="attr-defined"
 import gc
-import sys
 from struct import pack_into
 
 from etwire import profiler
@@ -20,7 +19,7 @@ if False:
 
 _SURVIVED = 92  # a kind of record
 _SEND, _RETURNED, _SENT = 1, 2, 5
-_TASK, _CALLBACK, _THREAD, _HANDLER = 1, 2, 3, 4  # what the error ended
+_CALLBACK, _THREAD, _HANDLER = 2, 3, 4  # what the error ended; 1 is a task
 _WAS_LOCKED = 128
 
 # What it ended, the clock, the bytes free, in use and in the largest block, and whether it is sent.
@@ -71,20 +70,6 @@ class Thread:
 def handled(error: "Any", ended: int = _HANDLER) -> None:
     if isinstance(error, MemoryError) and _note(error, ended):
         profiler.send(_SEND, None, _explain)
-
-
-def guard() -> None:
-    """Called as the event loop starts. A program's own handler of exceptions is left in place."""
-    try:
-        loop = sys.modules["asyncio"].get_event_loop()
-        loop.set_exception_handler(loop.get_exception_handler() or _handle)
-    except (KeyError, AttributeError):
-        pass
-
-
-def _handle(loop: "Any", context: "Any") -> None:
-    handled(context["exception"], _TASK)
-    loop.default_exception_handler(loop, context)
 
 
 def _note(error: "Any", ended: int) -> bool:

@@ -17,17 +17,20 @@ if False:
 _ROOM = 6000  # bytes, for all that a set-up makes
 
 
-def load_high(load: "Any") -> None:
+def load_high(load: "Any") -> "Any":
     """Loads set-up code above a free stretch, into which what it makes will then go.
 
-    `load` imports the module, and gives its name.
+    `load` imports a function from that module, and gives it. So does this.
     """
-    del sys.modules[load()]  # Its names are never freed, so this first time puts them low.
+    names = load().__globals__  # Its names are never freed, so this first time puts them low.
+    del sys.modules[names["__name__"]]
+    names.clear()  # Otherwise one stale pointer in the C stack could keep all of it.
     gc.collect()
     room = [0] * (min(_ROOM, gc.mem_free() // 8) // 4)  # type: ignore[attr-defined]
-    load()
+    function = load()
     room.clear()
     gc.collect()
+    return function
 
 
 def settle() -> None:

@@ -44,14 +44,10 @@ from etwire import profiler
 from etwire.profiler import sampler
 profiler.encode = sampler.encode
 def load_set_up():
-    from etwire.profiler import sampler_setup
-    return sampler_setup.__name__
-def start():
     from etwire.profiler.sampler_setup import set_up
-    set_up{{arguments}}
+    return set_up
 try:
-    tidy.load_high(load_set_up)
-    start()
+    tidy.load_high(load_set_up){{arguments}}
 except Exception as error:
     raise ValueError({CANNOT_SAMPLE!r} + (str(error) or repr(error)))
 """

@@ -22,6 +22,7 @@ from .survival import may_catch_memory_errors, takes_one_argument
 MOST_MARKS = 6
 # A mark takes about 25 us on a Pico. This many between two sends would be 3% of the time.
 _SAMPLING_LIMIT = 400
+_BUSY_SAMPLING_LIMIT = 60  # for a loop that may never leave the processor idle, such as a task's
 _NO_LIMIT = 1 << 29
 _REGISTERS = {"Timer", "init", "irq", "callback", "ExtInt"}
 _WAITS = {"sleep", "sleep_ms", "lightsleep", "delay", "wait", "wait_for", "wait_for_ms"}
@@ -30,8 +31,9 @@ _FOR_LOCALS = "from etwire.profiler.heap import watch as _etwire_watch,show as _
 _FOR_WRAPPERS = {
     name: f"from etwire.profiler.{module} import {name} as _etwire_{name}"
     for module, names in (
-        ("awaits", ("awaited", "Entering", "polls")),
-        ("survived", ("guard", "callback", "Thread", "handled")),
+        ("awaits", ("awaited", "Entering", "polls", "unwatched")),
+        ("task_guard", ("guard",)),
+        ("survived", ("callback", "Thread", "handled")),
     )
     for name in names
 }
@@ -61,19 +63,21 @@ def mark_starts(program: Program, mode: str, memory: bool = False) -> tuple[Prog
     With `memory`, main loops also show their function's local variables to the search for leaks.
     """
     survey = _Survey(program)
-    limit = _SAMPLING_LIMIT if mode == SAMPLE else _NO_LIMIT
     marks: list[Any] = []
     edits: dict[str, list[_Edit]] = defaultdict(list)
     set_ups: dict[str, list[str]] = defaultdict(list)
 
     def add(scope: _Scope, node: _Function | _Loop, name: str, kind: str) -> None:
         row = f"_etwire_row{len(marks)}"
+        is_task = isinstance(scope.node, ast.AsyncFunctionDef)
+        is_busy = isinstance(node, _Loop) and (is_task or not survey.waits(scope, node))
+        limit = _BUSY_SAMPLING_LIMIT if is_busy else _SAMPLING_LIMIT
         found = _at_start(node.body, f"{row}[0] and _etwire_mark({row})")
         if found and len(marks) < MOST_MARKS and scope.file in survey.openings:
             edits[scope.file] += found
             set_ups[scope.file] += [
                 _FOR_MARKS,
-                f"{row}=_etwire_add({len(marks)},{limit})",
+                f"{row}=_etwire_add({len(marks)},{limit if mode == SAMPLE else _NO_LIMIT})",
             ]
             marks.append({"name": name, "file": scope.file, "line": node.lineno, "kind": kind})
 
@@ -114,7 +118,11 @@ def mark_starts(program: Program, mode: str, memory: bool = False) -> tuple[Prog
             wrap(scope.file, start, "(_etwire_guard() or ", "guard")
         if isinstance(scope.node, ast.AsyncFunctionDef):
             for node, name in islice(risky_awaits(scope.node, scope.nodes), most - len(marks)):
-                wrap(scope.file, node, f"_etwire_{name}({len(marks)},", name)
+                wrapper = f"_etwire_{name}"
+                if mode == SAMPLE and name != "polls":  # A busy await is only watched at times.
+                    wrapper = f"_etwire_unwatched.get({len(marks)},{wrapper})"
+                    set_ups[scope.file].append(_FOR_WRAPPERS["unwatched"])
+                wrap(scope.file, node, f"{wrapper}({len(marks)},", name)
                 place = {"name": scope.name, "file": scope.file, "line": node.lineno}
                 marks.append(place | {"kind": "await", "def": scope.node.lineno})
 
@@ -233,9 +241,12 @@ class _Survey:
                         passed.add(id(each))
                         once.append(each)
 
+    def waits(self, scope: _Scope, loop: _Loop) -> bool:
+        return self._reaches(scope, loop, _is_wait)
+
     def is_worth_timing(self, scope: _Scope, loop: _Loop, mode: str) -> bool:
         """A round must be long beside its mark: it waits, or it calls something with a loop."""
-        if self._reaches(scope, loop, _is_wait):
+        if self.waits(scope, loop):
             return True
         is_endless = isinstance(loop, ast.While) and isinstance(loop.test, ast.Constant)
         is_endless &= not any(isinstance(n, ast.Break | ast.Return) for n in _own_nodes(loop.body))

@@ -282,7 +282,9 @@ def test_a_sampled_copy_profiles_itself(script, tmp_path, etwire_command):
     files = {file.name.replace("app.py", "main.py"): file.read_bytes() for file in copy.iterdir()}
     trace = decode(UNIX.run("", files))
     report = Report(trace)
-    assert (report.functions[0].name, report.sources[0].missing) == ("sensor.Sensor.read", [])
+    # It spins for 480 ms. One stall of a loaded machine elsewhere could put another function first.
+    times = {function.name: function.self_ns for function in report.functions}
+    assert times["sensor.Sensor.read"] > 200e6 and report.sources[0].missing == []
     assert "time.sleep_ms(30)" in report.to_text()
     callers = {time.frames[:2] for time in report.profiles[0].times if len(time.frames) > 1}
     assert all(outer.function != inner.function for outer, inner in callers)

@@ -56,6 +56,30 @@ def test_a_tight_loop_is_left_alone_where_a_mark_would_slow_it():
     assert marked(text, "sample") == (text, [])
 
 
+def test_when_sampling_a_busy_task_is_marked_and_watched_only_at_first():
+    text = """
+        import asyncio
+        async def taker(lock, left):
+            while left:
+                left -= 1
+                await lock.acquire()
+                lock.release()
+                await asyncio.sleep_ms(1)
+        asyncio.run(taker(asyncio.Lock(), 100))
+    """
+    driver = """
+        from etwire import profiler
+        profiler.write = len
+        profiler.start(1)
+        import app
+        from etwire.profiler import awaits
+        counts = [app._etwire_row0[3], awaits._marks[1][3]]
+        profiler.send()
+        print(counts + [len(awaits.unwatched)])
+    """
+    assert UNIX.result(driver, {"app.py": marked(text, "sample")[0]}) == [60, 16, 0]
+
+
 @pytest.mark.parametrize(
     "opening",
     [

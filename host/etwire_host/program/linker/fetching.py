@@ -14,6 +14,7 @@ SHARED_NAME = PUBLIC
 
 # `_etwire_ask` is the loader's. A program's own `__import__` may need all five arguments.
 _FETCH = f"""\
+globals().pop('__file__', 0)
 def {PUBLIC}(key, main=__import__('__main__')):
  import sys
  key = '{PUBLIC}' + str(key)
@@ -21,7 +22,9 @@ def {PUBLIC}(key, main=__import__('__main__')):
 """
 _FROM_NUMBERED = re.compile(rf"\bfrom {PUBLIC}(\d+) import (\w+) as (\w+)")
 _NUMBERED = re.compile(rf"\bimport {PUBLIC}(\d+)() as (\w+)")
+_FROM_NAMED = re.compile(rf"\bfrom ({PUBLIC}_\w+) import (\w+) as (\w+)")
 _NAMED = re.compile(rf"\bimport ({PUBLIC}_\w+) as (\w+)")
+_BY_NAME = r"__import__(b'\1'.decode(), None, None, (), 0)"
 
 
 def fetched_by_number(modules: Mapping[str, str]) -> dict[str, str]:
@@ -39,7 +42,7 @@ def fetched_by_number(modules: Mapping[str, str]) -> dict[str, str]:
         text = _NUMBERED.sub(call, _FROM_NUMBERED.sub(call, text))
         if name == main:
             return _FETCH + text
-        return _NAMED.sub(r"\2 = __import__(b'\1'.decode(), None, None, (), 0)", text)
+        return _NAMED.sub(rf"\2 = {_BY_NAME}", _FROM_NAMED.sub(rf"\3 = {_BY_NAME}.\2", text))
 
     return {name: rewritten(name, text) for name, text in modules.items()}
 

@@ -18,6 +18,7 @@ _HARMLESS = (*_LITERAL, ast.Name, ast.List, ast.Dict)
 def shake(units: list[Unit]) -> list[Unit]:
     _inline_constants(units)
     units = _without_the_unused(units)
+    _drop_unread_globals(units)
     _export_directly(units)
     _delete_after_loading(units)
     return units
@@ -118,6 +119,21 @@ def _without_the_unused(units: list[Unit]) -> list[Unit]:
     for unit in units:
         unit.body = [statement for statement in unit.body if id(statement) in kept]
     return [unit for unit in units if unit.name in used_units]
+
+
+def _drop_unread_globals(units: list[Unit]) -> None:
+    """A global of the main unit that is only ever set, and to plain values, needs no place."""
+    targets: dict[ast.AST, ast.AST] = {}
+    for node in _nodes(units):
+        match node:
+            case ast.Assign([ast.Name() | ast.Attribute() as target], ast.Name() | ast.Constant()):
+                targets[target] = node
+    read = {name for node in _nodes(units) if node not in targets for name in references(node)}
+    unread = units[0].variables - units[0].exposed - read
+    dead = {node for target, node in targets.items() if unread & {*references(target)}}
+    for body in [*(getattr(node, "body", None) for node in _nodes(units))]:
+        if isinstance(body, list):  # Among these are the units' own lists.
+            body[:] = [statement for statement in body if statement not in dead]
 
 
 def _export_directly(units: list[Unit]) -> None:
