@@ -58,6 +58,24 @@ def test_a_program_prints_the_same_with_every_line_timed(board, tmp_path):
     assert "the end" in plain.said and probed.said == plain.said
 
 
+@pytest.mark.parametrize("mode", PROBING_MODES)
+def test_a_corrected_time_is_near_that_of_the_program_without_probes(board, tmp_path, mode):
+    if "linux" in board.firmware.machine.lower():
+        pytest.skip("a desktop's times are too unsteady for this")
+    (tmp_path / "app.py").write_text(
+        "import time\n"
+        "now = getattr(time, 'ticks_us', None) or (lambda: time.monotonic_ns() // 1000)\n"
+        "def work():\n    total = 0\n    for i in range(100):\n        total += i\n"
+        "began = now()\nfor _ in range(600):\n    work()\nprint(now() - began)\n"
+    )
+    program, plain = load_program(tmp_path / "app.py"), Printed()
+    with Repl.connect(board.options) as repl:
+        run_on(repl, program, tmp_path / "plain.etw", Harness(), watcher=plain)
+    rows = Report(profile_program(program, None, board.options, mode=mode).trace).functions
+    (work,) = (row for row in rows if row.name == "app.work")
+    assert work.self_ns == pytest.approx(int(plain.said) * 1000, rel=0.25)
+
+
 def test_a_very_short_callee_ranks_above_its_caller(board, tmp_path):
     if "linux" in board.firmware.machine.lower():
         pytest.skip("a desktop's prices are too unsteady for this")

@@ -21,6 +21,7 @@ _MASK = const(0x3FFFFFFF)
 _SITE = const(3)  # Every program has this one.
 _ROUNDS = const(5)  # The quickest round is free of collections and interrupts.
 _ROUND_US = const(1500)  # at least
+_SAMPLED_US = const(120000)  # of calls, where only a count of ticks can tell their cost
 _USUAL_DEPTH = const(4)
 _LEAVE_ALL = const(2)
 _OUTSIDE_SELF = const(62)  # words of totals_viper's state
@@ -67,6 +68,9 @@ def _measure_viper(state: "Any") -> None:
 
 def _measure_polled() -> None:
     """The order is that of the host's `Prices`."""
+    if facts.IS_TRACE:  # The work that follows a tick is skipped too.
+        totals_polled.prices = [0, _unskipped(_called), _price(_counted), 0, 0, 0, 0]
+        return
     for _ in range(_USUAL_DEPTH):
         totals_polled.probe(_SITE << 2)
     charge = _price(_charged)
@@ -78,6 +82,18 @@ def _measure_polled() -> None:
     kept = 1000 - min(500, charge // 1000)  # Each millisecond of a round also held one charge.
     prices = [charge] + [_price(each) // 100 * kept // 10 for each in functions]
     totals_polled.prices = prices + [0] * (7 - len(prices))
+
+
+def _unskipped(function: "Any") -> int:
+    """The nanoseconds that probes add to a call's recorded time, which leaves out the tracer's."""
+    calls = _enough_calls(function)
+    calls = calls * _SAMPLED_US // max(_ROUND_US, _microseconds(function, calls)) + 1
+    bare = _microseconds(_bare, calls)
+    _probe(_LEAVE_ALL)
+    own = totals_polled.own
+    own[0] = own[_SITE] = 0
+    _microseconds(function, calls)
+    return max(0, (own[0] + own[_SITE]) * 1000 - bare) * 1000 // calls
 
 
 def _charged(value: int) -> int:

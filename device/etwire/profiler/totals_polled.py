@@ -166,6 +166,6 @@ def write() -> int:
             paths[key] &= 255
         if len(paths) >= _MOST_PATHS:
             paths.clear()
-    words = [probes.notice, last] + prices + stack[_BOTTOM : _BOTTOM + _MOST_SENT]
-    profiler.put(_PERIOD_RECORD, bytes(array("i", words)))
+    state = [probes.notice, last] + prices + stack[_BOTTOM : _BOTTOM + _MOST_SENT]
+    profiler.put(_PERIOD_RECORD, bytes(array("i", state)))
     return written

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ..model.columns import NONE
-from ..model.profile import Function
+from ..model.profile import TRACE, Function
 from ..model.sites import (
     CODE_SHIFT,
     FIRST_SITE,
@@ -37,6 +37,7 @@ _NO_SIGHTING = -0x3FFFFFFF  # a notice, in the state of a thread other than the 
 _MICROSECONDS_WRAP, _MILLISECONDS_WRAP = 1 << 30, 1 << 29
 # A probe's real cost depends on caches, and on whether it moves its function's frame to the heap.
 _PRICE_DOUBT = 0.35
+_POLLED_TRACE_DOUBT = 0.6  # There the price is found by counting ticks, with no span being made.
 _UNKNOWN = Site(Kind.FUNCTION, Probe.STACKED, OUTSIDE, 0)
 _WITHOUT_PROBES = Function("<code without probes>")
 
@@ -276,7 +277,9 @@ class TotalsReader(RecordReader):
         before = self._variances[row.thread, row.site]
         after = self._variances[row.thread, row.site] = before + variance
         rounding = 2.5 * (math.sqrt(after) - math.sqrt(before)) * row.tick_ns
-        return round(rounding + _PRICE_DOUBT * row.price_ns + 2 * row.doubt_ns)
+        is_rough = row.tick_ns == MILLISECOND and self.profile.mode == TRACE
+        doubt = _POLLED_TRACE_DOUBT if is_rough else _PRICE_DOUBT
+        return round(rounding + doubt * row.price_ns + 2 * row.doubt_ns)
 
     def _add_imports(self) -> None:
         measured = set()
