@@ -75,12 +75,17 @@ def _read_until(link: serial.Serial, endings: tuple[bytes, ...], seconds: float)
     data = bytearray()
     deadline = time.monotonic() + seconds
     while not data.endswith(endings) and time.monotonic() < deadline:
-        if link.in_waiting:
-            data += link.read(1)
-        else:
-            acknowledge(link)
-            time.sleep(0.001)
+        data += _read_waiting(link, min(link.in_waiting, 1))
     return bytes(data)
+
+
+def _read_waiting(link: serial.Serial, count: int) -> bytes:
+    """Pauses for a moment if there is nothing."""
+    if count:
+        return link.read(count)
+    acknowledge(link)
+    time.sleep(0.001)
+    return b""
 
 
 class Repl:
@@ -227,9 +232,12 @@ class Repl:
         while (left := deadline - time.monotonic()) > 0:
             self.interrupt()
             self.serial.write(b"\r\x01")
-            heard = heard[-4096:] + self._read_until(_BANNER, min(wait, left))
-            if heard.endswith(_BANNER):
-                return self._skip_stale_prompts()
+            until = time.monotonic() + min(wait, left)
+            while time.monotonic() < until:
+                # A program that prints all the time leaves too much to read byte by byte.
+                heard = heard[-4096:] + _read_waiting(self.serial, self.serial.in_waiting)
+                if _BANNER in heard:
+                    return self._skip_stale_prompts()
             wait *= 1.5
             self.serial.write(OTHER_INTERRUPT)  # A run that was killed may have left its script.
         raise NoAnswer(self._why_no_prompt(heard))
