@@ -83,8 +83,12 @@ def events_of_a_last_run(trace):
 @pytest.fixture(scope="module")
 def unfiltered(tmp_path_factory):
     folder = tmp_path_factory.mktemp("unfiltered")
-    board = board_with_package(folder, {"main.py": EVERY_KIND, "late": ""})
+    # A host that came late would not yet know all the names.
+    waiting = "\n    while 'late' not in __import__('os').listdir(): pass"
+    board = board_with_package(folder, {"main.py": waiting + EVERY_KIND})
     with board, Capturing(folder / "all.etw", board.port) as capturing:
+        capturing.wait_for(lambda status: status.is_connected)
+        board.write("late", "")
         capturing.wait_for_runs(30)
     return load(folder / "all.etw"), capturing.result.bytes / capturing.result.runs
 
