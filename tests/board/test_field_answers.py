@@ -36,6 +36,12 @@ def micropython(board):
         pytest.skip("this program is for MicroPython")
 
 
+@pytest.fixture
+def circuitpython(board):
+    if board.firmware.name != "circuitpython":
+        pytest.skip("this program is for CircuitPython")
+
+
 @pytest.mark.parametrize("name", ["polls", "catches", "spins"])
 def test_a_stuck_program_is_named_live_and_in_the_report(board, name, mode):
     answers.check_stuck(board.port, name, mode)
@@ -64,13 +70,19 @@ def test_a_cycle_loses_nothing(board, mode):
     answers.check_one_cycle(board.port, "reloads" if is_circuitpython else "sleep_cycle", mode)
 
 
-def test_a_cycle_with_alarms_loses_nothing(board, mode, pytestconfig):
-    if board.firmware.name != "circuitpython":
-        pytest.skip("this program is for CircuitPython")
+def test_a_cycle_with_alarms_loses_nothing(board, circuitpython, mode, pytestconfig):
     uf2 = pytestconfig.getoption("--uf2")
     # An emulated board does not answer again after this sleep, so the test gets one of its own.
     with EmulatedPico(uf2, {"lib/empty": b""}) if uf2 else nullcontext(board) as own:
         answers.check_one_cycle(own.port, "alarms", mode)
+
+
+def test_a_light_sleep_is_waiting_and_no_hang(board, circuitpython, mode):
+    result, figures, watcher = answers.profiled(board.port, "dozes", mode)
+    assert result.failure is None and figures["sources"][0]["missing"] == []
+    assert figures["last_seen"] == [] and not any(each.is_stuck for each in watcher.statuses)
+    assert 5e9 < figures["profile"]["waiting_ns"] < 9e9
+    assert [row["calls"] for row in figures["functions"] if row["name"] == "dozes.measure"] == [2]
 
 
 def test_the_stack_before_a_reset_opens_the_report(board, micropython, mode):

@@ -10,6 +10,7 @@ const { RP2040, ConsoleLogger, LogLevel } = createRequire(import.meta.url)(optio
 
 const FLASH_BASE = 0x10000000;
 const WATCHDOG = 0x40058000;
+const RTC = 0x4005c000;
 const CHIP_RESET = 0x40064008;
 const RESET_BY_DEBUGGER = 1 << 20;
 const PAD_INPUT_ENABLE = 1 << 6;
@@ -214,6 +215,30 @@ function interceptFlashRoutines(chip) {
   };
 }
 
+/** The library's real-time clock has no alarm. This one compares the minute and the second. */
+function addClockAlarm(chip) {
+  const [SETUP_0, SETUP_1, TIME] = [0x10, 0x14, 0x1c];
+  const [ENABLED, ACTIVE, MINUTE_AND_SECOND, IRQ] = [1 << 28, 1 << 29, 0x3f3f, 25];
+  const rtc = chip.findPeripheral(RTC);
+  const [read, write] = [rtc.readUint32.bind(rtc), rtc.writeUint32.bind(rtc)];
+  let [setup, time] = [0, 0];
+  const check = chip.clock.createAlarm(() => {
+    if ((read(TIME) ^ time) & MINUTE_AND_SECOND) check.schedule(10 * SLICE_NS);
+    else chip.setInterrupt(IRQ, true);
+  });
+  rtc.readUint32 = (offset) => ({ [SETUP_0]: setup, [SETUP_1]: time })[offset] ?? read(offset);
+  rtc.writeUint32 = (offset, value) => {
+    if (offset === SETUP_1) time = value;
+    else if (offset !== SETUP_0) write(offset, value);
+    else {
+      setup = value & ENABLED ? value | ACTIVE : value & ~ACTIVE;
+      chip.setInterrupt(IRQ, false);
+      if (value & ENABLED) check.schedule(SLICE_NS);
+      else check.cancel();
+    }
+  };
+}
+
 function powerOn(rom, flash) {
   const chip = new RP2040();
   chip.logger = new ConsoleLogger(LogLevel.Error, true);
@@ -225,6 +250,7 @@ function powerOn(rom, flash) {
     throw new Error(`the firmware crashed at 0x${chip.core.PC.toString(16)}`);
   };
   interceptFlashRoutines(chip);
+  addClockAlarm(chip);
   // The flash chip select doubles as the BOOTSEL button, which is held while it reads low.
   const bootsel = chip.qspi[1];
   bootsel.padValue |= PAD_INPUT_ENABLE;

@@ -44,9 +44,7 @@ _looks = _walks = 0  # since the latest import
 _is_quick = False  # A look takes so little time, as on a desktop, that there may be twice as many.
 _most_live = _most_held = _most_in_locals = 0
 _holds_more = False  # The latest walk found more than ever.
-_lacks_stack = (
-    False  # A look is due, but the latest send came from too deep in the program's calls.
-)
+_lacks_stack = False  # A look is due, but the latest send came from too deep in the calls.
 # In ticks of the program's own time, which leaves out the sends.
 _clock = _age = _since_look = _until_look = _until_walk = _until_point = _sent_at = 0
 _look_ticks = _walk_ticks = 0  # how long the latest of each took
