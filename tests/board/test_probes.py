@@ -76,6 +76,19 @@ def test_a_corrected_time_is_near_that_of_the_program_without_probes(board, tmp_
     assert work.self_ns == pytest.approx(int(plain.said) * 1000, rel=0.25)
 
 
+def test_totals_lose_nothing_at_any_depth_of_calls(board, tmp_path):
+    (tmp_path / "app.py").write_text(
+        "import time\n"
+        "def down(n):\n    if n:\n        return down(n - 1) + 1\n"
+        "    time.sleep(0.1)\n    return 0\n"
+        "try:\n    for depth in range(40):\n        down(depth)\n"
+        "except RuntimeError:\n    pass\n"
+    )
+    trace = profile_program(tmp_path / "app.py", None, board.options, mode="totals").trace
+    (down,) = (row for row in Report(trace).functions if row.name == "app.down")
+    assert down.calls > sum(range(12)) and not trace.loss and not trace.boots[0].errors
+
+
 def test_a_very_short_callee_ranks_above_its_caller(board, tmp_path):
     if "linux" in board.firmware.machine.lower():
         pytest.skip("a desktop's prices are too unsteady for this")

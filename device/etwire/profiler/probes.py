@@ -64,7 +64,7 @@ def send(reason: int = 0) -> None:
     """Send now, unless this is a bad moment: a hard interrupt, or a locked heap or full stack."""
     global notice, _sent_at
     try:
-        find_room(14 if facts.IS_CIRCUITPYTHON else 7)
+        find_room(14 if facts.IS_CIRCUITPYTHON else 10)
     except MemoryError:
         return
     except Exception:  # The stack is too full. Try again soon, from a call that may be shallower.

@@ -96,8 +96,16 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.html:
         write_page(report, arguments.html)
     if result.failure:
-        raise EtwireError(result.failure)
+        raise EtwireError(result.failure + _stack_advice(result.failure, result.mode))
     return exit_status(arguments, result.trace)
+
+
+def _stack_advice(failure: str, mode: str) -> str:
+    """A program that is near its limit of nested calls may pass it only because of the probes."""
+    advice = "; probes take stack too, so leave the deepest calls out with --skip-functions"
+    if "pystack" in failure:
+        return f"{advice}, or raise CIRCUITPY_PYSTACK_SIZE in settings.toml"
+    return advice if mode != "sample" and "maximum recursion depth" in failure else ""
 
 
 def _check_page(arguments: argparse.Namespace) -> None:

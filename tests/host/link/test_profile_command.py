@@ -314,3 +314,11 @@ def test_a_board_that_cannot_mount_the_hosts_modules(mode, script, tmp_path):
         result = profile_program(script(ENDING), None, Options(port=board.port), mode=mode)
     calls = {row.name: row.calls for row in Report(result.trace).functions}
     assert result.failure is None and calls["sensor.read"] == 12
+
+
+@pytest.mark.parametrize("mode, is_advised", [("totals", True), ("sample", False)])
+def test_running_out_of_stack_names_the_probes(mode, is_advised, board, script, etwire_command):
+    path = script("def down(n):\n    return down(n + 1) + 1\ndown(0)\n")
+    status, _, err = etwire_command("profile", path, "-p", board.port, "--mode", mode)
+    assert status == 1 and "maximum recursion depth" in err
+    assert ("--skip-functions" in err) == is_advised
