@@ -226,7 +226,8 @@ def _look(is_last: bool) -> int:
         ticks += _walk_ticks
         _is_quick = _is_quick or ticks < profiler.hz // 300
     if not (has_risen or _holds_more or _looks < 3):
-        return _SPARINGLY * (ticks if _is_quick else _look_ticks)
+        # In a young run, a long pause would leave too few looks to show a leak that starts then.
+        return min(_SPARINGLY * (ticks if _is_quick else _look_ticks), _age * 2 // 3)
     if _walks > _FREE_WALKS << _is_quick:
         return 9 * ticks
     return ticks // 3 if _is_quick else 2 * ticks

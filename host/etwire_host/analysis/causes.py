@@ -65,6 +65,7 @@ class Causes:
         if profile is None or profile.mode == TRACE:
             times = self._in_spans(window, rank, boot)
             if profile:
+                _take_out_sends(times, profile, window)
                 _leave_out_waiting(times, profile, window)
         else:
             times = (_in_samples if profile.mode == SAMPLE else _in_totals)(profile, window)
@@ -101,6 +102,16 @@ class Causes:
         is_own = self._threads[rank, boot][graph.thread_of(rank, sends.track)]
         times[PROFILER] += int(window.overlap(sends.start, sends.end)[is_own].sum())
         return times
+
+
+def _take_out_sends(times: Counter[str], profile: Profile, window: _Window) -> None:
+    """A span includes the profiler's sends, and one that looks at the heap is long."""
+    # A send's row comes before that of the probes' cost in the period which it begins.
+    own = profile.overheads.take(np.unique(profile.overheads.time, return_index=True)[1])
+    for length in window.overlap(own.time, own.time + own.duration).tolist():
+        if length and (names := times.keys() - {PROFILER}):
+            times[max(sorted(names), key=times.__getitem__)] -= length
+            times[PROFILER] += length
 
 
 def _leave_out_waiting(times: Counter[str], profile: Profile, window: _Window) -> None:

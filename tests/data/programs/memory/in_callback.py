@@ -5,6 +5,6 @@ def grab():
 def on_tick(timer):
     timer.deinit()
     grab()
-Timer(-1, period=50, callback=on_tick)
+ticker = Timer(-1, period=50, callback=on_tick)
 for _ in range(10):
     time.sleep_ms(50)
