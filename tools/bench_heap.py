@@ -36,16 +36,14 @@ time.sleep(0.3)
 print("in use:", (gc.collect(), gc.mem_alloc())[1])
 getattr(micropython, "qstr_info", int)(1)
 """
-_FUNCTION = "def f{0}(value):\n    return [value]\nf{0}(0)\n"
-_FUNCTIONS = 40
 
 
-def _measure(port: str, mode: str | None, memory: bool = False, functions: int = 0) -> "_Heap":
+def _measure(port: str, mode: str | None, memory: bool = False) -> "_Heap":
     """Without a mode, the program runs under the bare loader."""
     watcher, options = Printed(), Options(port=port, timeout=600)
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "app.py")
-        script.write_text("".join(map(_FUNCTION.format, range(functions))) + _PROGRAM)
+        script.write_text(_PROGRAM)
         if mode:
             result = profile_program(
                 script, None, options, mode=mode, memory=memory, watcher=watcher
@@ -94,10 +92,6 @@ def _report(port: str, mode: str, firmware: Firmware, memory: bool, in_detail: b
     with mock.patch.object(linker, "write", noting):
         heap = _measure(port, mode, memory)
     print(f"  {mode:7} {heap.used - bare.used:7,} B", flush=True)
-    if mode != "sample":
-        more = _measure(port, mode, memory, _FUNCTIONS).used - heap.used
-        more -= _measure(port, None, functions=_FUNCTIONS).used - bare.used
-        print(f"  {'':7} {more / _FUNCTIONS:7.0f} B more for each function, probes included")
     if in_detail:
         names = sorted(heap.names - bare.names)
         print(f"    {len(names)} new names, {heap.name_bytes - bare.name_bytes} B:", *names)

@@ -140,7 +140,7 @@ def _figures(port: str) -> Iterator[Row]:
 
 def _hard_figures(port: str) -> Iterator[Row]:
     """Where objects lie moves the slowdown by a point or so, so three layouts are tried."""
-    texts = [_LAYERED.format(rounds=700, padding=padding) for padding in (0, 17, 31)]
+    texts = [_LAYERED.format(rounds=1500, padding=padding) for padding in (0, 17, 31)]
     pairs = [(_run(port, text, None), _run(port, text, "sample")) for text in texts]
     slowdowns = [100 * (run.took["all"] / truth.took["all"] - 1) for truth, run in pairs]
     truth, run = pairs[0]

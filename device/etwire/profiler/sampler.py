@@ -43,9 +43,7 @@ _WORD_COST = const(12)  # At this many microseconds a word, the budget also fits
 # sampler_setup provides these.
 schedule: "Any" = None  # It is None on firmware without a scheduler.
 only_part: "Any" = None  # the session's parts during a send from the interrupt
-all_parts: "Any" = (
-    None  # A local variable would not do, as another thread's collection can miss it.
-)
+all_parts: "Any" = None  # A local would not do: another thread's collection can miss one.
 skipped: "Any" = None  # the names whose import is not worth two collections
 
 is_running = False
