@@ -83,7 +83,8 @@ def on_linux(path):
     convert = ctypes.cdll.kernel32.wine_get_unix_file_name
     convert.restype = ctypes.c_char_p
     found = convert(ctypes.c_wchar_p(str(path))).decode()
-    return found.replace("dosdevices/c:", "drive_c")  # A colon would split a search path.
+    # A drive's colon would split a search path.
+    return found.replace("dosdevices/c:", "drive_c").rpartition("dosdevices/z:")[2]
 
 
 def run_linux_program(command, **settings):
