@@ -94,23 +94,28 @@ class _Bench:
         return _result(watcher, done.failure), done.trace
 
     def costs(self, mode: str) -> Iterator[Row]:
-        text = (PROGRAMS / "costs.py").read_text()
-        text = text if mode == "totals" else text.replace("1500", "100")
-        heap, *bare = self._plain(text)
-        (probed_heap, *probed), _ = self._profiled(text, mode)
-        yield f"{mode}: heap under `etwire profile`", f"{probed_heap - heap:,} B"
-        tasks = (PROGRAMS / "task_costs.py").read_text()
-        bare += self._plain(tasks)
-        probed += self._profiled(tasks, mode)[0]
         sorts = [f"a call of a function, {sort}" for sort in _SORTS]
         sorts += ["a step of a generator", "a call of a coroutine", "a step of a task, two deep"]
-        for sort, before, after in zip(sorts, bare, probed, strict=True):
-            yield f"{mode}: {sort}", f"{after - before:.1f} us more than {before:.1f}"
+        runs = [self._added_times(mode, names) for names in range(3 if mode == "totals" else 1)]
+        for sort, times in zip(sorts, zip(*runs, strict=True), strict=True):
+            yield f"{mode}: {sort}", f"{min(times):.1f} to {max(times):.1f} us"
+        text = (PROGRAMS / "small_app.py").read_text()
+        heap = self._profiled(text, mode)[0] - self._plain(text)
+        yield f"{mode}: heap, with an import and a main loop", f"{heap:,} B"
         if mode == "totals":
-            many = "".join(f"def f{n}(x):\n    return unknown(x)\n" for n in range(100))
-            text = many + text.replace("1500", "1")
-            more = self._profiled(text, mode)[0][0] - self._plain(text)[0] - (probed_heap - heap)
+            text = "".join(f"def f{n}(x):\n    return unknown(x)\n" for n in range(100)) + text
+            more = self._profiled(text, mode)[0] - self._plain(text) - heap
             yield f"{mode}: heap for each further function", f"{more / 100:.0f} B"
+
+    def _added_times(self, mode: str, names: int) -> list[float]:
+        """More `names` change which of the others collide in the interpreter's cache of them."""
+        added = []
+        for file in ("costs.py", "task_costs.py"):
+            text = "".join(f"spare{n} = 0\n" for n in range(names)) + (PROGRAMS / file).read_text()
+            text = text if mode == "totals" else text.replace("1500", "100")
+            probed, bare = self._profiled(text, mode)[0], self._plain(text)
+            added += [after - before for after, before in zip(probed, bare, strict=True)]
+        return added
 
     def ranking(self, mode: str) -> Iterator[Row]:
         text = (DATA / "programs" / "hazards" / "wrong_ranking.py").read_text()

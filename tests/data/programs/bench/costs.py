@@ -1,10 +1,7 @@
-"""Prints the heap in use, and the microseconds of a call to each sort of function."""
+"""Prints the microseconds of a call to each sort of function."""
 
-import gc
 import time
 
-gc.collect()
-heap = gc.mem_alloc()
 now = getattr(time, "ticks_us", None) or (lambda: time.monotonic_ns() // 1000)
 unknown = abs
 
@@ -47,4 +44,4 @@ def stepped(calls=1500):
 
 
 times = [timed(each) for each in (tiny, leaf, caller, roomy)] + [timed(caller, 10 * 1500)]
-print("RESULT", [heap] + times + [stepped()])
+print("RESULT", times + [stepped()])
