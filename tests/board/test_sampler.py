@@ -130,6 +130,26 @@ def test_a_stack_that_overflows_again_and_again_disturbs_nothing(run, memory):
     assert not printed.strip() and leaf(trace.boots[0].profile, WAITING) == "later"
 
 
+def test_no_object_lies_where_the_interrupt_can_overrun_the_stack(run, board):
+    board.needs("import sys\nassert sys.platform == 'rp2'", "heap that ends at the C stack")
+    body = """
+        import gc
+        gc.collect()
+        ballast, kept, highest = bytearray(gc.mem_free() // 2), None, 0
+        try:
+            while True:
+                kept = (kept,)
+                highest = max(highest, id(kept))
+        except MemoryError:
+            ballast = kept = None
+        print(highest + 16)
+    """
+    sampled = int(decoded(run(body))[0])
+    with Repl.connect(board.options) as repl:
+        plain = int(repl.exec(textwrap.dedent(body), PATIENCE_S))
+    assert plain - sampled >= 296
+
+
 def test_a_light_sleep_lasts_as_long_as_it_should(run, board):
     board.needs("import machine, sys\nassert sys.platform == 'rp2'", "lightsleep that keeps USB")
     body = """

@@ -20,6 +20,8 @@ if False:
     from micropython import ptr8, uint
 
 WIDTH = struct.calcsize(b"P")
+_STACK_MARGIN = 256  # the bytes of C stack that rp2 leaves beyond the recursion limit
+_OVERRUN = 384  # how far past those an interrupt may reach
 
 # These are Thumb instructions. They are numbers because the assembler lacks most of them.
 _GUARD = b"""
@@ -201,6 +203,36 @@ def count() -> int:
     finally:
         threshold(usual)
     return 0
+
+
+def end_of_heap(stack_end: int) -> int:
+    """On rp2, allocates the heap's last blocks so that no object gets them. Gives their address.
+
+    The C stack grows down towards them. At the recursion limit the firmware alone overruns it by
+    136 bytes, and by 296 if the timer's interrupt comes just then.
+    """
+    if sys.platform != "rp2":
+        return 0
+    end, pieces = stack_end - _STACK_MARGIN, []
+
+    def take(size: int) -> int:
+        pieces.append([0] * (size // WIDTH))
+        return word(addressof(pieces[-1]), 3)
+
+    try:
+        gc.collect()
+        size = gc.mem_free() // 32 * 16  # too large for any hole
+        at = take(size) + size
+        size = end - _OVERRUN - at
+        at = take(size) + size
+        while take(end - at) < at:  # The first ones go into holes.
+            pass
+        return word(addressof(pieces.pop()), 3)
+    except MemoryError:  # Those blocks are in use already.
+        return 0
+    finally:
+        for piece in pieces:
+            piece.clear()  # This frees it at once.
 
 
 def guard(floor: int) -> "Any":

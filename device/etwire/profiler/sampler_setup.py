@@ -157,6 +157,8 @@ def _calibrate(memory: bool) -> "tuple[int, Any]":
 
     _unload(layout.find)
     top, stack_end, marks, callback_mark, frame_at, shift, tag, tells_collections = layout.find()
+    if not facts.IS_LINUX:
+        core.state[core.END_OF_HEAP] = layout.end_of_heap(stack_end)
     counter = layout.count()
     has_counter = bool(memory and counter)
     # Without the counter, a word that never changes stands in for it.

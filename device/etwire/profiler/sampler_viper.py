@@ -62,8 +62,9 @@ LAST_ROW = const(43)  # SEEN has a power of two of rows, and this is one less
 CALLEES = const(44)  # `print`, sys.stdout, and then the built-in functions and streams that wait
 CRC_TABLE = const(58)
 _BEFORE = const(74)  # the last sample's frames, outermost first, and then 0
+END_OF_HEAP = const(99)  # The collector keeps the blocks at this address, which nothing reads.
 # The functions that the host has been told of. A row has 16 bits of the numbers of four of them.
-SEEN = const(99)
+SEEN = const(100)
 FIRST_ROWS = const(4)
 MOST_ROWS = const(64)
 
