@@ -54,7 +54,6 @@ def sightings(trace):
         "native_finally",
         "recursion",
         "thread_stack",
-        "unload_module",
     ],
 )
 def test_a_hazard_prints_the_same(name, mode):
@@ -62,6 +61,16 @@ def test_a_hazard_prints_the_same(name, mode):
     assert printed == UNIX.run("", hazard(name))
     lacks_stack = mode == "trace" and name in ("recursion", "thread_stack")  # for the tracer
     assert calls(trace) and (lacks_stack or not trace.loss)
+
+
+def test_a_deleted_module_is_freed(mode):
+    """The collector takes any word that looks like a pointer for one, which keeps the module in
+    a rare layout of the heap. A real reference would keep it in all of them."""
+    files, printed = hazard("unload_module"), []
+    for size in range(5):
+        padded = files | {"main.py": f"padding = [0] * {20 * size}\n{files['main.py']}"}
+        printed.append(profiled(UNIX, padded, mode=mode)[0])
+    assert printed.count(b"kB still held: 0\n") >= 3
 
 
 @pytest.mark.parametrize("name", ["deep_without_heap", "handler_ends_in_for", "import_hook"])
