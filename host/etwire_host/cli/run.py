@@ -93,7 +93,7 @@ def _in_totals_mode(arguments: argparse.Namespace) -> int | None:
         return None
     first = output.read_bytes()
     warn(
-        "the heap is too small for both the program and the tracer: starting it again in totals "
+        "the heap ran out early, perhaps for what the tracer takes: starting it again in totals "
         "mode, which takes far less, and records each function's calls and time but no spans"
     )
     result = None
@@ -118,6 +118,7 @@ def _in_totals_mode(arguments: argparse.Namespace) -> int | None:
         if result is None or _lacked_heap(result.failure):
             output.write_bytes(first)
     if _lacked_heap(result.failure):
+        note("it ran out of heap without the tracer too, so the first capture is kept")
         return None
     note(f"wrote {output}, in totals mode: `etwire profile --mode totals` does that at once")
     if result.failure:
