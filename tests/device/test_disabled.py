@@ -131,6 +131,18 @@ def test_instrumented_code_runs_as_if_it_were_plain(name, etwire_command, tmp_pa
     assert len({re.sub(rb"line \d+", b"", each) for each in printed}) == 1
 
 
+@pytest.mark.parametrize("flags", [[], ["--memory"]], ids=["time", "memory"])
+def test_inline_probes_run_as_if_they_were_plain(flags, etwire_command, tmp_path):
+    plain = (DATA / "programs" / "generators.py").read_text("utf-8")
+    (tmp_path / "code.py").write_text(plain, "utf-8")
+    arguments = tmp_path / "code.py", "-o", tmp_path / "out", "--mode", "totals", *flags
+    assert etwire_command("instrument", *arguments)[0] == 0
+    probed = {path.name: path.read_bytes() for path in (tmp_path / "out").glob("*.py")}
+    probed["main.py"] = probed.pop("code.py")
+    assert b"_etw_enter" in probed["main.py"]
+    assert UNIX.run("", FILES | probed, libraries=()) == UNIX.run("", {"main.py": plain})
+
+
 def test_a_copy_of_version_0_1_runs_as_if_it_were_plain():
     copy = DATA / "instrumented-0.1" / "copy"
     probed = {path.name: path.read_bytes() for path in copy.glob("*.py")}

@@ -14,6 +14,6 @@ class _Stack:
 
 
 def start(exports: "dict[str, Any]", used: "tuple[str, ...]", **known: "Any") -> None:
-    tables = {"calls": [0] * known["SITES"], "stack": _Stack()}
+    tables = {"calls": [0] * known["SITES"], "watched": [0] * known["SITES"], "stack": _Stack()}
     for name in used:
         exports["_etw_" + name] = tables.get(name, _nothing)
