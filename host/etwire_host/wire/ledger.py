@@ -48,6 +48,7 @@ class BootAccount:
         self.names = names  # The names that the host gave to probes, by number.
         self.attachments: dict[str, Any] = {}  # What else the host added, such as source text.
         self.began_unheard = False  # The board was already running when the capture began.
+        self.follows: BootAccount | None = None  # For the second stream heard, the first.
         self.frames = 0
         # Damaged frames since the latest whole one. No gap in the numbers shows them yet.
         self.damaged_after = 0
@@ -71,7 +72,10 @@ class BootAccount:
 
     @property
     def frames_before_capture(self) -> int:
-        return self.first if self.began_unheard else 0
+        """In `trace` mode a boot has two streams, and the capture may begin with either."""
+        other = self.follows
+        is_tied = other is not None and (other.joins == self.id or self.joins == other.id)
+        return self.first if self.began_unheard or is_tied else 0
 
     @property
     def other_errors(self) -> int:
@@ -202,6 +206,7 @@ class Ledger:
         boot.attachments = self._attachments.values
         self.current = self._by_id[boot.id] = boot
         boot.began_unheard = not self.boots
+        boot.follows = self.boots[0] if len(self.boots) == 1 else None
         self.boots.append(boot)
         self._repeated_opening = []
         for frame in frames:

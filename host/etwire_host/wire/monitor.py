@@ -89,7 +89,7 @@ class Monitor:
     @property
     def frames_before_capture(self) -> int:
         """How many of the lost frames were sent before the first one that arrived."""
-        return sum(boot.frames_before_capture for boot in self._ledger.boots[:1])
+        return sum(boot.frames_before_capture for boot in self._ledger.boots[:2])
 
     @property
     def ended(self) -> bool:

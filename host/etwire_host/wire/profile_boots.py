@@ -72,6 +72,7 @@ class ProfileFrames:
             boot,
             profile=own.profile.shifted(shift) if own.profile and shift else own.profile,
             loss=boot.loss + own.loss,
+            frames_before_capture=boot.frames_before_capture + own.frames_before_capture,
             gaps=boot.gaps + tuple(gap.later_by(shift) for gap in own.gaps),
             lapses=self._lapses(boot, shift),
             errors=boot.errors | own.errors,

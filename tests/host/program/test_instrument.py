@@ -248,6 +248,14 @@ def test_names_recur_for_a_host_that_misses_both_ends(tmp_path, mode):
     assert "f" in calls(trace) and set(counts(trace)) <= {"main.f"}
 
 
+@pytest.mark.parametrize("marker", [b"~P", b"~E"])
+def test_a_late_host_loses_nothing_whichever_stream_it_hears_first(marker):
+    text = "import time\ndef f(): time.sleep_ms(100)\nfor i in range(8): f()\n"
+    output = UNIX.run("", instrumented(text, mode="trace").program.sources)
+    (boot,) = decoded(output[output.index(marker, len(output) // 2) :])[1].boots
+    assert boot.frames_before_capture == boot.loss.frames > 0
+
+
 class TestVersion01:
     FOLDER = DATA / "instrumented-0.1"
     SPANS = {"main.total": 1, "main.careful": 1, "main.readings": 6, "sensor.read": 6}
