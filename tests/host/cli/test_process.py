@@ -80,11 +80,12 @@ import os, signal, sys
 signal.signal(2, signal.default_int_handler)
 sys.addaudithook(lambda event, a: event == "import" and a[0] == {module!r} and os.kill(os.getpid(), 2))
 """)  # noqa: E501
+    search = filter(None, (str(tmp_path), os.environ.get("PYTHONPATH")))
     result = subprocess.run(
         [sys.executable, *command, "report", CAPTURE],
         capture_output=True,
         cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(search)},
     )
     assert result.returncode in (130, -signal.SIGINT) and not result.stderr  # A shell shows 130.
 
