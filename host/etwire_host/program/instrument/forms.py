@@ -53,7 +53,7 @@ class Scope:
         site = self._site(depth)
         if self.is_leaf:
             return [beginning_leaf(site, self.token)]
-        outer = ["if _etw_chain: _etw_resume(_etw_chain)"] * (self.is_delegate and not depth)
+        outer = self._for_chain("_etw_resume(_etw_chain)", depth)
         if self.is_inline:
             return [*outer, f"{self._began(depth)} = _etw_enter({stand_in(site)}, _etw_now())"]
         if depth:
@@ -64,7 +64,7 @@ class Scope:
         if self.is_leaf:
             return [ending_leaf(self.choice.site, self.token)]
         if self.is_inline:
-            outer = ["if _etw_chain: _etw_pause(_etw_chain, 0)"] * (self.is_delegate and not depth)
+            outer = self._for_chain("_etw_pause(_etw_chain, 0)", depth)
             return [POPPING, ending_leaf(self._site(depth), self._began(depth)), *outer]
         if depth:
             return [f"_etw_probe({self.token} + {_TOKEN_STEP * depth})"]
@@ -84,6 +84,10 @@ class Scope:
         is_hidden = self.token.endswith("]")
         token = f"_etw_tokens[{stand_in(site)}]" if is_hidden else "_etw_began"
         return Scope(Choice(site, Probe.PLAIN), token)
+
+    def _for_chain(self, call: str, depth: int) -> list[str]:
+        """A generator that others may yield from moves their sites along with its own."""
+        return [f"if _etw_chain: {call}"] if self.is_delegate and not depth else []
 
     def _site(self, depth: int) -> int:
         return self.open_sites[depth - 1] if depth else self.choice.site
