@@ -55,13 +55,6 @@ class Table:
         return cls(**{name: _stretched(values, rows) for name, values in columns.items()})
 
     @classmethod
-    def of_cells(cls, cells: list[Any] | Column) -> Self:
-        """A table of these values, which run along each row in turn."""
-        defaults = cls._defaults().values()
-        width = len(defaults)
-        return cls(*[np.asarray(cells[at::width], d.dtype) for at, d in enumerate(defaults)])
-
-    @classmethod
     @cache
     def _defaults(cls) -> dict[str, Column]:
         return {f.name: np.asarray(f.metadata["default"], f.metadata["dtype"]) for f in fields(cls)}

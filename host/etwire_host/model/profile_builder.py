@@ -1,14 +1,43 @@
 """Collects a Profile row by row."""
 
-from array import array
+import struct
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import fields
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
 from .columns import NONE, Table
 from .profile import RUNNING, Function, Imports, Loops, Overheads, Profile, Samples, Stacks, Totals
+
+_FEW_STACKS = 1 << 8
+
+
+class _Packing:
+    """Packs a table's rows as C structs. They take little memory, and NumPy reads them in place."""
+
+    def __init__(self, kind: type[Table]) -> None:
+        self._kind = kind
+        self.defaults = {each.name: each.metadata["default"] for each in fields(kind)}
+        types = {each.name: np.dtype(each.metadata["dtype"]) for each in fields(kind)}
+        # Such a column is packed as places in a list of objects.
+        self.object_columns = [name for name, dtype in types.items() if dtype.hasobject]
+        types |= dict.fromkeys(self.object_columns, np.dtype(np.int64))
+        self._dtype = np.dtype(list(types.items()), align=True)
+        codes = "".join(dtype.char for dtype in types.values())
+        self.pack = struct.Struct(f"{codes}{self._dtype.itemsize - struct.calcsize(codes)}x").pack
+
+    def table(self, packed: bytearray, objects: list[Any]) -> Table:
+        rows = np.frombuffer(bytes(packed), self._dtype)
+        columns = {name: rows[name] for name in self.defaults}
+        for name in self.object_columns:
+            columns[name] = np.array([objects[at] for at in columns[name].tolist()], object)
+        return self._kind(*columns.values())
+
+
+_packing: Callable[[type], _Packing] = cache(_Packing)
 
 
 class ProfileBuilder:
@@ -21,9 +50,8 @@ class ProfileBuilder:
         self._notes: list[str] = []
         self._functions: dict[Function, int] = {}
         self._stacks: dict[tuple[int, int, int], int] = {}
-        self._cells: dict[type[Table], list[Any]] = {}  # each table's values, row after row
-        # This is by far the longest table, so it is kept in one flat array that is quick to add to.
-        self._samples = array("q")
+        self._rows: dict[type[Table], bytearray] = defaultdict(bytearray)
+        self._objects: list[Any] = []
 
     def function(self, name: str, file: str | None = None, line: int | None = None) -> int:
         return self.row_of(Function(name, file, line))
@@ -34,6 +62,14 @@ class ProfileBuilder:
     def stack(self, parent: int, function: int, line: int = NONE) -> int:
         return self._stacks.setdefault((parent, function, line), len(self._stacks))
 
+    def stack_of(self, frames: Iterable[tuple[Function, int]]) -> int:
+        """The call path of some functions and their lines, outermost first."""
+        functions, stacks, stack = self._functions, self._stacks, NONE
+        for function, line in frames:
+            row = stack, functions.setdefault(function, len(functions)), line
+            stack = stacks.setdefault(row, len(stacks))
+        return stack
+
     def note(self, sentence: str) -> None:
         if sentence not in self._notes:
             self._notes.append(sentence)
@@ -41,39 +77,46 @@ class ProfileBuilder:
     def add_sample(
         self, time: int, duration: int, stack: int, state: int = RUNNING, thread: int = 0
     ) -> None:
-        self._samples.extend((time, duration, stack, state, thread))
+        self._rows[Samples] += _packing(Samples).pack(time, duration, stack, state, thread)
 
     def add_total(self, start: int, time: int, stack: int, **figures: int) -> None:
         """`figures` are the other columns of Totals."""
         self.add_row(Totals, start=start, time=time, stack=stack, **figures)
 
     def add_loop(self, time: int, stack: int, rounds: int, total_ns: int) -> None:
-        self.add_row(Loops, time=time, stack=stack, rounds=rounds, total_ns=total_ns)
+        self.add_cells(Loops, (time, stack, rounds, total_ns))
 
     def add_import(self, time: int, name: str, total_ns: int, bytes: int = NONE) -> None:
         self.add_row(Imports, time=time, name=name, total_ns=total_ns, bytes=bytes)
 
     def add_overhead(self, time: int, duration: int, is_loading: bool = False) -> None:
-        self._cells.setdefault(Overheads, []).extend((time, duration, is_loading))
+        self._rows[Overheads] += _packing(Overheads).pack(time, duration, is_loading)
 
     def add_row(self, kind: type[Table], **values: Any) -> None:
-        defaults = _defaults(kind)  # type: ignore[arg-type]
-        row = defaults | values
-        if len(row) != len(defaults):
+        packing = _packing(kind)
+        row = packing.defaults | values
+        if len(row) != len(packing.defaults):
             raise TypeError(f"{kind.__name__} has no column {list(row)[-1]}")
-        self._cells.setdefault(kind, []).extend(row.values())
+        for name in packing.object_columns:
+            self._objects.append(row[name])
+            row[name] = len(self._objects) - 1
+        self._rows[kind] += packing.pack(*row.values())
+
+    def add_cells(self, kind: type[Table], cells: tuple[int, ...]) -> None:
+        """The quick way to add a row of numbers: one for each column, in order."""
+        self._rows[kind] += _packing(kind).pack(*cells)
 
     def build(self) -> Profile:
-        tables = {kind: kind.of_cells(cells) for kind, cells in self._cells.items()}
-        if self._samples:
-            tables[Samples] = Samples.of_cells(np.array(self._samples))
+        make_paths = _shared_paths if len(self._stacks) <= _FEW_STACKS else _paths
+        functions, stacks = make_paths(tuple(self._functions), tuple(self._stacks))
+        objects = self._objects
         return Profile(
             mode=self.mode,
             start=self.start,
             end=self.end,
-            functions=list(self._functions),
-            stacks=Stacks.of_cells([cell for row in self._stacks for cell in row]),
-            tables=tables,
+            functions=functions,
+            stacks=stacks,
+            tables={kind: _packing(kind).table(rows, objects) for kind, rows in self._rows.items()},
             facts=dict(self.facts),
             notes=list(self._notes),
             sources=self.sources,
@@ -82,11 +125,15 @@ class ProfileBuilder:
 
     def forget_rows(self) -> None:
         """Drops the rows once a live view has added them up. Functions and stacks stay."""
-        self._cells = {}
-        self._samples = array("q")
+        self._rows.clear()
+        self._objects.clear()
         self.start = self.end
 
 
-@cache
-def _defaults(kind: type[Table]) -> dict[str, Any]:
-    return {each.name: each.metadata["default"] for each in fields(kind)}
+def _paths(
+    functions: tuple[Function, ...], stacks: tuple[tuple[int, int, int], ...]
+) -> tuple[list[Function], Stacks]:
+    return list(functions), Stacks(*np.array(stacks, np.int32).reshape(-1, 3).T)
+
+
+_shared_paths = lru_cache(maxsize=64)(_paths)  # The boots of a reset loop mostly have the same.

@@ -1,13 +1,13 @@
 """Sites: the places in a program that have probes. A probe knows only its site's number."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from enum import StrEnum
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from .columns import NONE
 from .profile import TOP_LEVEL, Function
-from .profile_builder import ProfileBuilder
 
 # Sites that every program has.
 OUTSIDE = 0  # nothing with a probe is running
@@ -17,6 +17,8 @@ FIRST_SITE = MAIN_MODULE = 3
 CODE_SHIFT = 2  # A probe's code is its site's number, above two bits that say what to do.
 SITE_BITS = 13  # The board packs a site's number into this many.
 _MOST_PATHS = 1 << 12  # that are remembered
+
+Path = tuple[int, ...]  # sites, outermost first
 
 
 class Kind(StrEnum):
@@ -35,7 +37,8 @@ class Kind(StrEnum):
     IDLE_LOOP = "D"  # asyncio has no task to run
 
 
-_SCOPES = Kind.MODULE, Kind.FUNCTION
+SCOPES = Kind.MODULE, Kind.FUNCTION
+_WAITS = Kind.WAIT, Kind.IDLE_LOOP
 
 
 class Probe(StrEnum):
@@ -65,14 +68,13 @@ class Site(NamedTuple):
 
     @property
     def is_waiting(self) -> bool:
-        return self.kind in (Kind.WAIT, Kind.IDLE_LOOP)
+        return self.kind in _WAITS
 
     def encode(self) -> str:
         head = f"{self.kind}{self.probe}{self.owner} {self.line} {self.name}"
         return "\t".join([head, self.file, *map(str, self.callers)]).rstrip()
 
     @classmethod
-    @lru_cache(maxsize=1 << SITE_BITS)  # Every boot sends the same descriptions.
     def decode(cls, text: str) -> "Site":
         """Parses a site's description, and raises ValueError if it is not valid."""
         head, file, *callers = f"{text}\t".split("\t")
@@ -83,63 +85,58 @@ class Site(NamedTuple):
 
 
 class SiteTable:
-    """The sites of one program, as far as they are known."""
+    """The sites of one program, as far as they are known.
+
+    It never changes, so it remembers its answers, and the boots of a reset loop can share it.
+    """
 
     def __init__(self, sites: Mapping[int, Site] | None = None) -> None:
-        self.sites = dict(sites or {})
-        self._functions: dict[int, Function] = {}
-        self._stacks: dict[tuple[int, ...], int] = {}  # of the paths whose sites are all known
+        self.sites: Mapping[int, Site] = dict(sites or {})
+        self.function = cache(self._function)
+        self.frames = lru_cache(_MOST_PATHS)(self._frames)
 
-    def add(self, number: int, site: Site) -> None:
-        if self.sites.setdefault(number, site) != site:
-            self.sites[number], self._functions, self._stacks = site, {}, {}
+    @classmethod
+    def decode(cls, descriptions: Iterable[str]) -> "SiteTable":
+        """They are numbered in order. A site whose description is not valid stays unknown."""
+        sites = {}
+        for number, text in enumerate(descriptions, FIRST_SITE):
+            with suppress(ValueError):
+                sites[number] = Site.decode(text)
+        return cls(sites)
+
+    @cached_property
+    def rounds(self) -> dict[int, int]:
+        """For each main loop, the site that counts its rounds."""
+        return {site.owner: n for n, site in self.sites.items() if site.kind == Kind.ROUND}
 
     def scope(self, number: int) -> int | None:
         """The function or module that a site lies in, or is."""
         for _ in range(3):
             if number not in self.sites:
                 break
-            if self.sites[number].kind in _SCOPES:
+            if self.sites[number].kind in SCOPES:
                 return number
             number = self.sites[number].owner
         return None
 
-    def function(self, number: int) -> Function | None:
-        """None until the site and its owners are all known."""
-        if number not in self._functions and (scope := self.scope(number)) is not None:
+    def _function(self, number: int) -> Function | None:
+        """None unless the site and its owners are all known."""
+        if (scope := self.scope(number)) is not None:
             site = self.sites[scope]
             if module := site if site.kind == Kind.MODULE else self.sites.get(site.owner):
-                function = Function(site.name, module.file or None, site.line or None)
-                self._functions[number] = function
-        return self._functions.get(number)
+                return Function(site.name, module.file or None, site.line or None)
+        return None
 
-    def line(self, number: int) -> int:
-        """NONE for a site that stands for its whole function."""
-        site = self.sites.get(number)
-        return NONE if not site or site.kind in _SCOPES else site.line
-
-    def stack(self, builder: ProfileBuilder, numbers: Iterable[int]) -> int:
-        """The call path of some sites, outermost first. A statement gives its function a line.
-
-        A table serves one builder.
-        """
-        path = tuple(numbers)
-        if path in self._stacks:
-            return self._stacks[path]
+    def _frames(self, path: Path) -> tuple[tuple[Function, int], ...]:
+        """The call path of some sites, outermost first. A statement gives its function a line."""
         frames: list[tuple[Function, int]] = []
-        is_known = True
         for number in path:
             if number < FIRST_SITE:
                 continue
-            if not (function := self._functions.get(number) or self.function(number)):
-                function, is_known = Function(f"<site {number}>"), False
-            line = self.line(number)
+            function = self.function(number) or Function(f"<site {number}>")
+            site = self.sites.get(number)
+            line = NONE if not site or site.kind in SCOPES else site.line
             if line != NONE and frames and frames[-1][0] == function:
                 frames.pop()
             frames.append((function, line))
-        stack = NONE
-        for function, line in frames:
-            stack = builder.stack(stack, builder.row_of(function), line)
-        if is_known and len(self._stacks) < _MOST_PATHS:
-            self._stacks[path] = stack
-        return stack
+        return tuple(frames)

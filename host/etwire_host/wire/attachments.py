@@ -9,6 +9,7 @@ import zlib
 from functools import lru_cache
 from typing import Any
 
+from .attached_program import AttachedProgram
 from .frames import host_frame
 
 _PIECE = 12000  # characters; a frame holds 18,000 bytes
@@ -35,17 +36,20 @@ def _unpacked(text: str) -> Any:
 
 class Attachments:
     def __init__(self) -> None:
-        # This is replaced and never changed, so that each boot can keep the values that applied
-        # when it began.
-        self.values: dict[str, Any] = {}
+        # Each boot keeps the one that applied when it began.
+        self.program = AttachedProgram({})
         self._pieces: dict[str, list[str]] = {}
 
-    def add(self, payload: bytes) -> None:
-        """Takes any host frame. A value with a piece missing or damaged is left out."""
+    def add(self, note: Any) -> None:
+        """Takes what any host frame holds. A value with a piece missing or damaged is left out."""
         try:
-            key, number, count, piece = json.loads(payload)["attachment"]
+            if "attachment" not in note:
+                return
+            key, number, count, piece = note["attachment"]
             pieces = self._pieces[key] = [*self._pieces.get(key, [])[:number], piece]
             if len(pieces) == count == number + 1:
-                self.values = self.values | {key: _unpacked("".join(self._pieces.pop(key)))}
+                value, values = _unpacked("".join(self._pieces.pop(key))), self.program.values
+                if key not in values or values[key] is not value:
+                    self.program = AttachedProgram(values | {key: value})
         except (ValueError, TypeError, KeyError, RecursionError, zlib.error):
             return

@@ -18,6 +18,7 @@ _FEW_CHARACTERS = 256
 _DIGITS = bytes(range(48, 112))
 _BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _TO_DIGITS, TO_BASE64 = bytes.maketrans(_BASE64, _DIGITS), bytes.maketrans(_DIGITS, _BASE64)
+_PLACE_VALUES = 64 ** np.arange(4)[::-1]
 
 
 def to_digits(value: int) -> bytes:
@@ -25,11 +26,9 @@ def to_digits(value: int) -> bytes:
     return binascii.b2a_base64((value & 0xFFFFFF).to_bytes(3), newline=False).translate(_TO_DIGITS)
 
 
-def from_digits(digits: bytes) -> int:
-    """Takes any number of them, at six bits each."""
-    return int.from_bytes(
-        binascii.a2b_base64((b"000"[: -len(digits) % 4] + digits).translate(TO_BASE64))
-    )
+def from_each_four(digits: bytes) -> list[int]:
+    """The 24-bit number in each four digits."""
+    return list(((np.frombuffer(digits, np.uint8).reshape(-1, 4) - 48) @ _PLACE_VALUES).tolist())
 
 
 @cache

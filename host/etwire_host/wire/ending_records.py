@@ -2,11 +2,14 @@
 
 import re
 import struct
+from functools import lru_cache
 
 from ..model.columns import NONE
 from ..model.endings import RESET_CALL, RESET_CAUSE, TRACEBACK, Awaits, Traceback
 from ..model.heap import RECURRING
 from ..model.profile import SAMPLE, TOP_LEVEL, Function
+from ..model.sites import SiteTable
+from .attached_program import LINE_ORIGINS, AttachedProgram
 from .probe_records import ProbesReader
 from .profile_records import FrameHead, RecordReader, StreamBuilder
 from .source_scopes import find_scope, scopes_of
@@ -35,45 +38,55 @@ class EndingReader(RecordReader):
 
     def _awaiting(self, data: bytes, frame: FrameHead) -> None:
         number, milliseconds = struct.unpack_from("<BI", data)
-        mark = self.profile.attachments[RECURRING][number]
+        mark = self.profile.program.values[RECURRING][number]
         function = self.profile.function(str(mark["name"]), str(mark["file"]), int(mark["def"]))
         stack = self.profile.stack(NONE, function, int(mark["line"]))
         self.profile.add_row(Awaits, time=frame.time, stack=stack, waited=milliseconds * 10**6)
 
     def finish(self) -> None:
-        kind, *lines = self._text.decode(errors="replace").splitlines() or [""]
-        if not kind.isidentifier():
-            return  # There was none, or the frame with its start was lost.
-        found = [_FRAME.match(line) for line in lines]
-        end = max((at + 1 for at, frame in enumerate(found) if frame), default=0)
-        start = end
-        while start and lines[start - 1].startswith(" "):  # Earlier ones are of chained exceptions.
-            start -= 1
-        frames = tuple(
-            self._frame(frame[1], int(frame[2]), frame[3] or TOP_LEVEL)
-            for frame in found[start:end]
-            if frame and not _NOT_THE_PROGRAM.search(frame[1])
-        )
-        message = next((line for line in lines[end:] if kind in line), kind).rstrip(": ")
-        self.profile.facts[TRACEBACK] = Traceback(kind, message, frames)
-
-    def _frame(self, board_file: str, board_line: int, name: str) -> tuple[Function, int | None]:
         profile = self.profile
-        file = profile.relative(board_file)
-        line: int | None = board_line
-        known: list[Function] = []
-        if profile.mode != SAMPLE:
-            probes = profile.reader(ProbesReader)
-            known = [f for f in map(probes.table.function, probes.table.sites) if f]
-            known = [function for function in known if function.file == file]
-            if probes.knows_real_lines:
-                line = probes.real_line(file, board_line)
-            elif known:
-                line = None  # It is a line of the rewritten file, and the map is not here.
-        module = profile.module_of(file)
-        if name == TOP_LEVEL:
-            return Function(f"{module}.{name}", file, 1), line
-        if scope := find_scope(scopes_of(profile.sources.get(file, "")), name, line):
-            return Function(f"{module}.{scope.path}", file, scope.line), line
-        named = {function for function in known if function.name.endswith(f".{name}")}
-        return named.pop() if len(named) == 1 else Function(f"{module}.{name}", file), line
+        if self._text:
+            table = None if profile.mode == SAMPLE else profile.reader(ProbesReader).table()
+            if traceback := _traceback(self._text, profile.program, table):
+                profile.facts[TRACEBACK] = traceback
+
+
+@lru_cache(maxsize=16)  # The boots of a reset loop mostly end alike.
+def _traceback(text: bytes, program: AttachedProgram, table: SiteTable | None) -> Traceback | None:
+    """`table` is None unless the program was rewritten to have probes."""
+    kind, *lines = text.decode(errors="replace").splitlines() or [""]
+    if not kind.isidentifier():
+        return None  # The frame with its start was lost.
+    found = [_FRAME.match(line) for line in lines]
+    end = max((at + 1 for at, frame in enumerate(found) if frame), default=0)
+    start = end
+    while start and lines[start - 1].startswith(" "):  # Earlier ones are of chained exceptions.
+        start -= 1
+    frames = tuple(
+        _frame(program, table, frame[1], int(frame[2]), frame[3] or TOP_LEVEL)
+        for frame in found[start:end]
+        if frame and not _NOT_THE_PROGRAM.search(frame[1])
+    )
+    message = next((line for line in lines[end:] if kind in line), kind).rstrip(": ")
+    return Traceback(kind, message, frames)
+
+
+def _frame(
+    program: AttachedProgram, table: SiteTable | None, board_file: str, board_line: int, name: str
+) -> tuple[Function, int | None]:
+    file = program.relative(board_file)
+    line: int | None = board_line
+    known: list[Function] = []
+    if table:
+        known = [f for f in map(table.function, table.sites) if f and f.file == file]
+        if LINE_ORIGINS in program.values:
+            line = program.real_line(file, board_line)
+        elif known:
+            line = None  # It is a line of the rewritten file, and the map is not here.
+    module = program.module_of(file)
+    if name == TOP_LEVEL:
+        return Function(f"{module}.{name}", file, 1), line
+    if scope := find_scope(scopes_of(program.sources.get(file, "")), name, line):
+        return Function(f"{module}.{scope.path}", file, scope.line), line
+    named = {function for function in known if function.name.endswith(f".{name}")}
+    return named.pop() if len(named) == 1 else Function(f"{module}.{name}", file), line

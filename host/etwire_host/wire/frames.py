@@ -2,12 +2,13 @@
 
 import binascii
 import re
-import zlib
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
+from zlib import crc32
 
 from ..core.errors import FormatError
-from .checksum import SPARSE, STANDARD, crc24_of_each, from_digits, to_digits
+from .checksum import SPARSE, STANDARD, crc24_of_each, from_each_four, to_digits
 
 # The format versions that can be read. The host writes its own frames in version 1.
 VERSIONS = 1, 2
@@ -18,12 +19,14 @@ EVENTS, DATA, HOST, PROFILE = "E", "D", "H", "P"
 # The kinds whose body is text under a CRC-24, and those whose body is base64 under a CRC-32.
 TEXT_KINDS, BASE64_KINDS = b"E", b"DHPW"
 _KINDS = TEXT_KINDS + BASE64_KINDS
+_PACKED = b"W"
+_CRC_HALF = 1 << 16
 
 _WHOLE = re.compile(
     rb"~(?:[%b][0-o]{9}[!-|]{0,%d}+\}[0-o]{4}|[%b][0-o]{9}[!-|]{0,%d}+\}[0-o]{8})"
     % (TEXT_KINDS, MAX_FRAME, BASE64_KINDS, MAX_FRAME)
 )
-_LINE = re.compile(rb"(%b)\r*\n" % _WHOLE.pattern)  # This is how nearly every frame comes.
+_LINES = re.compile(rb"(?:%b\r*\n)++" % _WHOLE.pattern)  # This is how nearly every frame comes.
 _BINARY = re.compile(rb"~B[0-o]{13}")
 _BINARY_SO_FAR = re.compile(rb"~B[0-o]{0,12}\Z")
 _MARKER = re.compile(rb"~[B%b][1-9][0-o]{3}" % _KINDS)
@@ -99,9 +102,9 @@ class FrameScanner:
                     at += 1
                 self._after_frame = at == len(data)
                 at += data[at : at + 1] == b"\n"
-            while line := _LINE.match(data, at):
-                pieces.append(_opened(line[1]))
-                at, self._text_end = line.end(), b""
+            if lines := _LINES.match(data, at):
+                pieces += lines[0].split()
+                at, self._text_end = lines.end(), b""
             marker = data.find(b"~", at)
             end = len(data) if marker < 0 else marker
             if end > at:
@@ -130,16 +133,16 @@ def _frame_at(data: bytes, at: int, is_last: bool) -> tuple[Piece | bytes, int] 
     # If text follows a frame directly, it may have begun inside the checksum. That case is left to
     # the slower code below.
     if whole and data[whole.end() : whole.end() + 1] in b"\n\r~\x1b":
-        return _opened(whole[0]), whole.end()
+        return whole[0], whole.end()
     is_cut = False
     if header := _BINARY.match(data, at):
-        size = from_digits(header[0][_HEADER:])
+        boot, sequence, size = from_each_four(header[0][3:])
         end = header.end() + size + 9
         is_cut = size <= MAX_FRAME and end > len(data) and not _is_overtaken(data, header)
         if size <= MAX_FRAME and end <= len(data) and data[end - 9] == ord("}"):
-            frame = _data_frame(header[0], data[header.end() : end - 9], data[end - 8 : end])
-            if isinstance(frame, Frame):
-                return frame, end
+            body = data[header.end() : end - 9]
+            if data[end - 8 : end] == _data_checksum(header[0], body):
+                return Frame(_kind(header[0][1:3]), boot, sequence, body), end
     elif _BINARY_SO_FAR.match(data, at):
         is_cut = True
     elif noisy := _NOISY.match(data, at):
@@ -147,7 +150,7 @@ def _frame_at(data: bytes, at: int, is_last: bool) -> tuple[Piece | bytes, int] 
         if noisy["close"] and (checksum := digits.match(data, noisy.end())):
             cleaned = _NOISE.sub(b"", data[at : checksum.end()])
             if _WHOLE.fullmatch(cleaned):
-                piece = _checked([_opened(cleaned)])[0]
+                piece = _checked([cleaned])[0]
                 if isinstance(piece, Frame):
                     return piece, checksum.end()
         else:
@@ -164,8 +167,8 @@ def _frame_at(data: bytes, at: int, is_last: bool) -> tuple[Piece | bytes, int] 
 
 def _is_overtaken(data: bytes, header: re.Match[bytes]) -> bool:
     """Whether a later frame of the same boot has arrived where this one's bytes should be."""
-    boot, sequence = from_digits(header[0][3:7]), from_digits(header[0][7:_HEADER])
-    later = _checked([_opened(whole[0]) for whole in _WHOLE.finditer(data, header.end())])
+    boot, sequence = from_each_four(header[0][3:_HEADER])
+    later = _checked(_WHOLE.findall(data, header.end()))
     return any(isinstance(f, Frame) and f.boot == boot and f.sequence > sequence for f in later)
 
 
@@ -182,56 +185,66 @@ def _word_after(data: bytes, remains: re.Match[bytes]) -> bytes:
     return word[0] if word else tail if following == b" " else b""
 
 
-def _opened(text: bytes) -> Piece | bytes:
-    if text[1] in TEXT_KINDS:
-        return text
-    digits = text[_HEADER:-9]
-    try:
-        payload = binascii.a2b_base64(digits + b"=" * (-len(digits) % 4), strict_mode=True)
-    except binascii.Error:
-        return Damage()
-    return _data_frame(text[:_HEADER], payload, text[-8:])
+def _checked(pieces: list[Piece | bytes]) -> list[Piece]:
+    """Turns the text of each frame into a Frame, or into Damage if it fails its checksum."""
+    texts = [piece for piece in pieces if isinstance(piece, bytes)]
+    plain = iter(_text_bodies([text for text in texts if text[1] in TEXT_KINDS]))
+    packed = iter(_base64_bodies([text for text in texts if text[1] not in TEXT_KINDS]))
+    numbers = iter(from_each_four(b"".join([text[3:_HEADER] for text in texts])))
+    checked: list[Piece] = []
+    for piece in pieces:
+        if isinstance(piece, bytes):
+            boot, sequence = next(numbers), next(numbers)
+            body = next(plain if piece[1] in TEXT_KINDS else packed)
+            piece = Damage() if body is None else Frame(_kind(piece[1:3]), boot, sequence, body)
+        checked.append(piece)
+    return checked
 
 
-def _data_frame(header: bytes, payload: bytes, checksum: bytes) -> Frame | Damage:
-    if from_digits(checksum) != _data_checksum(header, payload):
-        return Damage()
-    if header[1] == ord("W"):  # Events, packed. The record parser tells them by this letter.
-        return _frame(EVENTS, header, b"W" + payload)
-    return _frame(DATA if header[1] == ord("B") else chr(header[1]), header, payload)
+def _text_bodies(texts: list[bytes]) -> list[bytes | None]:
+    """Version 1 has one polynomial and version 2 another. A later version may have either."""
+    bodies: list[bytes | None] = [None] * len(texts)
+    sent = from_each_four(b"".join([text[-4:] for text in texts]))
+    for polynomial, other_version in ((STANDARD, ord("2")), (SPARSE, ord("1"))):
+        own = [at for at, text in enumerate(texts) if text[2] != other_version]
+        crcs = crc24_of_each([texts[at][:-5] for at in own], polynomial) if own else []
+        for at, crc in zip(own, crcs, strict=True):
+            if crc == sent[at]:
+                bodies[at] = texts[at][_HEADER:-5]
+    return bodies
 
 
-def _data_checksum(header: bytes, payload: bytes) -> int:
-    """A CRC-32, with each half in 24 bits of its own."""
-    crc = zlib.crc32(payload, zlib.crc32(header))
-    return crc >> 16 << 24 | crc & 0xFFFF
+def _base64_bodies(texts: list[bytes]) -> list[bytes | None]:
+    bodies: list[bytes | None] = []
+    sent = from_each_four(b"".join([text[-8:] for text in texts]))
+    for text, high, low in zip(texts, sent[::2], sent[1::2], strict=True):
+        digits = text[_HEADER:-9]
+        try:
+            body = binascii.a2b_base64(digits + b"=" * (-len(digits) % 4), strict_mode=True)
+        except binascii.Error:
+            bodies.append(None)
+            continue
+        if divmod(crc32(body, crc32(text[:_HEADER])), _CRC_HALF) != (high, low):
+            bodies.append(None)
+        else:  # The record parser tells packed events by their letter.
+            bodies.append(_PACKED + body if text[1] in _PACKED else body)
+    return bodies
 
 
-def _frame(kind: str, header: bytes, body: bytes) -> Frame:
-    if header[2] - 48 not in VERSIONS:
+def _data_checksum(header: bytes, payload: bytes) -> bytes:
+    """A CRC-32, with each half in four digits of its own."""
+    return b"".join(map(to_digits, divmod(crc32(payload, crc32(header)), _CRC_HALF)))
+
+
+@cache
+def _kind(letter_and_version: bytes) -> str:
+    letter, version = letter_and_version
+    if version - 48 not in VERSIONS:
         raise FormatError(
-            f"the stream has format version {header[2] - 48}, and this etwire reads up to version "
+            f"the stream has format version {version - 48}, and this etwire reads up to version "
             f"{VERSIONS[-1]}: upgrade etwire"
         )
-    numbers = from_digits(header[3:_HEADER])
-    return Frame(kind, numbers >> 24, numbers & 0xFFFFFF, body)
-
-
-def _checked(pieces: list[Piece | bytes]) -> list[Piece]:
-    """Version 1 has one polynomial and version 2 another. A later version may have either."""
-    texts = [piece for piece in pieces if isinstance(piece, bytes)]
-    whole = set()
-    for polynomial, other_version in ((STANDARD, ord("2")), (SPARSE, ord("1"))):
-        own = [text for text in texts if text[2] != other_version]
-        crcs = crc24_of_each([text[:-5] for text in own], polynomial) if own else []
-        whole |= {id(t) for t, crc in zip(own, crcs, strict=True) if crc == from_digits(t[-4:])}
-
-    def check(text: bytes) -> Piece:
-        if id(text) not in whole:
-            return Damage()
-        return _frame(chr(text[1]), text, text[_HEADER:-5])
-
-    return [check(piece) if isinstance(piece, bytes) else piece for piece in pieces]
+    return {"W": EVENTS, "B": DATA}.get(chr(letter), chr(letter))
 
 
 def _ends_a_tail(earlier: bytes, later: bytes) -> bool:
@@ -259,5 +272,4 @@ def host_frame(payload: bytes) -> bytes:
     """A line that the host adds to a capture."""
     header = b"~%b%d00000000" % (HOST.encode(), VERSIONS[0])
     digits = binascii.b2a_base64(payload, newline=False).rstrip(b"=")
-    crc = _data_checksum(header, payload)
-    return b"%b%b}%b%b\n" % (header, digits, to_digits(crc >> 24), to_digits(crc))
+    return b"%b%b}%b\n" % (header, digits, _data_checksum(header, payload))

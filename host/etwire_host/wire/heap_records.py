@@ -8,7 +8,7 @@ from typing import Any
 
 from ..model import heap
 from ..model.columns import NONE
-from ..model.sites import HOUSEKEEPING, MAIN_MODULE, OUTSIDE, SENDING
+from ..model.sites import HOUSEKEEPING, MAIN_MODULE, OUTSIDE, SENDING, Path, SiteTable
 from .measured_calls import MeasuredCalls
 from .profile_records import FrameHead, RecordReader, StreamBuilder
 from .sampled_allocation import SampledAllocation
@@ -29,9 +29,9 @@ class HeapReader(RecordReader):
 
     def __init__(self, profile: StreamBuilder) -> None:
         super().__init__(profile)
-        # A probing mode's reader sets these. They are asked at the end, when all is known.
-        self.stack_of_site: Callable[[int], int] = lambda site: NONE
-        self.real_line: Callable[[str, int], int] = lambda file, line: line
+        # A probing mode's reader sets these.
+        self.stack_of_sites: Callable[[Path], int] = lambda path: NONE
+        self.site_table: Callable[[], SiteTable | None] = lambda: None
         self._traceback_text = b""
         self._unwound: list[int] = []  # sites that ended with the heap full, innermost first
         self._walked_at = self._survived_at = self._explained_at = -1
@@ -40,25 +40,9 @@ class HeapReader(RecordReader):
         self._holders: list[dict[str, Any]] = []
         self.measured = MeasuredCalls()  # The reader of totals tells it the counts of calls.
         self._sampling = SampledAllocation()
-        self._readers: dict[int, Callable[[bytes, FrameHead], None]] = {
-            80: self._slow_calls,
-            81: self._own_collection,
-            82: self._failure,
-            83: self._traceback,
-            84: self._asked_collections,
-            85: self._starts,
-            86: self._point,
-            87: self._map,
-            88: self._walk,
-            89: self._garbage,
-            90: self._holder,
-            91: lambda data, frame: self._sampling.add_send(frame.time),
-            92: self._survived,
-            93: lambda data, frame: self.measured.add_stretches(data),
-        }
 
     def read(self, kind: int, data: bytes, frame: FrameHead) -> None:
-        self._readers[kind](data, frame)
+        _READ[kind](self, data, frame)
 
     def sampled(
         self, time: int, stack: int, collected: bool, allocated: int | None, is_short: bool
@@ -74,13 +58,13 @@ class HeapReader(RecordReader):
             self.profile.facts[heap.FAILURE] = self._add_traceback(failure)
             for site in reversed(self._unwound):
                 self._by_site.append((heap.Unwound, site, {"time": failure.time}))
-        for time, site, size in self.measured.estimates(self.profile.facts.get("sites")):
+        for time, site, size in self.measured.estimates(self.site_table()):
             values = {"time": time, "bytes": size, "is_estimate": True}
             self._by_site.append((heap.Allocated, site, values))
         for table, site, values in self._by_site:
             if site in _OWN_SITES or site == OUTSIDE and table is heap.Allocated:
                 continue
-            stack = NONE if site == _NO_SITE else self.stack_of_site(site)
+            stack = NONE if site == _NO_SITE else self.stack_of_sites((site,))
             self.profile.add_row(table, stack=stack, **values)
         for time, stack, size in self._sampling.shares():
             self.profile.add_row(
@@ -157,13 +141,13 @@ class HeapReader(RecordReader):
     def _add_traceback(self, failure: heap.Failure) -> heap.Failure:
         text = _text(self._traceback_text).rpartition("Traceback (most recent call last)")[2]
         frames: list[tuple[str, str, int, str]] = []
-        is_own = False
+        program, is_own = self.profile.program, False
         for name, line, function in _FRAME.findall(text):
-            file = self.profile.relative(name)
+            file = program.relative(name)
             is_own = bool(_PROFILERS_FILE.search(file))
             if not is_own:
-                real = self.real_line(file, int(line))
-                frames.append((self.profile.module_of(file), file, real, function))
+                real = program.real_line(file, int(line))
+                frames.append((program.module_of(file), file, real, function))
         # With a full heap there is one exception object, which a probe's own failure overwrites.
         message = None if is_own else _MESSAGE.search(text)
         return replace(
@@ -174,7 +158,7 @@ class HeapReader(RecordReader):
 
     def _starts(self, data: bytes, frame: FrameHead) -> None:
         limit, mark, _, count, longest, end, *latest = struct.unpack(f"<{len(data) // 4}i", data)
-        marks = self.profile.attachments.get(heap.RECURRING, [])
+        marks = self.profile.program.values.get(heap.RECURRING, [])
         name = str(marks[mark]["name"])
         self.profile.facts[heap.RECURRING] = marks
         if not limit:
@@ -252,18 +236,42 @@ class HeapReader(RecordReader):
         site, unit, blocks = struct.unpack_from("<HBI", data)
         self._by_site.append((heap.Allocated, site, {"time": frame.time, "bytes": blocks * unit}))
 
+    def _send(self, data: bytes, frame: FrameHead) -> None:
+        self._sampling.add_send(frame.time)
+
+    def _stretches(self, data: bytes, frame: FrameHead) -> None:
+        self.measured.add_stretches(data)
+
     def _age(self, clock: int, frame: FrameHead) -> int:
         self._program_ticks += (clock - self._program_ticks) % frame.period
         return frame.ns(self._program_ticks)
 
     def _module(self, name: str) -> str:
         main = self.profile.facts["run"].get("script")
-        table = self.profile.facts.get("sites")
+        table = self.site_table()
         if name != "__main__":
             return name
         if main:
-            return self.profile.module_of(main)
+            return self.profile.program.module_of(main)
         return table.sites[MAIN_MODULE].module if table and MAIN_MODULE in table.sites else name
+
+
+_READ = {
+    80: HeapReader._slow_calls,
+    81: HeapReader._own_collection,
+    82: HeapReader._failure,
+    83: HeapReader._traceback,
+    84: HeapReader._asked_collections,
+    85: HeapReader._starts,
+    86: HeapReader._point,
+    87: HeapReader._map,
+    88: HeapReader._walk,
+    89: HeapReader._garbage,
+    90: HeapReader._holder,
+    91: HeapReader._send,
+    92: HeapReader._survived,
+    93: HeapReader._stretches,
+}
 
 
 def _text(data: bytes) -> str:

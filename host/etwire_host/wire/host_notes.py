@@ -3,6 +3,8 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
 
 from .frames import host_frame
 
@@ -28,6 +30,15 @@ def encode_boot_facts(boot_id: int, facts: Mapping[str, int]) -> bytes:
     return host_frame(json.dumps({"boot": boot_id, "facts": facts}).encode())
 
 
+@lru_cache(maxsize=16)  # A board sends the same ones with every boot.
+def decode_note(payload: bytes) -> Any:
+    """What a host frame holds, or None if that is not JSON."""
+    try:
+        return json.loads(payload)
+    except (ValueError, RecursionError):
+        return None
+
+
 @dataclass
 class HostNotes:
     names: dict[int, str] = field(default_factory=dict)
@@ -35,10 +46,9 @@ class HostNotes:
     boot_facts: dict[int, dict[str, int]] = field(default_factory=dict)  # by the boot's id
     are_names_used: bool = False  # A board's frame has arrived since the last names were added.
 
-    def add(self, payload: bytes) -> None:
+    def add(self, note: Any) -> None:
         """Keys that a later release adds are skipped."""
         try:
-            note = json.loads(payload)
             if names := {int(k): str(name) for k, name in note.get("names", {}).items()}:
                 if self.names and self.are_names_used:  # Another capture was joined on.
                     self.names = {}

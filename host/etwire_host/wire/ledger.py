@@ -8,15 +8,16 @@ import zlib
 from array import array
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..model.columns import Column
 from ..model.trace import Boot, Loss
+from .attached_program import AttachedProgram
 from .attachments import Attachments
 from .frames import HOST, Damage, Frame, Piece
-from .host_notes import HostNotes
+from .host_notes import HostNotes, decode_note
 from .raw import Status, Told
 
 _SEQUENCES = 1 << 24
@@ -42,11 +43,13 @@ _ERROR_OF = {
 class BootAccount:
     """What has arrived of one boot. Its frames of all kinds are numbered together, from 0."""
 
-    def __init__(self, id: int, first: int, names: dict[int, str]) -> None:
+    def __init__(
+        self, id: int, first: int, names: dict[int, str], program: AttachedProgram
+    ) -> None:
         self.id = id
         self.first = self.latest = first  # The lowest and the highest frame number heard.
         self.names = names  # The names that the host gave to probes, by number.
-        self.attachments: dict[str, Any] = {}  # What else the host added, such as source text.
+        self.program = program  # What else the host added, such as source text.
         self.began_unheard = False  # The board was already running when the capture began.
         self.follows: BootAccount | None = None  # For the second stream heard, the first.
         self.frames = 0
@@ -135,9 +138,10 @@ class BootAccount:
             self._pages[at] = array("I", bytes(4 * _PAGE))
         self._pages[at][place] = fingerprint
         self.frames += 1
-        self.first = min(self.first, number)
         if number > self.latest:
             self.latest, self.damaged_after = number, 0
+        elif number < self.first:
+            self.first = number
 
     def strike(self, number: int) -> None:
         """Count a frame as lost after all: it passed its checksum, but breaks the format."""
@@ -167,11 +171,11 @@ class Ledger:
         entries: list[Entry] = []
         for piece in pieces:
             if isinstance(piece, Frame):
-                if piece.kind == HOST:
-                    self.notes.add(piece.body)
-                    self._attachments.add(piece.body)
-                else:
+                if piece.kind != HOST:
                     self._add_frame(piece, entries)
+                elif note := decode_note(piece.body):
+                    self.notes.add(note)
+                    self._attachments.add(note)
             elif isinstance(piece, Damage):
                 self.damaged_frames += 1
                 if self.current and not piece.at_end:  # Stopping a capture may cut a frame.
@@ -185,8 +189,12 @@ class Ledger:
         if boot is None or (boot.names is not names and boot.names != names):
             return self._begin_boot([frame], entries)
         boot.names = names
+        opening = self._repeated_opening
+        if frame.sequence == boot.latest + 1 and not opening:  # This is how nearly all come.
+            boot.enter(frame.sequence, fingerprint)
+            return entries.append(Entry(boot, frame.sequence, frame))
         number = boot.number_of(frame.sequence)
-        known, opening = boot.fingerprint(number), self._repeated_opening
+        known = boot.fingerprint(number)
         follows_opening = number == len(opening) and (not opening or opening[0].boot == boot.id)
         if known == fingerprint:
             # A boot with the same id may open with the same frames, and differ only later.
@@ -202,8 +210,9 @@ class Ledger:
             opening.clear()
 
     def _begin_boot(self, frames: list[Frame], entries: list[Entry]) -> None:
-        boot = BootAccount(frames[0].boot, frames[0].sequence, self.notes.names)
-        boot.attachments = self._attachments.values
+        boot = BootAccount(
+            frames[0].boot, frames[0].sequence, self.notes.names, self._attachments.program
+        )
         self.current = self._by_id[boot.id] = boot
         boot.began_unheard = not self.boots
         boot.follows = self.boots[0] if len(self.boots) == 1 else None

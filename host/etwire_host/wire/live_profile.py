@@ -8,6 +8,7 @@ import numpy as np
 
 from ..model.columns import NONE, Column
 from ..model.profile import RUNNING, WAITING, Function, Profile
+from .attached_program import AttachedProgram
 from .ledger import BootAccount
 from .profile_stream import ProfileDecoder
 
@@ -28,7 +29,7 @@ class LiveProfile:
         # It is given each new piece of a boot's profile, and None when another boot begins.
         self.listener: Callable[[Profile | None], None] = lambda piece: None
         self._account: BootAccount | None = None
-        self._decoder = ProfileDecoder({})
+        self._decoder = ProfileDecoder(AttachedProgram({}))
         self._latest = -1
         self._self_ns: Counter[Function] = Counter()
         self._calls: Counter[Function] = Counter()
@@ -40,7 +41,7 @@ class LiveProfile:
         if account is not self._account:
             self.figures()
             self.listener(None)
-            self._account, self._decoder = account, ProfileDecoder(account.attachments)
+            self._account, self._decoder = account, ProfileDecoder(account.program)
             self._latest, self._active_at = -1, 0
         if number > self._latest:
             self._latest, self._is_stale = number, True

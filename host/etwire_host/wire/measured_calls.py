@@ -22,19 +22,19 @@ class _Stretch(NamedTuple):
 
 class MeasuredCalls:
     def __init__(self) -> None:
-        self._is_used = False
+        self.is_used = False
         self._stretches: defaultdict[int, list[_Stretch]] = defaultdict(list)
         self._calls: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
 
     def add_stretches(self, data: bytes) -> None:
-        self._is_used = True
+        self.is_used = True
         for event, owner, size in struct.iter_unpack("<3i", data):
             stretch = _Stretch(bool(event & 1), bool(event & 2), owner, size)
             self._stretches[event >> 2].append(stretch)
 
     def add_calls(self, time: int, counts: Iterable[tuple[int, int]]) -> None:
         """`counts` has sites and their calls, in the period that ends at `time`."""
-        for site, count in counts if self._is_used else ():
+        for site, count in counts:
             if count:
                 self._calls[site].append((time, count))
 

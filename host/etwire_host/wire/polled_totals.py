@@ -9,9 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..model.sites import FIRST_SITE, OUTSIDE, SITE_BITS, Kind, Probe, Site
-
-Path = tuple[int, ...]  # sites, outermost first
+from ..model.sites import FIRST_SITE, OUTSIDE, SITE_BITS, Kind, Path, Probe, Site
 
 MILLISECOND = 1e6
 MARKERS = (Kind.ROUND, Kind.POLL, Kind.BLOCKING)  # These are passed, and call nothing.
@@ -32,9 +30,9 @@ class Row:
     self_ns: float = 0
     total_ns: float = 0
     price_ns: float = 0  # what has been taken off `self_ns`
+    caller: int = OUTSIDE  # from the viper recorder: the latest
     doubt_ns: float = 0  # the part of `self_ns` that is only an estimate
     tick_ns: float = 1000
-    caller: int = OUTSIDE  # from the viper recorder: the latest
     paths: dict[Path, float] = field(default_factory=dict)  # from the polled one, with their shares
 
 

@@ -19,7 +19,7 @@ class ProfileFrames:
     def __init__(self, account: BootAccount, seconds: Bounds | None) -> None:
         """Rows that lie outside `seconds` are dropped early, so that they take no memory."""
         self._account, self._seconds = account, seconds
-        self._decoder = ProfileDecoder(account.attachments)
+        self._decoder = ProfileDecoder(account.program)
         self._waiting: dict[int, bytes] = {}
         self._decoded_until = -1
 

@@ -1,9 +1,7 @@
 """Turns the profiler's frames, those of kind P, into a Profile. It does no I/O."""
 
 import struct
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +9,7 @@ from ..model.columns import NONE, Table
 from ..model.endings import RESTARTS
 from ..model.profile import MODES, WAITING, Overheads, Profile, Samples, Totals
 from ..model.trace import Gap
+from .attached_program import AttachedProgram
 from .ending_records import RESETTING, EndingReader
 from .heap_records import HeapReader
 from .ledger import BootAccount
@@ -28,7 +27,12 @@ READERS: list[type[RecordReader]] = [
     EndingReader,
 ]
 
+_READER_OF = {kind: reader for reader in READERS for kind in reader.kinds}
+
 _RECORD_HEAD = 3
+# The first record has the mode, the event, the clock's width in bits, and how many exceptions the
+# profiler has had, up to 255. Then come the clock's rate and reading, a reading in milliseconds,
+# the ticks that earlier sends took, and the id of a tracer in the same boot.
 _HEAD = struct.Struct("<4B5I")
 # These are empty records. They say that this send waits for the host, or ends the set-up.
 _LOADING, _BEGINNING = 1, 2
@@ -38,29 +42,17 @@ _MALFORMED = (ValueError, IndexError, KeyError, struct.error)
 _FAULT = "the profiler ran out of heap or stack while sending"
 
 
-class _Head(NamedTuple):
-    mode: int
-    event: int
-    bits: int  # the clock wraps at 2 to this power
-    faults: int  # exceptions within the profiler so far, up to 255
-    hz: int
-    reading: int
-    coarse: int  # milliseconds
-    spent: int  # The ticks that earlier sends took. This wraps as the clock does.
-    tie: int
-
-
 class ProfileDecoder:
-    """Decodes one boot. Give it each frame once, in the order of their numbers."""
+    """Decodes one boot. Give it the frames that `tally_profile` accepts, in order and once each."""
 
-    def __init__(self, attachments: Mapping[str, Any]) -> None:
+    def __init__(self, program: AttachedProgram) -> None:
         self.builder: StreamBuilder | None = None
         self.head: FrameHead | None = None
         self.gaps: list[Gap] = []
         self.drops: list[tuple[int, int, int]] = []  # between when the board dropped how much
         self.malformed = 0
-        self._attachments = attachments
-        self._readers: dict[int, RecordReader | None] = {}  # by the kind of record
+        self._program = program
+        self._readers: dict[int, RecordReader] = {}  # by the kind of record
         self._kept: list[dict[type[Table], Table]] = []  # the rows that `keep_only` has left
         self._last_activity = 0
         self._number = -1
@@ -70,21 +62,21 @@ class ProfileDecoder:
     def add(self, number: int, payload: bytes) -> None:
         before = self.head
         try:
-            sent, records = _split(payload)
-            head, builder = self._read_head(number, sent)
+            records = _split(payload)
+            head, builder = self._read_head(number, records.pop(0)[1])
         except _MALFORMED:
             return  # the next frame's number shows it as lost
         dropped, readers = builder.dropped, self._readers
         for kind, data in records:
-            if kind in (_LOADING, _BEGINNING):
-                self._loading_at = head.time
-                self._set_up_until = head.time if kind == _BEGINNING else self._set_up_until
-                continue
-            if kind not in readers:
-                readers[kind] = next((builder.reader(r) for r in READERS if kind in r.kinds), None)
             try:
-                if reader := readers[kind]:
-                    reader.read(kind, data, head)
+                if kind in readers:
+                    readers[kind].read(kind, data, head)
+                elif kind in _READER_OF:
+                    readers[kind] = builder.reader(_READER_OF[kind])
+                    readers[kind].read(kind, data, head)
+                elif kind in (_LOADING, _BEGINNING):
+                    self._loading_at = head.time
+                    self._set_up_until = head.time if kind == _BEGINNING else self._set_up_until
             except _MALFORMED:
                 self.malformed += 1
         if builder.dropped != dropped:
@@ -112,6 +104,7 @@ class ProfileDecoder:
         for kind in READERS:
             if kind in self.builder.readers:
                 self.builder.readers[kind].finish()
+        self.builder.readers.clear()  # They refer to it, and a cycle would be freed only later.
         profile = self.builder.build()
         if self._kept:
             pieces = [*self._kept, profile.tables]
@@ -122,8 +115,8 @@ class ProfileDecoder:
             profile = replace(profile, tables=tables)
         return _with_idle_end(_without_set_up(profile, self._set_up_until), self._last_activity)
 
-    def _read_head(self, number: int, sent: _Head) -> tuple[FrameHead, StreamBuilder]:
-        mode, event, bits, _, hz, reading, coarse, spent, _ = sent
+    def _read_head(self, number: int, data: bytes) -> tuple[FrameHead, StreamBuilder]:
+        mode, event, bits, _, hz, reading, coarse, spent, _ = _HEAD.unpack_from(data)
         period, ticks, before = 1 << bits, reading, self.head
         if before:  # The clock of milliseconds tells how often the finer one has wrapped.
             expected = before.ticks + (coarse - self._coarse) % _COARSE_PERIOD * hz // 1000
@@ -138,7 +131,7 @@ class ProfileDecoder:
         is_last, event = event >= _LAST_OF_SEND, event & ~_LAST_OF_SEND
         head = FrameHead(time, previous, event, missing > 0, is_last, hz, period, ticks, spent)
         if self.builder is None:
-            self.builder = StreamBuilder(MODES[mode - 1], self._attachments)
+            self.builder = StreamBuilder(MODES[mode - 1], self._program)
             self.builder.start = time
             self.builder.facts |= {} if number else {"began": time}
         builder = self.builder
@@ -147,7 +140,7 @@ class ProfileDecoder:
             self.gaps.append(Gap(missing, before.time if before else None, time))
         if before and spent != self._spent:
             cost = head.ns((spent - self._spent) % period)
-            builder.add_overhead(before.time, cost, is_loading=before.time == self._loading_at)
+            builder.add_overhead(before.time, cost, before.time == self._loading_at)
         if head.event in (RETURNED, RAISED):
             builder.facts.setdefault("returned" if head.event == RETURNED else "raised", time)
         self.head, self._number = head, number
@@ -191,7 +184,7 @@ def _with_idle_end(profile: Profile, last_activity: int) -> Profile:
     return replace(profile, end=returned, tables=tables)
 
 
-def _split(payload: bytes) -> tuple[_Head, list[tuple[int, bytes]]]:
+def _split(payload: bytes) -> list[tuple[int, bytes]]:
     """A record is its kind, two bytes of size, and its data. Up to two bytes follow the last."""
     records, at, last = [], 0, len(payload) - _RECORD_HEAD
     while at <= last:
@@ -200,25 +193,25 @@ def _split(payload: bytes) -> tuple[_Head, list[tuple[int, bytes]]]:
         records.append((kind, payload[start:at]))
     if at > len(payload):
         raise ValueError("a record is longer than its frame")
-    kind, data = records.pop(0)
-    head = _Head._make(_HEAD.unpack_from(data))
-    if kind or not (head.hz and 1 <= head.mode <= len(MODES) and 8 <= head.bits <= 32):
-        raise ValueError("a frame opens with a head that names a mode and a clock")
-    return head, records
+    return records
 
 
 def tally_profile(account: BootAccount, number: int, payload: bytes) -> bool:
     """Enters a frame in its boot's account as it arrives, and says whether it makes sense."""
     try:
-        head, records = _split(payload)
+        records = _split(payload)
+        kind, data = records.pop(0)
+        mode, event, bits, faults, hz, _, _, _, tie = _HEAD.unpack_from(data)
+        if kind or not (hz and 1 <= mode <= len(MODES) and 8 <= bits <= 32):
+            raise ValueError("a frame opens with a head that names a mode and a clock")
     except _MALFORMED:
         account.strike(number)
         return False
     account.events += len(records)
-    account.joins = head.tie or account.joins
-    account.ended |= head.event == CLOSE | _LAST_OF_SEND
+    account.joins = tie or account.joins
+    account.ended |= event == CLOSE | _LAST_OF_SEND
     if RESETTING in dict(records):
         account.facts[RESTARTS] = 1
-    if head.faults and head.faults > account.errors[_FAULT]:
-        account.errors[_FAULT] = head.faults
+    if faults and faults > account.errors[_FAULT]:
+        account.errors[_FAULT] = faults
     return True

@@ -289,8 +289,8 @@ class SampleReader(RecordReader):
         profile, name = self.profile, code.name
         if not (name and code.file):
             return profile.function("<unknown>"), None
-        file = profile.relative(code.file)
-        module = profile.module_of(file)
+        file = profile.program.relative(code.file)
+        module = profile.program.module_of(file)
         if name == TOP_LEVEL:
             return profile.function(f"{module}.{name}", file, 1), None
         if file not in self._scopes:

@@ -36,6 +36,8 @@ class SampledAllocation:
 
     def shares(self) -> list[tuple[int, int, int]]:
         """Rows of a time, a stack and bytes."""
+        if not self._readings:
+            return []
         total = 0
         # For each stack, how many short intervals began or ended there.
         exposure: Counter[int] = Counter()

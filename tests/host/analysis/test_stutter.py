@@ -8,6 +8,7 @@ from etwire_host.model.heap import Allocated, CollectionSigns, OwnCollections
 from etwire_host.model.profile import COLLECTING, RUNNING
 from etwire_host.model.profile_builder import ProfileBuilder
 from etwire_host.model.trace import Boot, Gap, Trace
+from etwire_host.wire.attached_program import AttachedProgram
 from etwire_host.wire.heap_records import HeapReader
 from etwire_host.wire.profile_records import StreamBuilder
 from support.made_traces import trace_of
@@ -97,7 +98,7 @@ def test_samples_time_long_collections_and_count_short_ones():
 
 
 def test_sampled_bytes_go_to_the_line_that_allocates_not_to_the_one_that_takes_the_time():
-    builder = StreamBuilder("sample", {})
+    builder = StreamBuilder("sample", AttachedProgram({}))
     function = builder.function("app.main", "app.py", 1)
     allocates, computes = builder.stack(NONE, function, 2), builder.stack(NONE, function, 3)
     reader, counter = builder.reader(HeapReader), 0

@@ -14,7 +14,7 @@ from etwire_host.boards.port import open_port
 from etwire_host.boards.profiles import profiles
 from etwire_host.core.errors import UsageError
 from etwire_host.link.outbox import INPUT_BUFFER, Outbox
-from etwire_host.wire.checksum import from_digits
+from etwire_host.wire.checksum import from_each_four
 from etwire_host.wire.commands import ANY_BOOT, COMMAND_SIZE, Command, encode_command
 from etwire_host.wire.monitor import Monitor
 from etwire_host.wire.raw import Ack
@@ -236,9 +236,10 @@ def test_commands_arrive_in_order_within_the_input_buffer(chance, loss):
         if faults.random() < 0.2:  # the board is busy the rest of the time
             frames += 1
             for line in buffer:
-                obeyed.append(from_digits(line[9:13]))
+                number, value = from_each_four(b"00" + line[5:7] + line[9:13])
+                obeyed.append(value)
                 if faults.random() >= loss:
-                    outbox.take_ack(Ack(from_digits(line[5:7]), codes.VERDICTS, True, 0, 0, 0))
+                    outbox.take_ack(Ack(number, codes.VERDICTS, True, 0, 0, 0))
             buffer = []
         if not outbox.commands:
             break

@@ -119,8 +119,8 @@ def test_a_large_attachment_takes_several_frames_and_needs_them_all():
         attachments = Attachments()
         for number, frame in enumerate(frames):
             if number != skipped:
-                attachments.add(frame.body)
-        assert attachments.values == expected
+                attachments.add(host_notes.decode_note(frame.body))
+        assert attachments.program.values == expected
 
 
 def as_boot(data, number):

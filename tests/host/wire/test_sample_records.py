@@ -8,6 +8,7 @@ import pytest
 
 from etwire_host import load
 from etwire_host.model.profile import WAITING
+from etwire_host.wire.attached_program import AttachedProgram
 from etwire_host.wire.bytecode import read_prelude
 from etwire_host.wire.checksum import to_digits
 from etwire_host.wire.profile_stream import ProfileDecoder
@@ -48,7 +49,7 @@ def with_heads(payloads):
 
 
 def decode(*payloads):
-    decoder = ProfileDecoder({})
+    decoder = ProfileDecoder(AttachedProgram({}))
     for number, payload in with_heads(payloads):
         decoder.add(number, payload)
     return decoder.finish(), decoder
