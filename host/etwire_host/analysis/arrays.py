@@ -14,7 +14,9 @@ _BATCH = 1 << 15
 
 def groups(keys: Column) -> Iterator[tuple[int, Column]]:
     """Each distinct key, in ascending order, with the rows that have it."""
-    if len(keys):
+    if len(keys) and not np.count_nonzero(keys != keys[0]):
+        yield int(keys[0]), np.arange(len(keys))
+    elif len(keys):
         rows = _stable_order(keys)
         ordered = keys[rows]
         bounds = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist(), len(rows)]

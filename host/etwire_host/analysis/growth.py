@@ -93,7 +93,7 @@ class _Series:
 
 
 def growth(profiles: Sequence[BootProfile]) -> list[Growth]:
-    rows = [row for each in profiles for row in _growth(each)]
+    rows = [row for each in profiles if Walks in each.profile.tables for row in _growth(each)]
     return sorted(rows, key=lambda row: -row.bytes)
 
 

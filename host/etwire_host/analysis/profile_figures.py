@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+import numpy as np
+
 from ..model.columns import NONE
 from ..model.profile import RUNNING, TOP_LEVEL
 from .profiles import BootProfile
@@ -99,16 +101,16 @@ def summarize(profiles: Sequence[BootProfile]) -> ProfileSummary | None:
         costs = profile.overheads
         waited = int(costs.duration @ costs.is_loading)
         loading = min(waited, profile.end - profile.start)
-        duration = profile.end - profile.start - loading
-        # Probes that ran faster than their price must not take more than the time that is left.
-        main = (time for time in each.times if not time.thread)
-        left = duration - sum((t.self_ns or 0) + t.waiting_ns + t.collecting_ns for t in main)
-        overhead = max(min(int(costs.duration.sum()) - waited, left), 0)
-        running = sum(time.self_ns or 0 for time in each.times)
-        collecting = sum(time.collecting_ns for time in each.times)
+        duration = left = profile.end - profile.start - loading
+        running = collecting = 0
         waits: dict[int, int] = defaultdict(int)
         for time in each.times:
+            running += time.self_ns or 0
+            collecting += time.collecting_ns
             waits[time.thread] += time.waiting_ns
+            left -= 0 if time.thread else time.elapsed_ns
+        # Probes that ran faster than their price must not take more than the time that is left.
+        overhead = max(min(int(costs.duration.sum()) - waited, left), 0)
         # The processor is not idle during one thread's sleep if another thread is running.
         rest = max(duration - overhead - running - collecting, 0)
         waiting = waits[0] if len(waits) < 2 else min(max(waits.values()), rest)
@@ -127,7 +129,7 @@ def summarize(profiles: Sequence[BootProfile]) -> ProfileSummary | None:
     working = sums["running_ns"] + sums["collecting_ns"]
     own = working + sums["waiting_ns"]
     first = profiles[0].profile
-    samples = [each.profile.samples for each in profiles]
+    samples = [each.profile.samples for each in profiles if each.profile.samples]
     count = sum(map(len, samples))
     return ProfileSummary(
         mode=" and ".join(dict.fromkeys(each.profile.mode for each in profiles)),
@@ -135,7 +137,7 @@ def summarize(profiles: Sequence[BootProfile]) -> ProfileSummary | None:
         importing_ns=_importing(profiles),
         busy=working / own if own else None,
         samples=count or None,
-        running_samples=sum(int((each.state == RUNNING).sum()) for each in samples)
+        running_samples=sum(int(np.count_nonzero(each.state == RUNNING)) for each in samples)
         if count
         else None,
         notes=list(dict.fromkeys(note for each in profiles for note in each.profile.notes)),

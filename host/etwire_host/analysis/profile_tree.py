@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from .profiles import BootProfile
+from .stack_times import merged
 
 MAX_DEPTH = 64
 
@@ -35,10 +37,11 @@ def profile_trees(profiles: Sequence[BootProfile]) -> list[ProfileTree]:
     trees: dict[tuple[int, str], ProfileTree] = {}
     # The key is the id of its siblings' list, then its own name and file.
     nodes: dict[tuple[int, str, str | None], ProfileNode] = {}
-    for each in profiles:
-        for time in each.times:
-            thread = each.profile.thread_name(time.thread)
-            tree = trees.setdefault((each.rank, thread), ProfileTree(each.rank, thread, []))
+    for _, alike in groupby(profiles, lambda each: (each.rank, each.profile.threads)):
+        first, *others = alike
+        for time in merged(time for each in (first, *others) for time in each.times):
+            thread = first.profile.thread_name(time.thread)
+            tree = trees.setdefault((first.rank, thread), ProfileTree(first.rank, thread, []))
             siblings, node, depth = tree.calls, None, 0
             for (name, file, line), _ in time.frames:
                 if node and ((node.name, node.file) == (name, file) or depth == MAX_DEPTH):

@@ -1,13 +1,15 @@
 """A profile's time added up for each call path. Reports and exports both start from here."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..model.columns import NONE
-from ..model.profile import COLLECTING, RUNNING, WAITING, Function, Profile, Samples, Totals
+from ..model.profile import COLLECTING, RUNNING, WAITING, Function, Profile, Samples, Stacks, Totals
+from ..model.profile_builder import FEW_STACKS
 from .arrays import sum_by
 
 _STATES = RUNNING, WAITING, COLLECTING  # They count from 0, in the order of StackTime's fields.
@@ -38,29 +40,32 @@ class StackTime(NamedTuple):
         return (self.self_ns or 0) + self.waiting_ns + self.collecting_ns
 
 
+_TOTALS_COLUMNS = "thread", "stack", *StackTime._fields[2:]
+_NO_FIGURES: list[Any] = [None, *StackTime._field_defaults.values()]
+
+
 def stack_times(profile: Profile) -> list[StackTime]:
     paths = all_paths(profile)
     return [*_sampled(profile.samples, paths), *_probed(profile.totals, paths)]
 
 
-def _sampled(samples: Samples, paths: list[tuple[Frame, ...]]) -> Iterator[StackTime]:
+def _sampled(samples: Samples, paths: Sequence[tuple[Frame, ...]]) -> Iterator[StackTime]:
     if len(samples):
-        pairs = (samples.thread.astype(np.int64) << 32) + samples.stack + 1
-        places = np.unique(pairs)
-        cells = np.searchsorted(places, pairs) * len(_STATES) + samples.state
-        sums = sum_by(cells, samples.duration, len(places) * len(_STATES))
-        for pair, times in zip(
-            places.tolist(), sums.reshape(len(places), -1).tolist(), strict=True
-        ):
-            yield StackTime(pair >> 32, paths[(pair & 0xFFFFFFFF) - 1], *times)
+        width, states = len(paths), len(_STATES)
+        places = samples.thread.astype(np.int64) * width + samples.stack + 1  # NONE comes first.
+        (seen,) = np.bincount(places).nonzero()
+        sums = sum_by(places * states + samples.state, samples.duration, (seen[-1] + 1) * states)
+        rows = zip(seen.tolist(), sums.reshape(-1, states)[seen].tolist(), strict=True)
+        for place, times in rows:
+            yield StackTime(place // width, paths[place % width - 1], *times)
 
 
-def _probed(totals: Totals, paths: list[tuple[Frame, ...]]) -> Iterator[StackTime]:
+def _probed(totals: Totals, paths: Sequence[tuple[Frame, ...]]) -> Iterator[StackTime]:
     """There are few enough of these rows for a loop, which is the quicker way for a short boot."""
-    sums: dict[tuple[int, int], list[Any]] = defaultdict(lambda: [None, 0, 0, None, None, 0, None])
-    columns = [getattr(totals, name) for name in ("thread", "stack", *StackTime._fields[2:])]
+    sums: dict[tuple[int, int], list[Any]] = defaultdict(_NO_FIGURES.copy)
     for at in range(0, len(totals), _BATCH):
-        rows = zip(*[column[at : at + _BATCH].tolist() for column in columns], strict=True)
+        columns = [getattr(totals, name)[at : at + _BATCH].tolist() for name in _TOTALS_COLUMNS]
+        rows = zip(*columns, strict=True)
         for thread, stack, *figures, longest in rows:
             own = sums[thread, stack]
             for place, figure in enumerate(figures):
@@ -69,7 +74,7 @@ def _probed(totals: Totals, paths: list[tuple[Frame, ...]]) -> Iterator[StackTim
             if longest != NONE:
                 own[-1] = max(own[-1] or 0, longest)
     for (thread, stack), own in sorted(sums.items()):
-        yield StackTime(thread, paths[stack], *[figure and max(figure, 0) for figure in own])
+        yield StackTime(thread, paths[stack], *[0 if n and n < 0 else n for n in own])
 
 
 def merged(times: Iterable[StackTime]) -> Iterator[StackTime]:
@@ -84,12 +89,19 @@ def merged(times: Iterable[StackTime]) -> Iterator[StackTime]:
         yield StackTime(thread, frames, *sums)._replace(max_ns=max(longest, default=None))
 
 
-def all_paths(profile: Profile) -> list[tuple[Frame, ...]]:
+def all_paths(profile: Profile) -> Sequence[tuple[Frame, ...]]:
     """The frames of each stack. The last entry is empty, so that NONE indexes it."""
+    make = _shared_paths if len(profile.stacks) <= FEW_STACKS else _paths
+    return make(tuple(profile.functions), profile.stacks)
+
+
+def _paths(functions: tuple[Function, ...], stacks: Stacks) -> Sequence[tuple[Frame, ...]]:
     paths: list[tuple[Frame, ...]] = []
-    stacks = profile.stacks
     rows = zip(stacks.parent.tolist(), stacks.function.tolist(), stacks.line.tolist(), strict=True)
     for parent, function, line in rows:
-        frame = Frame(profile.functions[function], line if line > 0 else None)
+        frame = Frame(functions[function], line if line > 0 else None)
         paths.append((*(() if parent == NONE else paths[parent]), frame))
     return [*paths, ()]
+
+
+_shared_paths = lru_cache(maxsize=64)(_paths)

@@ -7,6 +7,7 @@ docs/hangs.md states the rules.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import lru_cache
 from itertools import pairwise, repeat
 from operator import itemgetter
 
@@ -18,7 +19,7 @@ from ..model.heap import RECURRING, Intervals
 from ..model.profile import SAMPLE, TOP_LEVEL, Function, Profile
 from ..wire.probe_records import Sightings
 from .stack_times import Frame
-from .waiting_code import Call, Loop, code_of
+from .waiting_code import Call, Loop, WaitingCode, code_of
 
 PATIENCE_NS = 2_000_000_000  # Nothing shorter is called stuck.
 _RARE_CALL_PATIENCE_NS = 5_000_000_000
@@ -91,7 +92,6 @@ class _Track:
 class StallWatch:
     def __init__(self) -> None:
         self._code = code_of(())
-        self._call_lines: dict[tuple[Frame, Frame], Frame] = {}
         self._is_sampled = False
         self._tracks: dict[tuple[int, bool], _Track] = {}  # by thread, and whether in a callback
         self._current: _Track | None = None  # the main thread's latest
@@ -105,13 +105,15 @@ class StallWatch:
         if not self._tracks:
             self._code = code_of(tuple(profile.sources.items()))
         self._is_sampled = profile.mode == SAMPLE
-        self._add_marks(profile)
-        paths: dict[int, list[Frame]] = {}
+        if Awaits in profile.tables or Intervals in profile.tables:
+            self._add_marks(profile)
+        paths: dict[int, tuple[Frame, ...]] = {}
+        code = None if self._is_sampled else self._code
         for time, order, thread, stack, number in _observations(profile):
             if until is not None and time >= until:
                 break
             if stack not in paths:
-                paths[stack] = self._with_lines([Frame(*frame) for frame in profile.frames(stack)])
+                paths[stack] = _with_lines(tuple(profile.frames(stack)), code)
             if order:
                 self._see(time, thread, paths[stack], number)
             elif paths[stack]:
@@ -175,23 +177,7 @@ class StallWatch:
         )
         return next((stay for stay in (main, *others, *tasks) if stay.state.is_stuck), main)
 
-    def _with_lines(self, frames: list[Frame]) -> list[Frame]:
-        """Probes know few lines, but the source may show where a function calls the next."""
-        if self._is_sampled or len(frames) < 2:
-            return frames
-        filled = list(frames)
-        for at, pair in enumerate(pairwise(frames)):
-            if pair not in self._call_lines:
-                (function, line), callee = pair
-                is_vague = not line or any(
-                    line == each.first for each in self._code.loops(function)
-                )
-                found = self._code.line_that_calls(function, callee.function) if is_vague else None
-                self._call_lines[pair] = Frame(function, found or line)
-            filled[at] = self._call_lines[pair]
-        return filled
-
-    def _see(self, time: int, thread: int, frames: list[Frame], sleep_ns: int) -> None:
+    def _see(self, time: int, thread: int, frames: Sequence[Frame], sleep_ns: int) -> None:
         # A sample of a callback does not show the code that it interrupted.
         is_callback = self._is_sampled and not (frames and _is_top_level(frames[0].function))
         if not (track := self._tracks.get((thread, is_callback))):
@@ -331,6 +317,18 @@ class StallWatch:
         return False
 
 
+@lru_cache(maxsize=1024)  # Each boot, and each piece of a live profile, asks again.
+def _with_lines(
+    path: tuple[tuple[Function, int | None], ...], code: WaitingCode | None
+) -> tuple[Frame, ...]:
+    """Probes know few lines, but the source may show where a function calls the next."""
+    frames = [Frame(*frame) for frame in path]
+    for at, ((function, line), (callee, _)) in enumerate(pairwise(path)):
+        if code and (not line or any(line == each.first for each in code.loops(function))):
+            frames[at] = Frame(function, code.line_that_calls(function, callee) or line)
+    return tuple(frames)
+
+
 def _opens_main_loop(line: int | None, around: list[Loop]) -> bool:
     """A wait with which each round begins is a wait for the next piece of work."""
     return any(loop.is_endless and loop.opening == line for loop in around)
@@ -365,8 +363,9 @@ def _observations(profile: Profile) -> Iterator[tuple[int, int, int, int, int]]:
     """
     rows: list[tuple[int, int, int, int, int]] = []
 
-    def add(kept: Column, *columns: Column | int) -> None:
-        kept = kept.nonzero()[0][-_MOST_CHANGES:]
+    def add(is_kept: Column | None, *columns: Column | int) -> None:
+        last = slice(-_MOST_CHANGES, None)
+        kept = last if is_kept is None else is_kept.nonzero()[0][last]
         lists = [repeat(each) if isinstance(each, int) else each[kept].tolist() for each in columns]
         rows.extend(zip(*lists, strict=False))
 
@@ -380,5 +379,5 @@ def _observations(profile: Profile) -> Iterator[tuple[int, int, int, int, int]]:
         is_edge[1:-1] = (stack[1:-1] != stack[:-2]) | (stack[1:-1] != stack[2:])
         add(is_edge, samples.time, 1, samples.thread, stack, 0)
     if seen := profile.table(Sightings):
-        add(np.ones(len(seen), np.bool_), seen.time, 1, seen.thread, seen.stack, seen.sleep_ns)
+        add(None, seen.time, 1, seen.thread, seen.stack, seen.sleep_ns)
     return iter(sorted(rows, key=itemgetter(0, 1)))

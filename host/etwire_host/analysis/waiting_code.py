@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TypeGuard
 
 from ..model.profile import TOP_LEVEL, Function
@@ -82,6 +82,8 @@ class WaitingCode:
         self._trees: dict[str, ast.Module | None] = {}
         self._loops: dict[Function, list[Loop]] = {}
         self._calls: dict[str | None, dict[int | None, list[ast.Call]]] = {}
+        self.call_at = cache(self._call_at)
+        self.line_that_calls = cache(self._line_that_calls)
 
     def loops(self, function: Function) -> list[Loop]:
         """Each comes after those that enclose it."""
@@ -96,7 +98,7 @@ class WaitingCode:
             self._loops[function] = [_loop(loop, defined, last_work) for loop in loops]
         return self._loops[function]
 
-    def call_at(self, file: str | None, line: int | None) -> Call:
+    def _call_at(self, file: str | None, line: int | None) -> Call:
         kinds = set(map(_kind, self._calls_at(file, line)))
         return next((each for each in Call if each in kinds), Call.OTHER)
 
@@ -104,7 +106,7 @@ class WaitingCode:
         """0 unless the line sleeps for a fixed time."""
         return round(sum(map(_seconds, self._calls_at(file, line))) * 1e9)
 
-    def line_that_calls(self, caller: Function, callee: Function) -> int | None:
+    def _line_that_calls(self, caller: Function, callee: Function) -> int | None:
         """None unless just one line of `caller` has a call by that name."""
         name = callee.name.rpartition(".")[2]
         calls = (node for node in _own_nodes(self._scope(caller)) if isinstance(node, ast.Call))

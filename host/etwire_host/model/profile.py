@@ -150,12 +150,12 @@ class Profile:
 
     def frames(self, stack: int) -> list[tuple[Function, int | None]]:
         """The functions of a call path, each with the line that it was running. Innermost last."""
-        frames = []
+        frames, stacks = [], self.stacks
         while stack != NONE:
-            line = int(self.stacks.line[stack])
-            function = self.functions[self.stacks.function[stack]]
+            line = stacks.line.item(stack)
+            function = self.functions[stacks.function.item(stack)]
             frames.append((function, None if line == NONE else line))
-            stack = int(self.stacks.parent[stack])
+            stack = stacks.parent.item(stack)
         return frames[::-1]
 
     def shifted(self, by: int) -> "Profile":

@@ -12,7 +12,8 @@ import numpy as np
 from .columns import NONE, Table
 from .profile import RUNNING, Function, Imports, Loops, Overheads, Profile, Samples, Stacks, Totals
 
-_FEW_STACKS = 1 << 8
+# The boots of a reset loop mostly have the same call paths. Up to this many, they share one table.
+FEW_STACKS = 1 << 8
 
 
 class _Packing:
@@ -107,7 +108,7 @@ class ProfileBuilder:
         self._rows[kind] += _packing(kind).pack(*cells)
 
     def build(self) -> Profile:
-        make_paths = _shared_paths if len(self._stacks) <= _FEW_STACKS else _paths
+        make_paths = _shared_paths if len(self._stacks) <= FEW_STACKS else _paths
         functions, stacks = make_paths(tuple(self._functions), tuple(self._stacks))
         objects = self._objects
         return Profile(
@@ -136,4 +137,4 @@ def _paths(
     return list(functions), Stacks(*np.array(stacks, np.int32).reshape(-1, 3).T)
 
 
-_shared_paths = lru_cache(maxsize=64)(_paths)  # The boots of a reset loop mostly have the same.
+_shared_paths = lru_cache(maxsize=64)(_paths)

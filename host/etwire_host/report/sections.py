@@ -47,7 +47,7 @@ def _topics(report: Figures, top: int | None) -> Iterator[Section]:
 
 def _profile_overview(report: Figures, rank: int) -> str:
     profiles = [each for each in report.profiles if each.rank == rank]
-    whole = summarize(profiles)
+    whole = report.profile if len(report.sources) == 1 else summarize(profiles)
     if whole is None:
         return ""
     boots, spans = len(profiles), report.sources[rank].span_count

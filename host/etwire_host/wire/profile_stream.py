@@ -179,8 +179,8 @@ def _with_idle_end(profile: Profile, last_activity: int) -> Profile:
         return replace(profile, tables=profile.tables | {Samples: idle})
     tables = dict(profile.tables)
     for kind, last in ((Samples, returned), (Totals, returned), (Overheads, returned - 1)):
-        if kind in tables and not (is_before := vars(tables[kind])["time"] <= last).all():
-            tables[kind] = tables[kind].take(is_before)
+        if kind in tables and np.count_nonzero(is_late := vars(tables[kind])["time"] > last):
+            tables[kind] = tables[kind].take(~is_late)
     return replace(profile, end=returned, tables=tables)
 
 

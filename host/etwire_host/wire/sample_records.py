@@ -7,11 +7,13 @@ import struct
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice, takewhile
 from typing import NamedTuple
 
 from ..model.columns import NONE
-from ..model.profile import COLLECTING, RUNNING, TOP_LEVEL, WAITING
+from ..model.profile import COLLECTING, RUNNING, TOP_LEVEL, WAITING, Function
+from .attached_program import AttachedProgram
 from .bytecode import Prelude, read_prelude
 from .heap_records import HeapReader
 from .profile_records import FrameHead, RecordReader, StreamBuilder
@@ -101,12 +103,11 @@ class SampleReader(RecordReader):
         self._codes: dict[int, _Code] = {}
         self._runs: deque[_Run] = deque()  # the runs whose functions may yet be described
         self._stacks: dict[tuple[_Frames, int], tuple[int, bool]] = {}
-        self._scopes: dict[str, list[Scope]] = {}
         self._batch = b""  # the pieces that have arrived of one send's samples
         self._next_piece = 0
         self._last_piece: tuple[_Piece, FrameHead] | None = None
         self._imports: list[tuple[str, int, int, int]] = []  # the imports that are under way
-        self._lost = 0
+        self._lost = self._flags = 0
         self._patient_until = 0
         profile.note(_MAIN_THREAD_ONLY)
 
@@ -154,11 +155,12 @@ class SampleReader(RecordReader):
 
     def _read_piece(self, data: bytes, frame: FrameHead) -> None:
         piece = _Piece._make(_PIECE.unpack_from(data))
-        self.profile.lose(max(piece.lost - self._lost, 0))
-        self._lost = piece.lost
-        for flag, note in _NOTES.items():
-            if piece.flags & flag:
-                self.profile.note(note)
+        if piece.lost != self._lost or piece.flags != self._flags:
+            self.profile.lose(max(piece.lost - self._lost, 0))
+            self._lost, self._flags = piece.lost, piece.flags
+            for flag, note in _NOTES.items():
+                if piece.flags & flag:
+                    self.profile.note(note)
         batch, self._batch = self._batch if piece.number else b"", b""
         if piece.number and (not batch or piece.number != self._next_piece):
             return  # An earlier piece was in a frame that was lost.
@@ -166,7 +168,7 @@ class SampleReader(RecordReader):
         batch += data[_PIECE.size :]
         if piece.words_to_come:
             self._batch, self._last_piece = batch, (piece, frame)
-        else:
+        elif batch:
             self._read_batch(batch, piece, frame)
 
     def _read_batch(self, batch: bytes, last: _Piece, frame: FrameHead) -> None:
@@ -208,13 +210,8 @@ class SampleReader(RecordReader):
                 own += run.duration  # The scheduler was just starting or ending our own send.
                 continue
             own += taken_from_it
-            self._runs.append(
-                run._replace(
-                    end=max(end, self.profile.start),
-                    duration=run.duration - taken_from_it,
-                    samples=1 + repeats,
-                )
-            )
+            time_of_run = max(end, self.profile.start), run.duration - taken_from_it
+            self._runs.append(_Run(*time_of_run, 1 + repeats, run.flags, run.frames, run.counter))
         if own:
             self.profile.add_overhead(time, own)
 
@@ -286,20 +283,26 @@ class SampleReader(RecordReader):
         return stack, is_ours
 
     def _function(self, code: _Code) -> tuple[int, Scope | None]:
-        profile, name = self.profile, code.name
-        if not (name and code.file):
-            return profile.function("<unknown>"), None
-        file = profile.program.relative(code.file)
-        module = profile.program.module_of(file)
-        if name == TOP_LEVEL:
-            return profile.function(f"{module}.{name}", file, 1), None
-        if file not in self._scopes:
-            self._scopes[file] = scopes_of(profile.sources.get(file, ""))
         line = code.prelude.first_line if code.prelude else None
-        if scope := find_scope(self._scopes[file], name, line):
-            name, line = scope.path, scope.line
-            code.keeps_waiter |= scope.keeps_waiter
-        return profile.function(f"{module}.{name}", file, line), scope
+        function, scope = _identified(self.profile.program, code.name, code.file, line)
+        code.keeps_waiter |= bool(scope and scope.keeps_waiter)
+        return self.profile.row_of(function), scope
+
+
+@lru_cache(maxsize=4096)  # Every boot describes the same ones.
+def _identified(
+    program: AttachedProgram, name: str, board_file: str, line: int | None
+) -> tuple[Function, Scope | None]:
+    """`line` is that of the function's first statement."""
+    if not (name and board_file):
+        return Function("<unknown>"), None
+    file = program.relative(board_file)
+    module = program.module_of(file)
+    if name == TOP_LEVEL:
+        return Function(f"{module}.{name}", file, 1), None
+    if scope := find_scope(scopes_of(program.sources.get(file, "")), name, line):
+        name, line = scope.path, scope.line
+    return Function(f"{module}.{name}", file, line), scope
 
 
 def _encloses(outer: tuple[str, Scope | None], inner: tuple[str, Scope | None]) -> bool:
