@@ -108,15 +108,14 @@ class ProfileBuilder:
         self._rows[kind] += _packing(kind).pack(*cells)
 
     def build(self) -> Profile:
-        make_paths = _shared_paths if len(self._stacks) <= FEW_STACKS else _paths
-        functions, stacks = make_paths(tuple(self._functions), tuple(self._stacks))
+        make_stacks = _shared_stacks if len(self._stacks) <= FEW_STACKS else _stacks
         objects = self._objects
         return Profile(
             mode=self.mode,
             start=self.start,
             end=self.end,
-            functions=functions,
-            stacks=stacks,
+            functions=list(self._functions),
+            stacks=make_stacks(tuple(self._stacks)),
             tables={kind: _packing(kind).table(rows, objects) for kind, rows in self._rows.items()},
             facts=dict(self.facts),
             notes=list(self._notes),
@@ -131,10 +130,9 @@ class ProfileBuilder:
         self.start = self.end
 
 
-def _paths(
-    functions: tuple[Function, ...], stacks: tuple[tuple[int, int, int], ...]
-) -> tuple[list[Function], Stacks]:
-    return list(functions), Stacks(*np.array(stacks, np.int32).reshape(-1, 3).T)
+def _stacks(rows: tuple[tuple[int, int, int], ...]) -> Stacks:
+    parent, function, line = np.array(rows, np.int32).reshape(-1, 3).T.copy()
+    return Stacks.of(parent=parent, function=function, line=line)
 
 
-_shared_paths = lru_cache(maxsize=64)(_paths)
+_shared_stacks = lru_cache(maxsize=64)(_stacks)

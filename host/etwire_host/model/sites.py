@@ -95,6 +95,10 @@ class SiteTable:
         self.function = cache(self._function)
         self.frames = lru_cache(_MOST_PATHS)(self._frames)
 
+    def __reduce__(self) -> tuple[type, tuple[Mapping[int, Site]]]:
+        """The caches cannot be pickled, and a Trace that holds this table must be."""
+        return SiteTable, (self.sites,)
+
     @classmethod
     def decode(cls, descriptions: Iterable[str]) -> "SiteTable":
         """They are numbered in order. A site whose description is not valid stays unknown."""

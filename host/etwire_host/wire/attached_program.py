@@ -1,6 +1,7 @@
 """What a capture's attachments say of the program that ran: its files, and how it was started."""
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -41,17 +42,25 @@ class AttachedProgram:
         texts = self.values.get(SITES)
         return SiteTable.decode(map(str, texts if isinstance(texts, list) else ()))
 
-    def relative(self, file: str) -> str:
+    def relative(self, file: str, table: SiteTable | None = None) -> str:
         """A file's name as the board has it, made relative to the script's folder."""
         if file.endswith("/simulated_start.py"):
             return "machine.py"  # The simulated board has that module's timers in Python.
         renamed = self.run.get("files", {})
         path = str(renamed.get(file) or _BOARD_FOLDER.sub("", file))
-        if self.run.get("has_launcher") and file[:1] == "/" and not path.startswith("lib/"):
+        if file[:1] == "/" and not path.startswith("lib/"):
             # A copy may lie in any folder, and the unix port gives its files their whole paths.
-            own = [each for each in self.run.get("modules", ()) if file.endswith(f"/{each}")]
+            own = [each for each in self._files_of_copy(table) if file.endswith(f"/{each}")]
             return max(own, key=len, default=path)
         return path
+
+    def _files_of_copy(self, table: SiteTable | None) -> Iterable[str]:
+        """Empty if the host started the program, as it then knows where the files are."""
+        if self.run.get("has_launcher"):
+            return list(self.run.get("modules", ()))
+        if table is None or "modules" in self.run:
+            return ()
+        return [site.file for site in table.sites.values() if site.file]
 
     def module_of(self, file: str) -> str:
         """The dotted name of the module in a file that `relative` has named."""

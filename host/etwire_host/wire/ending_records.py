@@ -74,7 +74,7 @@ def _traceback(text: bytes, program: AttachedProgram, table: SiteTable | None) -
 def _frame(
     program: AttachedProgram, table: SiteTable | None, board_file: str, board_line: int, name: str
 ) -> tuple[Function, int | None]:
-    file = program.relative(board_file)
+    file = program.relative(board_file, table)
     line: int | None = board_line
     known: list[Function] = []
     if table:

@@ -29,7 +29,7 @@ class HeapReader(RecordReader):
 
     def __init__(self, profile: StreamBuilder) -> None:
         super().__init__(profile)
-        # A probing mode's reader sets these.
+        # A probing mode's reader sets these, as only it knows the sites.
         self.stack_of_sites: Callable[[Path], int] = lambda path: NONE
         self.site_table: Callable[[], SiteTable | None] = lambda: None
         self._traceback_text = b""
@@ -143,7 +143,7 @@ class HeapReader(RecordReader):
         frames: list[tuple[str, str, int, str]] = []
         program, is_own = self.profile.program, False
         for name, line, function in _FRAME.findall(text):
-            file = program.relative(name)
+            file = program.relative(name, self.site_table())
             is_own = bool(_PROFILERS_FILE.search(file))
             if not is_own:
                 real = program.real_line(file, int(line))

@@ -1,6 +1,7 @@
 """Stored captures of the profiler, whole and damaged."""
 
 import binascii
+import pickle
 import random
 import re
 import zlib
@@ -8,6 +9,7 @@ import zlib
 import pytest
 
 from etwire_host import Decoder, Report, Selection, export_trace, load
+from etwire_host.cli.main import main
 from etwire_host.model.losses import losses_of
 from etwire_host.model.profile import Profile
 from etwire_host.wire import host_notes, profile_boots
@@ -17,9 +19,17 @@ from etwire_host.wire.decoder import decode
 from etwire_host.wire.frames import FrameScanner
 from etwire_host.wire.monitor import Monitor
 from support import DATA
+from support.interpreters import UNIX
 
 CAPTURES = DATA / "profiles"
 FRAME = re.compile(rb"~P[0-o]{9}[!-|]*\}[0-o]{8}")
+CRASHING = """
+import time
+def {0}():
+    time.sleep_ms(50)
+    raise OSError(19)
+{0}()
+"""
 in_light_modes = pytest.mark.parametrize("mode", ["sample", "totals"])
 
 
@@ -138,6 +148,32 @@ def test_each_boot_of_a_reset_loop_is_what_it_is_alone(mode):
     decoder = Decoder(Selection(boot=2))
     decoder.feed(data)
     assert Report(decoder.finish()).functions == alone.functions
+
+
+@pytest.mark.parametrize("mode", ["sample", "totals", "trace"])
+def test_a_trace_can_be_sent_to_another_process(mode):
+    trace = decode(capture(mode))
+    assert Report(pickle.loads(pickle.dumps(trace))).to_json() == Report(trace).to_json()
+
+
+@pytest.mark.parametrize("mode", ["sample", "totals", "trace"])
+def test_boots_share_nothing_with_a_version_of_the_program_that_differs(mode, tmp_path):
+    """Both versions have the same sites, call paths and lines, and one name differs."""
+
+    def crash(version):
+        source, copy = tmp_path / version, tmp_path / f"{version}-copy"
+        source.mkdir()
+        (source / "app.py").write_text(CRASHING.format(version))
+        assert main(["instrument", str(source / "app.py"), "-o", str(copy), "--mode", mode]) == 0
+        files = {path.name: path.read_bytes() for path in copy.iterdir()}
+        return lambda: UNIX.run("try:\n    import app\nexcept OSError:\n    pass\n", files)
+
+    first, second = crash("read"), crash("poll")
+    trace = decode(first() + second() + first() + second())
+    assert [row.stack[-1].name for row in Report(trace).last_seen] == ["app.read", "app.poll"] * 2
+    for boot, (own, other) in enumerate([("read", "poll"), ("poll", "read")] * 2):
+        names = [row.name for row in Report(trace.for_boot(boot)).functions]
+        assert f"app.{own}" in names and f"app.{other}" not in names
 
 
 @in_light_modes
