@@ -39,13 +39,13 @@ test-faults: $(VENV)
 	FAULT_TRIALS=10000 $(BIN)/pytest -n auto tests/host/wire/test_faults.py $(ARGS)
 
 bench: $(VENV)
-	$(TOOLCHAIN) micropython wasm inspector $(if $(UF2),emulator)
+	$(TOOLCHAIN) micropython wasm inspector adafruit $(if $(UF2),emulator)
 	PYTHONPATH=tests $(BIN)/python tools/bench.py $(if $(UF2),--uf2 "$(UF2)") $(ARGS)
 	$(if $(UF2)$(ARGS),,$(BIN)/python tools/bench_layers.py)
 	$(if $(UF2)$(ARGS),,$(TOOLCHAIN) viewers && PYTHONPATH=tests $(BIN)/python tools/bench_page.py)
 	$(if $(ARGS),,PYTHONPATH=tests $(BIN)/python tools/bench_heap.py $(if $(UF2),--uf2 "$(UF2)"))
 	$(if $(ARGS),,PYTHONPATH=tests $(BIN)/python tools/bench_memory.py $(if $(UF2),--uf2 "$(UF2)"))
-	$(if $(UF2),$(TOOLCHAIN) adafruit && PYTHONPATH=tests $(BIN)/python tools/bench_probes.py --uf2 "$(UF2)")
+	$(if $(UF2),PYTHONPATH=tests $(BIN)/python tools/bench_probes.py --uf2 "$(UF2)")
 
 lint: $(VENV)
 	$(BIN)/ruff check .

@@ -19,7 +19,7 @@ import mpy_cross
 from etwire_host import Options, flash, load
 from etwire_host.boards.repl import Repl
 from etwire_host.core.resources import DEVICE_PACKAGE
-from etwire_host.model.profile import MODES
+from etwire_host.model.profile import MODES, TRACE
 from support import tool
 from support.boards import FAST
 from support.boards import PORTABLE as PLAIN
@@ -86,6 +86,21 @@ def smooth(values):
     return sum(values)
 """,
 }
+CRASHING_GPS = """
+import adafruit_gps, sys
+class Uart:
+    in_waiting = 99
+    def readline(self):
+        return b"$GPGGA,123519,4807.038,N,01131.000,E,1,08,0.9,545.4,M,46.9,M,,*47\\r\\n"
+class Time:  # The unix port has no struct_time.
+    struct_time = tuple
+adafruit_gps.time = Time
+gps = adafruit_gps.GPS(Uart())
+for _ in range(int(sys.argv[1])):
+    gps.timestamp_utc = None
+    gps.update()
+raise OSError(19)
+"""
 TENSOR = """
 with Tracer(etwire.sinks.file("t.etw", binary={binary})) as tracer:
     tracer.log_evalue(Tensor(bytes(1000000), 0, (1000000,)))
@@ -213,14 +228,19 @@ def boots(folder: Path) -> Iterator[Row]:
     for case, program, count in (("5 spans", ONE_NAME, 5), ("20 long names", SPANS, 20)):
         loop = FAST.output(f"for _ in range(1000): exec({program.format(count=count)!r})")
         yield from loop_rows(folder, case, loop, FAST.output(program.format(count=1000 * count)))
-    source = folder / "crashing"
-    source.mkdir()
-    for name, text in CRASHING.items():
-        (source / name).write_text(text)
-    for mode in MODES:
-        best_of(1, ETWIRE, "instrument", source, "-o", folder / mode, "--mode", mode)
-        loop = b"".join(crash(folder / mode, 5) for _ in range(1000))
-        yield from loop_rows(folder, f"a copy in {mode} mode", loop, crash(folder / mode, 5000))
+    gps = {
+        "main.py": CRASHING_GPS,
+        "adafruit_gps.py": Path(tool("adafruit"), "adafruit_gps.py").read_text(),
+    }
+    copies = [("a copy", CRASHING, mode) for mode in MODES] + [("adafruit_gps", gps, TRACE)]
+    for number, (case, files, mode) in enumerate(copies):
+        source, copy = folder / f"source{number}", folder / f"copy{number}"
+        source.mkdir()
+        for name, text in files.items():
+            (source / name).write_text(text)
+        best_of(1, ETWIRE, "instrument", source, "-o", copy, "--mode", mode)
+        loop = b"".join(crash(copy, 5) for _ in range(1000))
+        yield from loop_rows(folder, f"{case} in {mode} mode", loop, crash(copy, 5000))
 
 
 def crash(copy: Path, rounds: int) -> bytes:
