@@ -182,6 +182,8 @@ class HeapReader(RecordReader):
 
     def _point(self, data: bytes, frame: FrameHead) -> None:
         flags, used, free, largest, ticks, clock = struct.unpack("<B5i", data)
+        if min(used, ticks) < 0 or min(free, largest) < NONE:
+            raise ValueError("a size or a time below zero")
         self.profile.add_row(
             heap.HeapPoints,
             time=frame.time,

@@ -7,6 +7,7 @@ import zlib
 import pytest
 
 from etwire_host import load
+from etwire_host.model.heap import HeapPoints
 from etwire_host.model.profile import WAITING
 from etwire_host.wire.attached_program import AttachedProgram
 from etwire_host.wire.bytecode import read_prelude
@@ -53,6 +54,16 @@ def decode(*payloads):
     for number, payload in with_heads(payloads):
         decoder.add(number, payload)
     return decoder.finish(), decoder
+
+
+@pytest.mark.parametrize("place", range(4))
+def test_a_look_at_the_heap_with_a_figure_below_zero_is_malformed(place):
+    def look(*figures):
+        return record(86, struct.pack("<B5i", 1, *figures, 0))
+
+    sound = [5000, -1, -1, 40]  # The board may not know what is free.
+    profile, decoder = decode(look(*sound), look(*sound[:place], -9000, *sound[place + 1 :]))
+    assert (profile.table(HeapPoints).used.tolist(), decoder.malformed) == ([5000], 1)
 
 
 def line(number, payload):
