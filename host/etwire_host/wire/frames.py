@@ -3,7 +3,6 @@
 import binascii
 import re
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 from zlib import crc32
 
@@ -20,6 +19,7 @@ EVENTS, DATA, HOST, PROFILE = "E", "D", "H", "P"
 TEXT_KINDS, BASE64_KINDS = b"E", b"DHPW"
 _KINDS = TEXT_KINDS + BASE64_KINDS
 _PACKED = b"W"
+_KIND_OF = {letter: chr(letter) for letter in _KINDS} | {ord("W"): EVENTS, ord("B"): DATA}
 _CRC_HALF = 1 << 16
 
 _WHOLE = re.compile(
@@ -142,7 +142,7 @@ def _frame_at(data: bytes, at: int, is_last: bool) -> tuple[Piece | bytes, int] 
         if size <= MAX_FRAME and end <= len(data) and data[end - 9] == ord("}"):
             body = data[header.end() : end - 9]
             if data[end - 8 : end] == _data_checksum(header[0], body):
-                return Frame(_kind(header[0][1:3]), boot, sequence, body), end
+                return Frame(_kind(header[0]), boot, sequence, body), end
     elif _BINARY_SO_FAR.match(data, at):
         is_cut = True
     elif noisy := _NOISY.match(data, at):
@@ -196,7 +196,7 @@ def _checked(pieces: list[Piece | bytes]) -> list[Piece]:
         if isinstance(piece, bytes):
             boot, sequence = next(numbers), next(numbers)
             body = next(plain if piece[1] in TEXT_KINDS else packed)
-            piece = Damage() if body is None else Frame(_kind(piece[1:3]), boot, sequence, body)
+            piece = Damage() if body is None else Frame(_kind(piece), boot, sequence, body)
         checked.append(piece)
     return checked
 
@@ -236,15 +236,13 @@ def _data_checksum(header: bytes, payload: bytes) -> bytes:
     return b"".join(map(to_digits, divmod(crc32(payload, crc32(header)), _CRC_HALF)))
 
 
-@cache
-def _kind(letter_and_version: bytes) -> str:
-    letter, version = letter_and_version
-    if version - 48 not in VERSIONS:
+def _kind(header: bytes) -> str:
+    if header[2] - 48 not in VERSIONS:
         raise FormatError(
-            f"the stream has format version {version - 48}, and this etwire reads up to version "
+            f"the stream has format version {header[2] - 48}, and this etwire reads up to version "
             f"{VERSIONS[-1]}: upgrade etwire"
         )
-    return {"W": EVENTS, "B": DATA}.get(chr(letter), chr(letter))
+    return _KIND_OF[header[1]]
 
 
 def _ends_a_tail(earlier: bytes, later: bytes) -> bool:

@@ -27,8 +27,6 @@ READERS: list[type[RecordReader]] = [
     EndingReader,
 ]
 
-_READER_OF = {kind: reader for reader in READERS for kind in reader.kinds}
-
 _RECORD_HEAD = 3
 # The first record has the mode, the event, the clock's width in bits, and how many exceptions the
 # profiler has had, up to 255. Then come the clock's rate and reading, a reading in milliseconds,
@@ -71,12 +69,12 @@ class ProfileDecoder:
             try:
                 if kind in readers:
                     readers[kind].read(kind, data, head)
-                elif kind in _READER_OF:
-                    readers[kind] = builder.reader(_READER_OF[kind])
-                    readers[kind].read(kind, data, head)
                 elif kind in (_LOADING, _BEGINNING):
                     self._loading_at = head.time
                     self._set_up_until = head.time if kind == _BEGINNING else self._set_up_until
+                elif known := [reader for reader in READERS if kind in reader.kinds]:
+                    readers[kind] = builder.reader(known[0])
+                    readers[kind].read(kind, data, head)
             except _MALFORMED:
                 self.malformed += 1
         if builder.dropped != dropped:
