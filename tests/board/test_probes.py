@@ -89,6 +89,22 @@ def test_totals_lose_nothing_at_any_depth_of_calls(board, tmp_path):
     assert down.calls > sum(range(12)) and not trace.loss and not trace.boots[0].errors
 
 
+@pytest.mark.parametrize("memory", [False, True])
+def test_trace_mode_counts_every_call_at_depths_that_cost_it_spans(board, tmp_path, memory):
+    (tmp_path / "app.py").write_text(
+        "import time\n"
+        "def leaf():\n    return bytearray(64)\n"
+        "def down(n):\n    if n:\n        return down(n - 1)\n"
+        "    for _ in range(40):\n        leaf()\n        time.sleep(0.02)\n"
+        "for depth in range(14 if hasattr(time, 'ticks_us') else 6):\n    down(depth)\n"
+    )
+    script = tmp_path / "app.py"
+    trace = profile_program(script, None, board.options, mode="trace", memory=memory).trace
+    (leaf,) = (row for row in Report(trace).functions if row.name == "app.leaf")
+    assert leaf.calls == 40 * (6 if board.firmware.name == "circuitpython" else 14)
+    assert trace.loss.events is not None
+
+
 def test_a_very_short_callee_ranks_above_its_caller(board, tmp_path):
     if "linux" in board.firmware.machine.lower():
         pytest.skip("a desktop's prices are too unsteady for this")

@@ -30,6 +30,7 @@ _OLDEST = 21  # From this age on, in seconds, the time between looks stops growi
 _LEAST_RISE = 64 * ram.WORD  # The live heap varies by less than this without growing.
 _FREE_WALKS = 12  # after these, looking takes a tenth of the time at most
 _FRAMES_OF_A_LOOK = 22  # small ones, which take as much stack as its own
+_FRAMES_OF_A_SINK = 4  # In `trace` mode, frames go out through the tracer's sink.
 _SPARINGLY = 40  # While nothing grows, looks and walks each take one part in so many of the time.
 
 _hurry: "Any" = None  # if set, it is told in how many milliseconds the next send is wanted
@@ -184,7 +185,8 @@ def _must_wait_for_stack() -> bool:
     global _lacks_stack
     _lacks_stack = False
     try:
-        probes.find_room(_FRAMES_OF_A_LOOK if facts.IS_CIRCUITPYTHON else _FRAMES_OF_A_LOOK // 2)
+        frames = _FRAMES_OF_A_LOOK if facts.IS_CIRCUITPYTHON else _FRAMES_OF_A_LOOK // 2
+        probes.find_room(frames + _FRAMES_OF_A_SINK if facts.IS_TRACE else frames)
     except RuntimeError:
         _lacks_stack = not _locals and -_until_look < profiler.hz  # Otherwise it may as well try.
         _ask_the_loops()

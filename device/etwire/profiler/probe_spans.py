@@ -28,7 +28,11 @@ _TOTALS_DEEPEST = const(24)
 _GROWTH = const(32)  # depths
 _LAST = const(7)  # the word of totals_viper's state that has the time of the latest probe
 _NO_TASK = const(-2)  # as a depth
-_STACK_NEEDED = const(11)  # Python frames, for a send
+# A send is deepest when a part has filled a frame, and the sink writes that. It takes as much stack
+# as this many small Python frames. An announcement fills no frame, and so takes fewer.
+_STACK_NEEDED = const(15)
+_STACK_NEEDED_ON_CIRCUITPYTHON = const(20)
+_LESS_TO_ANNOUNCE = const(4)
 _COUNT = const(1)  # bits of a probe's code
 _LEAVE = const(2)
 _LEAVE_NOTHING = const(0xFFFFA)  # a token that is deeper than any stack
@@ -182,7 +186,10 @@ class Streams:
         CircuitPython's has none to spare for the guard either, which only threads need.
         """
         try:
-            probes.find_room(_STACK_NEEDED)
+            probes.find_room(
+                (_STACK_NEEDED_ON_CIRCUITPYTHON if facts.IS_CIRCUITPYTHON else _STACK_NEEDED)
+                - (_LESS_TO_ANNOUNCE if probes.notice > 0 else 0)
+            )
         except Exception:
             return
         if not is_guarded:
