@@ -26,7 +26,9 @@ _WHOLE = re.compile(
     rb"~(?:[%b][0-o]{9}[!-|]{0,%d}+\}[0-o]{4}|[%b][0-o]{9}[!-|]{0,%d}+\}[0-o]{8})"
     % (TEXT_KINDS, MAX_FRAME, BASE64_KINDS, MAX_FRAME)
 )
-_LINES = re.compile(rb"(?:%b\r*\n)++" % _WHOLE.pattern)  # This is how nearly every frame comes.
+# Before Python 3.11.5, a group with a possessive repeat may keep a part of a round that failed. So
+# groups here are repeated in the usual way, inside an atomic group.
+_LINES = re.compile(rb"(?:%b\r*\n){1,1000}" % _WHOLE.pattern)  # Nearly every frame comes like this.
 _BINARY = re.compile(rb"~B[0-o]{13}")
 _BINARY_SO_FAR = re.compile(rb"~B[0-o]{0,12}\Z")
 _MARKER = re.compile(rb"~[B%b][1-9][0-o]{3}" % _KINDS)
@@ -37,14 +39,17 @@ _ESCAPE = rb"\x1b\[[0-?]{0,32}[ -/]?[@-~]|\x1b\][^\x1b\x07]{0,512}(?:\x1b\\|\x07
 _ESCAPE_SO_FAR = rb"\x1b(?:\[[0-?]{0,32}[ -/]?|\][^\x1b\x07]{0,512}\x1b?)?"
 _NOISE = re.compile(rb"%b|[\r\n\0]" % _ESCAPE)
 _NOISY = re.compile(
-    rb"~(?:%b)*+(?:(?P<kind>[%b])(?:%b)*+(?:[1-9](?:[!-|]|%b){0,%d}+(?P<close>\})?)?)?"
+    rb"~(?>(?:%b)*)(?:(?P<kind>[%b])(?>(?:%b)*)(?:[1-9](?>(?:[!-|]|%b){0,%d})(?P<close>\})?)?)?"
     % (_ESCAPE, _KINDS, _ESCAPE, _NOISE.pattern, MAX_FRAME)
 )
 _NOISY_CHECKSUM = {
-    count: re.compile(rb"(?:(?:%b){0,8}+[0-o]){%d}" % (_NOISE.pattern, count)) for count in (4, 8)
+    count: re.compile(rb"(?:(?>(?:%b){0,8})[0-o]){%d}" % (_NOISE.pattern, count))
+    for count in (4, 8)
 }
 _NOTHING_YET = re.compile(rb"(?:%b)?\Z" % _ESCAPE_SO_FAR)
-_CHECKSUM_SO_FAR = re.compile(rb"(?:%b|[0-o]){0,16}+(?:%b)?\Z" % (_NOISE.pattern, _ESCAPE_SO_FAR))
+_CHECKSUM_SO_FAR = re.compile(
+    rb"(?>(?:%b|[0-o]){0,16})(?:%b)?\Z" % (_NOISE.pattern, _ESCAPE_SO_FAR)
+)
 _REMAINS = re.compile(rb"~[!-|]*+(?:(?P<end>\}[0-o]{0,8}+\r*+(?:\n|\Z|(?=~)))|\}[!-}]*+)?")
 # A board that crashes in mid-frame prints its message straight after the frame's characters.
 _FIRST_WORD = re.compile(rb"(?:[A-Za-z_]{3,}[:(].*|[A-Za-z_]+\W*|\W+)\Z")
@@ -102,7 +107,7 @@ class FrameScanner:
                     at += 1
                 self._after_frame = at == len(data)
                 at += data[at : at + 1] == b"\n"
-            if lines := _LINES.match(data, at):
+            while lines := _LINES.match(data, at):
                 pieces += lines[0].split()
                 at, self._text_end = lines.end(), b""
             marker = data.find(b"~", at)

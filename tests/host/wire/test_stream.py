@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from etwire_host import load
 from etwire_host.core.errors import FormatError
-from etwire_host.wire import host_notes
+from etwire_host.wire import frames, host_notes
 from etwire_host.wire.checksum import SPARSE, crc24, crc24_of_each, to_digits
 from etwire_host.wire.decoder import Decoder, decode
 from etwire_host.wire.frames import MAX_FRAME, FrameScanner, Text
@@ -265,3 +265,12 @@ def test_the_capture_of_format_version_2_opens():
     for boot in range(2):
         assert events_of(trace.for_boot(boot)) == random_calls.script(2027 + boot, 200).events
     assert not trace.loss
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Python 3.11.0 to 3.11.4 match such a pattern wrongly, and Debian 12 has 3.11.2."""
+    patterns = [each for each in vars(frames).values() if isinstance(each, re.Pattern)]
+    patterns += frames._NOISY_CHECKSUM.values()
+    possessive = re.compile(rb"\)(?:[*+?]|\{[\d,]*\})\+")
+    assert possessive.search(rb"(?:ab){0,8}+") and len(patterns) > 10
+    assert not [each.pattern for each in patterns if possessive.search(each.pattern)]
