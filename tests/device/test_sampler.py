@@ -88,7 +88,7 @@ def test_generators_and_handlers_are_seen_and_comprehensions_belong_to_their_fun
 def test_recursion_is_one_frame_and_a_deep_stack_keeps_its_inner_end(unix):
     chain = "".join(f"def f{n}(): f{n + 1}()\n" for n in range(30))
     source = f"{chain}def f30(n=9):\n    f30(n - 1) if n else sum(range(90000))\n"
-    stack = commonest(stacks(sampled(unix, "import app\nspin(app.f0)", {"app.py": source})))
+    stack = commonest(stacks(sampled(unix, "import app\nspin(app.f0, 8)", {"app.py": source})))
     assert [name for name, _ in stack] == ["<outer frames>", *(f"app.f{n}" for n in range(7, 31))]
 
 

@@ -75,7 +75,9 @@ def _unload(function: "Any") -> None:
 
 
 def _start(memory: bool, sleeps: bool, used: "Any") -> None:
-    core.state = array(b"I", range(core.SEEN + 2 * core.FIRST_ROWS))
+    # Without a scheduler every send has the heap locked, so the table of functions can never grow.
+    rows = core.FIRST_ROWS * (1 if hasattr(micropython, "schedule") else 4)
+    core.state = array(b"I", range(core.SEEN + 2 * rows))
     core.held = array(b"O", range(core.HELD))
     _open_timer()
     flags, guarded = _calibrate(memory)
@@ -167,7 +169,7 @@ def _calibrate(memory: bool) -> "tuple[int, Any]":
     words = [top, top >> 32, counter, counter >> 32, floor] + (marks * 3)[:3]
     words += [callback_mark, frame_at + 255, shift, tag, 0x2F0B4C47, 1 + has_counter]
     words += [0] * (core.CALLEES - len(words))
-    words[core.PAUSED], words[core.LAST_ROW] = 1, core.FIRST_ROWS - 1
+    words[core.PAUSED], words[core.LAST_ROW] = 1, (len(core.state) - core.SEEN) // 2 - 1
     words += [layout.addressof(print), layout.addressof(sys.stdout)]
 
     for path in _WAITERS.split():
