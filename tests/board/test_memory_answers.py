@@ -46,6 +46,10 @@ def test_a_full_heap_is_told(board, mode):
     answers.check_full_heap(board.port, mode)
 
 
+def test_a_built_in_module_in_sys_modules_does_not_hide_the_error(board, mode):
+    answers.check_error_is_kept(board.port, mode)
+
+
 def test_collections_open_the_report_and_leave_the_function_that_they_hit(board, mode):
     figures = answers.check_collections(board.port, mode)
     assert "Garbage collection paused" in " ".join(figures["headlines"][:3])

@@ -69,6 +69,12 @@ def check_full_heap(port, mode, memory=False):
     assert error["free_bytes"] < 5000 and error["stack"][-1]["name"] == "full_heap.Log.fill"
 
 
+def check_error_is_kept(port, mode):
+    script, options = PROGRAMS / "aliases.py", Options(port=port, timeout=60)
+    result = profile_program(script, None, options, mode=mode, linger=False)
+    assert result.failure.startswith("the script raised MemoryError")
+
+
 SURVIVED = {
     "task": ("fetch (in_task.py:4), which ended a task", "task"),
     "callback": ("grab (in_callback.py:4), which ended a callback", "callback"),

@@ -68,14 +68,16 @@ def raised(error: "Any") -> None:
     for is_main in (True, False):
         for key in sys.modules:
             names: Any = sys.modules[key]
-            if (
-                type(names) is not type(sys)
-                or (key == "__main__") != is_main
-                or "etwire" in key
-                or "_etw" in key
-            ):
+            if type(names) is not type(sys):
                 continue
+            key = names.__name__  # The profiler's stand-ins are listed under other modules' names.
             names = getattr(names, "__dict__", ())
+            if (key == "__main__") != is_main or "etwire" in key or "_etw" in key:
+                continue
+            # A built-in module's globals are read-only. To find that out by trying would raise an
+            # exception, which on a full heap overwrites the program's.
+            if not is_main and "__file__" not in names:
+                continue
             for name in names:
                 if "__" in name or "_etw" in name:
                     continue

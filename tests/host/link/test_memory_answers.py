@@ -38,6 +38,10 @@ def test_a_full_heap_is_told(mode, memory):
     answers.check_full_heap(SMALL, mode, memory)
 
 
+def test_a_built_in_module_in_sys_modules_does_not_hide_the_error(mode):
+    answers.check_error_is_kept(SMALL, mode)
+
+
 @pytest.mark.parametrize("where", answers.SURVIVED)
 def test_a_memory_error_that_the_program_survives_is_told(mode, where):
     answers.check_survived_error("sim", mode, where)
