@@ -43,7 +43,8 @@ def test_a_fragmented_heap_is_told(board, mode):
 
 
 def test_a_full_heap_is_told(board, mode):
-    answers.check_full_heap(board.port, mode)
+    is_circuitpython = board.firmware.name == "circuitpython"
+    answers.check_full_heap(board.port, mode, is_circuitpython=is_circuitpython)
 
 
 def test_a_built_in_module_in_sys_modules_does_not_hide_the_error(board, mode):

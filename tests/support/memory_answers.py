@@ -62,10 +62,12 @@ def check_fragmentation(port, mode, memory=False):
     assert 0 < error["profiler_bytes"] < error["heap_bytes"] - error["free_bytes"]
 
 
-def check_full_heap(port, mode, memory=False):
+def check_full_heap(port, mode, memory=False, is_circuitpython=False):
     opening, figures = profiled(port, "full_heap", mode, memory=memory)
     error = figures["memory_error"]
-    assert "the heap is full" in opening and "held by full_heap.Log" in opening, opening
+    assert "the heap is full" in opening and error["holders"][0]["name"] == "full_heap.Log", opening
+    if not is_circuitpython:  # There a stale pointer often keeps most of the chain from being freed.
+        assert "held by full_heap.Log" in opening, opening
     assert error["free_bytes"] < 5000 and error["stack"][-1]["name"] == "full_heap.Log.fill"
 
 
