@@ -39,3 +39,31 @@ def test_each_function_is_charged_its_own_bytes(start, settings):
     rows = Report(trace).garbage
     assert {row.is_estimate for row in rows} == {bool(start) or "for_circuitpython" in settings}
     answers.check_garbage({row.name: row.total_bytes for row in rows}, "main", block=32)
+
+
+@pytest.mark.parametrize("settings", [{}, {"for_circuitpython": True}], ids=["plain", "inline"])
+@pytest.mark.parametrize("spoilt", [1, 2])
+def test_a_measurement_that_a_collection_spoils_is_taken_again(settings, spoilt):
+    start = f"""{WITHOUT_THE_COUNTER}import builtins, gc, sys
+def have_no_time():
+    sys.modules["etwire.profiler.garbage_sparing"]._credit = 0
+builtins._etwire_have_no_time, builtins._etwire_collect = have_no_time, gc.collect
+"""
+    text = f"""
+def rare(n):
+    if 0 < n <= {spoilt}:  # With no time to spare, the second call is the first to be measured.
+        _etwire_collect()
+    return bytearray(3200)
+def main():
+    for n in range(10):
+        [0] * 20_000
+        _etwire_have_no_time()
+        rare(n)
+_etwire_have_no_time()
+main()
+"""
+    files = instrumented(text, memory=True, mode="totals", **settings).program.sources
+    files = {"app.py" if path == "main.py" else path: text for path, text in files.items()}
+    _, trace = decoded(UNIX.run(f"{start}import app", files))
+    sizes = {row.name: row.total_bytes for row in Report(trace).garbage}
+    assert sizes.get("main.rare") == pytest.approx(10 * 3232, rel=0.05)

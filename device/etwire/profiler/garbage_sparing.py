@@ -50,11 +50,15 @@ _FOR_A_FIRST_CALL = const(1500)
 # The better a site is known, the more of the credit and of the log it must leave to the others.
 _RESERVE_STEP = const(40)
 _BEST_KNOWN = const(60)
+# Below this, a spoilt measurement is taken again on the overdraft. Each try adds to what is known,
+# so a site whose calls are always spoilt soon stops.
+_HARDLY_KNOWN = const(7)
 
 watched = [0] * facts.SITES
 _all = [0] * _FIRST_SITE + [1] * (facts.SITES - _FIRST_SITE)
 _watched_before = watched[:]  # While a stretch is open, every site is watched.
 _known = bytearray(facts.SITES)  # 0 before a site's first call; it rises with each measurement
+_is_spoilt = bytearray(facts.SITES)  # A site is owed another measurement.
 _exits = bytearray(facts.SITES)  # for a call that is being measured, what its exit will begin
 _log = array("i", range(_LOG_WORDS))
 _logged = _event = _owner = _reading = _credited_at = 0  # `_event` is 0 unless a stretch is open
@@ -153,13 +157,15 @@ def _after_entry(site: int, owner: int) -> None:
         _exits[site] = 0  # Its task may have been suspended since, which the exit did not show.
     known = _known[site]
     _known[site] = known or 1
+    if _is_spoilt[site]:
+        known = 1
     _chance = (_chance * 75 + 74) % 65537
     needed = known * _RESERVE_STEP if known > 1 else -_OVERDRAFT if known else _FOR_A_FIRST_CALL
     if _credit < needed or _logged + known > _LOG_WORDS - 6:
         watched[site] = _exits[site] or not known
     elif known < 2 or not _chance & 48:  # Chance keeps it from being the same call of each round.
         first = 0 if known else _IN_FIRST_CALL
-        _exits[site] = _EXIT | first
+        _exits[site], _is_spoilt[site] = _EXIT | first, 0
         _open(site << 2 | _ENTRY | first, owner)
 
 
@@ -197,6 +203,8 @@ def _note(owner: int, size: int) -> None:
     if event:  # An interrupt may have closed it.
         _log[_logged], _log[_logged + 1], _log[_logged + 2] = event, owner, size
         _logged += 3
+        if size < 0 and _known[event >> 2] < _HARDLY_KNOWN:
+            _is_spoilt[event >> 2] = 1
         # What allocates is worth measuring more often.
         _known[event >> 2] = min(_BEST_KNOWN, _known[event >> 2] + (1 if size else 2))
         watched[:] = _watched_before
