@@ -66,7 +66,7 @@ def check_full_heap(port, mode, memory=False, is_circuitpython=False):
     opening, figures = profiled(port, "full_heap", mode, memory=memory)
     error = figures["memory_error"]
     assert "the heap is full" in opening and error["holders"][0]["name"] == "full_heap.Log", opening
-    if not is_circuitpython:  # There a stale pointer often keeps most of the chain from being freed.
+    if not is_circuitpython:  # There a stale pointer often keeps most of the chain alive.
         assert "held by full_heap.Log" in opening, opening
     assert error["free_bytes"] < 5000 and error["stack"][-1]["name"] == "full_heap.Log.fill"
 
