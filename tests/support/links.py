@@ -21,6 +21,9 @@ from support.wine.bridge import borrow
 
 PATIENCE = 60  # seconds before a test gives up; nothing should take that long
 
+# CircuitPython cannot mount a file system that is written in Python, and takes a path of its own.
+NO_MOUNT = {"boot.py": "import sys\nsys.modules['vfs'] = sys\n"}
+
 ENDLESS = """
     import etwire, time
     tracer = etwire.Tracer(max_age_ms=20)

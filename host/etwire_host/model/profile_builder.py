@@ -78,7 +78,7 @@ class ProfileBuilder:
     def add_sample(
         self, time: int, duration: int, stack: int, state: int = RUNNING, thread: int = 0
     ) -> None:
-        self._rows[Samples] += _packing(Samples).pack(time, duration, stack, state, thread)
+        self.add_cells(Samples, (time, duration, stack, state, thread))
 
     def add_total(self, start: int, time: int, stack: int, **figures: int) -> None:
         """`figures` are the other columns of Totals."""
@@ -91,7 +91,7 @@ class ProfileBuilder:
         self.add_row(Imports, time=time, name=name, total_ns=total_ns, bytes=bytes)
 
     def add_overhead(self, time: int, duration: int, is_loading: bool = False) -> None:
-        self._rows[Overheads] += _packing(Overheads).pack(time, duration, is_loading)
+        self.add_cells(Overheads, (time, duration, is_loading))
 
     def add_row(self, kind: type[Table], **values: Any) -> None:
         packing = _packing(kind)

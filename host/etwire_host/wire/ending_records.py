@@ -54,7 +54,7 @@ class EndingReader(RecordReader):
 @lru_cache(maxsize=16)  # The boots of a reset loop mostly end alike.
 def _traceback(text: bytes, program: AttachedProgram, table: SiteTable | None) -> Traceback | None:
     """`table` is None unless the program was rewritten to have probes."""
-    kind, *lines = text.decode(errors="replace").splitlines() or [""]
+    kind, *lines = text.decode(errors="replace").splitlines()
     if not kind.isidentifier():
         return None  # The frame with its start was lost.
     found = [_FRAME.match(line) for line in lines]

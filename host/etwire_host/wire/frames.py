@@ -26,8 +26,6 @@ _WHOLE = re.compile(
     rb"~(?:[%b][0-o]{9}[!-|]{0,%d}+\}[0-o]{4}|[%b][0-o]{9}[!-|]{0,%d}+\}[0-o]{8})"
     % (TEXT_KINDS, MAX_FRAME, BASE64_KINDS, MAX_FRAME)
 )
-# Before Python 3.11.5, a group with a possessive repeat may keep a part of a round that failed. So
-# groups here are repeated in the usual way, inside an atomic group.
 _LINES = re.compile(rb"(?:%b\r*\n){1,1000}" % _WHOLE.pattern)  # Nearly every frame comes like this.
 _BINARY = re.compile(rb"~B[0-o]{13}")
 _BINARY_SO_FAR = re.compile(rb"~B[0-o]{0,12}\Z")
@@ -38,6 +36,8 @@ _MARKER = re.compile(rb"~[B%b][1-9][0-o]{3}" % _KINDS)
 _ESCAPE = rb"\x1b\[[0-?]{0,32}[ -/]?[@-~]|\x1b\][^\x1b\x07]{0,512}(?:\x1b\\|\x07)"
 _ESCAPE_SO_FAR = rb"\x1b(?:\[[0-?]{0,32}[ -/]?|\][^\x1b\x07]{0,512}\x1b?)?"
 _NOISE = re.compile(rb"%b|[\r\n\0]" % _ESCAPE)
+# Before Python 3.11.5, a group with a possessive repeat may keep a part of a round that failed. So
+# groups here are repeated in the usual way, inside an atomic group.
 _NOISY = re.compile(
     rb"~(?>(?:%b)*)(?:(?P<kind>[%b])(?>(?:%b)*)(?:[1-9](?>(?:[!-|]|%b){0,%d})(?P<close>\})?)?)?"
     % (_ESCAPE, _KINDS, _ESCAPE, _NOISE.pattern, MAX_FRAME)
@@ -229,16 +229,20 @@ def _base64_bodies(texts: list[bytes]) -> list[bytes | None]:
         except binascii.Error:
             bodies.append(None)
             continue
-        if divmod(crc32(body, crc32(text[:_HEADER])), _CRC_HALF) != (high, low):
+        if _crc_halves(text[:_HEADER], body) != (high, low):
             bodies.append(None)
         else:  # The record parser tells packed events by their letter.
             bodies.append(_PACKED + body if text[1] in _PACKED else body)
     return bodies
 
 
+def _crc_halves(header: bytes, payload: bytes) -> tuple[int, int]:
+    return divmod(crc32(payload, crc32(header)), _CRC_HALF)
+
+
 def _data_checksum(header: bytes, payload: bytes) -> bytes:
     """A CRC-32, with each half in four digits of its own."""
-    return b"".join(map(to_digits, divmod(crc32(payload, crc32(header)), _CRC_HALF)))
+    return b"".join(map(to_digits, _crc_halves(header, payload)))
 
 
 def _kind(header: bytes) -> str:

@@ -56,7 +56,7 @@ class ProbesReader(RecordReader):
 
     def stack(self, path: Path) -> int:
         """The call path of some sites. The profiler's own sites are not in it."""
-        table = self._table or self.table()
+        table = self.table()  # This comes first, as a new table forgets the stacks.
         stack = self._stacks.get(path)
         if stack is None:
             stack = self.profile.stack_of(table.frames(path))

@@ -142,8 +142,7 @@ class TotalsEstimate:
     def _add_site(self, period: Period, row: Row) -> int:
         """Gives its total time."""
         site, carried = _site(self._probes, row.site), self._carried[row.thread, row.site]
-        owed = row.total_ns + carried.total_debt
-        total, carried.total_debt = (round(owed), 0) if owed > 0 else (0, owed)
+        total, carried.total_debt = _time_and_debt(row.total_ns + carried.total_debt)
         kind = site.kind
         if kind in MARKERS:
             return total
@@ -176,8 +175,7 @@ class TotalsEstimate:
         by_site = {row.site: row for row in rows}
         for row in by_site.values():
             carried = self._carried[row.thread, row.site]
-            owed = row.self_ns + carried.self_debt
-            own, carried.self_debt = (round(owed), 0) if owed > 0 else (0, owed)
+            own, carried.self_debt = _time_and_debt(row.self_ns + carried.self_debt)
             if change := own - row.self_ns:
                 row.self_ns += change
                 for site in by_site.keys() & self._path(row, _site(self._probes, row.site)):
@@ -205,6 +203,10 @@ class TotalsEstimate:
             site = _site(self._probes, number)  # a module that code without probes imported
             if number != MAIN_MODULE and site.kind == Kind.MODULE and site.module not in measured:
                 self._profile.add_import(end, site.module, total)
+
+
+def _time_and_debt(balance: float) -> tuple[int, float]:
+    return (round(balance), 0) if balance > 0 else (0, balance)
 
 
 def _site(probes: ProbesReader, number: int) -> Site:

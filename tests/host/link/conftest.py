@@ -2,8 +2,7 @@ import textwrap
 
 import pytest
 
-# CircuitPython cannot mount a file system that is written in Python, and takes a path of its own.
-NO_MOUNT = {"boot.py": "import sys\nsys.modules['vfs'] = sys\n"}
+from support.links import NO_MOUNT
 
 
 @pytest.fixture(params=[{}, NO_MOUNT], ids=["mounted", "unmounted"])

@@ -16,7 +16,7 @@ from etwire_host.link.profile_modes import ProfileSettings, choose_mode, lingers
 from etwire_host.program.program import Program
 from etwire_host.wire.decoder import decode
 from support.interpreters import UNIX
-from support.links import PATIENCE, BarePort, etwire_process, wait_until
+from support.links import NO_MOUNT, PATIENCE, BarePort, etwire_process, wait_until
 from support.sim_board import SimBoard
 
 in_each_mode = pytest.mark.parametrize("mode", ["sample", "totals", "trace"])
@@ -45,7 +45,6 @@ PROJECT = {"sensor.py": SENSOR, "secrets.py": "PASSWORD = 'hunter2'\n"}
 ENDING = PROJECT | {"app.py": APP.replace("ROUNDS", "12")}
 ENDLESS = PROJECT | {"app.py": APP.replace("ROUNDS", "10**6")}
 NO_SAMPLER = {"boot.py": "import sys\nsys.modules['ffi'] = sys\n"}
-NO_MOUNT = {"boot.py": "import sys\nsys.modules['vfs'] = sys\n", "lib/empty": ""}
 
 
 @pytest.fixture
@@ -310,7 +309,7 @@ def test_a_thread_loads_nothing_for_its_track(board, script, tmp_path):
 
 @pytest.mark.parametrize("mode", ["totals", "trace"])
 def test_a_board_that_cannot_mount_the_hosts_modules(mode, script, tmp_path):
-    with SimBoard(tmp_path, NO_MOUNT) as board:
+    with SimBoard(tmp_path, NO_MOUNT | {"lib/empty": ""}) as board:
         result = profile_program(script(ENDING), None, Options(port=board.port), mode=mode)
     calls = {row.name: row.calls for row in Report(result.trace).functions}
     assert result.failure is None and calls["sensor.read"] == 12

@@ -425,13 +425,6 @@ def test_too_hot_for_the_link(cause):
 
 
 class TestRun:
-    @pytest.fixture(
-        params=[{}, {"boot.py": "import sys\nsys.modules['vfs'] = sys\n"}],
-        ids=["mounted", "preloaded"],
-    )
-    def boot(self, request):
-        return request.param
-
     def profile(self, command, board, script, *flags):
         output = board.root.parent / "out.etw"
         before = board.files()
