@@ -8,7 +8,7 @@ from typing import Any
 
 from ..model import heap
 from ..model.columns import NONE
-from ..model.sites import HOUSEKEEPING, MAIN_MODULE, OUTSIDE, SENDING, Path, SiteTable
+from ..model.sites import FIRST_SITE, HOUSEKEEPING, MAIN_MODULE, OUTSIDE, SENDING, Path, SiteTable
 from .measured_calls import MeasuredCalls
 from .profile_records import FrameHead, RecordReader, StreamBuilder
 from .sampled_allocation import SampledAllocation
@@ -36,7 +36,7 @@ class HeapReader(RecordReader):
         self._unwound: list[int] = []  # sites that ended with the heap full, innermost first
         self._walked_at = self._survived_at = self._explained_at = -1
         self._program_ticks = 0
-        self._by_site: list[tuple[type, int, dict[str, Any]]] = []
+        self._unnamed: list[tuple[type, int, dict[str, Any]]] = []  # rows that await a site's name
         self._holders: list[dict[str, Any]] = []
         self.measured = MeasuredCalls()  # The reader of totals tells it the counts of calls.
         self._sampling = SampledAllocation()
@@ -57,19 +57,31 @@ class HeapReader(RecordReader):
         if failure := self.profile.facts.get(heap.FAILURE):
             self.profile.facts[heap.FAILURE] = self._add_traceback(failure)
             for site in reversed(self._unwound):
-                self._by_site.append((heap.Unwound, site, {"time": failure.time}))
+                self._add_at_site(heap.Unwound, site, {"time": failure.time})
         for time, site, size in self.measured.estimates(self.site_table()):
             values = {"time": time, "bytes": size, "is_estimate": True}
-            self._by_site.append((heap.Allocated, site, values))
-        for table, site, values in self._by_site:
-            if site in _OWN_SITES or site == OUTSIDE and table is heap.Allocated:
-                continue
-            stack = NONE if site == _NO_SITE else self.stack_of_sites((site,))
-            self.profile.add_row(table, stack=stack, **values)
+            self._add_at_site(heap.Allocated, site, values)
+        for table, site, values in self._unnamed:
+            self.profile.add_row(table, stack=self.stack_of_sites((site,)), **values)
         for time, stack, size in self._sampling.shares():
             self.profile.add_row(
                 heap.Allocated, time=time, stack=stack, bytes=size, is_estimate=True
             )
+
+    def forget(self) -> None:
+        self._unnamed.clear()
+        self.measured.forget()
+        self._sampling = SampledAllocation()
+
+    def _add_at_site(self, table: type, site: int, values: dict[str, Any]) -> None:
+        if site in _OWN_SITES or site == OUTSIDE and table is heap.Allocated:
+            return
+        if site == _NO_SITE or site < FIRST_SITE:
+            self.profile.add_row(table, stack=NONE, **values)
+        elif (sites := self.site_table()) and sites.function(site):
+            self.profile.add_row(table, stack=self.stack_of_sites((site,)), **values)
+        else:
+            self._unnamed.append((table, site, values))
 
     def _slow_calls(self, data: bytes, frame: FrameHead) -> None:
         (count,) = struct.unpack_from("<I", data)
@@ -78,7 +90,7 @@ class HeapReader(RecordReader):
             raise ValueError("an impossible count of collections")
         if ticks:
             values = {"time": frame.time_of(end), "duration": frame.ns(ticks)}
-            self._by_site.append((heap.LongCalls, site, values))
+            self._add_at_site(heap.LongCalls, site, values)
         hits.sort(key=lambda hit: frame.time_of(hit[1]))
         if starved := [site & _NO_SITE for site, _, _ in hits if site >> 16 == _STARVED]:
             self._unwound = [site for site in dict.fromkeys(starved) if site != _NO_SITE]
@@ -88,7 +100,7 @@ class HeapReader(RecordReader):
             if site >> 16 != _STARVED:
                 time = frame.time_of(end) if index < len(hits) else frame.time
                 values = {"time": time, "call_ns": frame.ns(ticks)}
-                self._by_site.append((heap.CollectionSigns, site & _NO_SITE, values))
+                self._add_at_site(heap.CollectionSigns, site & _NO_SITE, values)
 
     def _asked_collections(self, data: bytes, frame: FrameHead) -> None:
         (count,) = struct.unpack_from("<I", data)
@@ -104,7 +116,7 @@ class HeapReader(RecordReader):
                 "is_asked_for": True,
                 "is_inferred": not is_logged,
             }
-            self._by_site.append((heap.Collections, site, values))
+            self._add_at_site(heap.Collections, site, values)
 
     def _own_collection(self, data: bytes, frame: FrameHead) -> None:
         (ticks,) = struct.unpack("<I", data)
@@ -236,7 +248,7 @@ class HeapReader(RecordReader):
 
     def _garbage(self, data: bytes, frame: FrameHead) -> None:
         site, unit, blocks = struct.unpack_from("<HBI", data)
-        self._by_site.append((heap.Allocated, site, {"time": frame.time, "bytes": blocks * unit}))
+        self._add_at_site(heap.Allocated, site, {"time": frame.time, "bytes": blocks * unit})
 
     def _send(self, data: bytes, frame: FrameHead) -> None:
         self._sampling.add_send(frame.time)

@@ -59,6 +59,8 @@ class LiveProfile:
             self._is_stale = False
             profile = builder.build()
             builder.forget_rows()
+            for reader in builder.readers.values():
+                reader.forget()
             self._add_rows(profile)
             self.listener(profile)
             returned = profile.facts.get("returned", profile.end)

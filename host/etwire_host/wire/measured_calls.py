@@ -38,6 +38,10 @@ class MeasuredCalls:
             if count:
                 self._calls[site].append((time, count))
 
+    def forget(self) -> None:
+        self._stretches.clear()
+        self._calls.clear()
+
     def estimates(self, table: SiteTable | None) -> Iterator[tuple[int, int, int]]:
         """The bytes of each site in each period, as (time, site, bytes)."""
         sizes: defaultdict[tuple[int, int], float] = defaultdict(float)

@@ -100,6 +100,9 @@ class ProbesReader(RecordReader):
             row = time, self.stack(path), thread, sleep_ns, _is_resetting(table, path)
             self.profile.add_cells(Sightings, row)
 
+    def forget(self) -> None:
+        self._unnamed.clear()
+
 
 # The boots of a reset loop all send the same descriptions, and are seen in the same places.
 

@@ -69,3 +69,6 @@ class RecordReader:
 
     def finish(self) -> None:
         """The capture has ended. The live view never calls this."""
+
+    def forget(self) -> None:
+        """Drops what is being kept only for `finish`. The live view calls this instead, often."""
