@@ -109,6 +109,39 @@ def test_a_full_heap_does_not_stop_the_next_run(run):
     assert run(APP.format(sink="", end=""), "--force")[0] == 0
 
 
+# It leaves holes in the heap, in which a request to the host fits and the answer does not.
+IMPORT_ON_A_FULL_HEAP = """
+import etwire, select, sys, time
+etwire.Tracer().flush()
+def fill():
+    global kept
+    holes = kept = None
+    try:
+        while True:
+            holes = (holes,) * 48
+            kept = (kept,) * 48
+    except MemoryError:
+        pass
+fill()
+try:
+    import late
+except MemoryError:
+    kept = None
+    time.sleep(0.5)
+    poll, unread = select.poll(), ""
+    poll.register(sys.stdin, select.POLLIN)
+    while poll.poll(0):
+        unread += sys.stdin.read(1)
+    print("unread:", len(unread.strip("?\\n")))
+"""
+
+
+def test_an_answer_that_does_not_fit_the_heap_is_not_left_in_the_input(run, tmp_path):
+    (tmp_path / "late.py").write_text(f"TEXT = {'x' * 2000!r}\n")
+    status, shown, _ = run(IMPORT_ON_A_FULL_HEAP)
+    assert status == 0 and shown.startswith("unread: 0\n"), shown
+
+
 OWN_PROGRAM = b"import time\nwhile True: time.sleep(0.1)\n"
 
 

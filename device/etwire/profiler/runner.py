@@ -25,7 +25,9 @@ def finish(error: "BaseException | None", lingers: "Any") -> None:
     except KeyboardInterrupt:
         pass
     try:
-        if not facts.MEMORY:  # That has timed collections of its own.
+        # --memory has timed collections of its own. On a heap that is still full, a failed import
+        # would overwrite the program's exception.
+        if not facts.MEMORY and not (isinstance(error, MemoryError) and failure.measure):
             from etwire.profiler.heap_setup import time_a_collection
 
             time_a_collection()
