@@ -65,10 +65,12 @@ def test_a_hazard_prints_the_same(name, mode):
 
 def test_a_deleted_module_is_freed(mode):
     """The collector takes any word that looks like a pointer for one, which keeps the module in
-    a rare layout of the heap. A real reference would keep it in all of them."""
+    some layouts of the heap. A real reference would keep it in all of them."""
     files, printed = hazard("unload_module"), []
-    for size in range(5):
-        padded = files | {"main.py": f"padding = [0] * {20 * size}\n{files['main.py']}"}
+    for size in range(8):
+        # Small objects take the holes that the set-up has left, into which stale pointers lead.
+        padding = f"gc.collect()\npadding = [(n,) * (n % 7) for n in range({301 * size})]\n"
+        padded = files | {"main.py": f"import gc\n{padding}{files['main.py']}"}
         printed.append(profiled(UNIX, padded, mode=mode)[0])
     assert printed.count(b"kB still held: 0\n") >= 3
 
