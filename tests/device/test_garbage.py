@@ -20,6 +20,14 @@ builtins._etwire_give_time = give_time
 """
 
 
+def garbage_of(text, start, **settings):
+    """The report's rows for a program. `start` runs before it, and before the profiler loads."""
+    files = instrumented(text, memory=True, **settings).program.sources
+    files = {"app.py" if path == "main.py" else path: text for path, text in files.items()}
+    _, trace = decoded(UNIX.run(f"{start}import app", files))
+    return Report(trace).garbage
+
+
 @pytest.mark.parametrize(
     ("start", "settings"),
     [
@@ -33,10 +41,7 @@ builtins._etwire_give_time = give_time
 def test_each_function_is_charged_its_own_bytes(start, settings):
     text = (answers.PROGRAMS / "garbage.py").read_text()
     text = text.replace("        parent(n)", "        _etwire_give_time(n)\n        parent(n)")
-    files = instrumented(text, memory=True, **settings).program.sources
-    files = {"app.py" if path == "main.py" else path: text for path, text in files.items()}
-    _, trace = decoded(UNIX.run(f"{start}{TIME_TO_SPARE}import app", files))
-    rows = Report(trace).garbage
+    rows = garbage_of(text, start + TIME_TO_SPARE, **settings)
     assert {row.is_estimate for row in rows} == {bool(start) or "for_circuitpython" in settings}
     answers.check_garbage({row.name: row.total_bytes for row in rows}, "main", block=32)
 
@@ -62,8 +67,6 @@ def main():
 _etwire_have_no_time()
 main()
 """
-    files = instrumented(text, memory=True, mode="totals", **settings).program.sources
-    files = {"app.py" if path == "main.py" else path: text for path, text in files.items()}
-    _, trace = decoded(UNIX.run(f"{start}import app", files))
-    sizes = {row.name: row.total_bytes for row in Report(trace).garbage}
+    rows = garbage_of(text, start, mode="totals", **settings)
+    sizes = {row.name: row.total_bytes for row in rows}
     assert sizes.get("main.rare") == pytest.approx(10 * 3232, rel=0.05)

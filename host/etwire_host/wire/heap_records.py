@@ -8,7 +8,7 @@ from typing import Any
 
 from ..model import heap
 from ..model.columns import NONE
-from ..model.sites import FIRST_SITE, HOUSEKEEPING, MAIN_MODULE, OUTSIDE, SENDING, Path, SiteTable
+from ..model.sites import HOUSEKEEPING, MAIN_MODULE, OUTSIDE, SENDING, Path, SiteTable
 from .measured_calls import MeasuredCalls
 from .profile_records import FrameHead, RecordReader, StreamBuilder
 from .sampled_allocation import SampledAllocation
@@ -76,7 +76,7 @@ class HeapReader(RecordReader):
     def _add_at_site(self, table: type, site: int, values: dict[str, Any]) -> None:
         if site in _OWN_SITES or site == OUTSIDE and table is heap.Allocated:
             return
-        if site == _NO_SITE or site < FIRST_SITE:
+        if site in (_NO_SITE, OUTSIDE):
             self.profile.add_row(table, stack=NONE, **values)
         elif (sites := self.site_table()) and sites.function(site):
             self.profile.add_row(table, stack=self.stack_of_sites((site,)), **values)
